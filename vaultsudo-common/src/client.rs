@@ -1,0 +1,100 @@
+//! Messages on the daemon's public socket. A connection carries one [`Command`].
+
+use serde::{Deserialize, Serialize};
+
+use crate::request::{Decision, Request};
+use crate::session::Session;
+use crate::{Bytes, Digest};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Command {
+    /// Comes with the session's end of the [`crate::control`] channel. Answered by
+    /// [`Reply::Launched`], and then as [`Command::Watch`] of that session is.
+    Launch(Launch),
+    /// Answered by a [`Reply::Opened`] for each open request, then by `Opened` and `Closed` as
+    /// they happen.
+    Watch {
+        session: Option<String>,
+    },
+    /// Answered by a [`Reply::Opened`] for each open request, then [`Reply::Done`].
+    Pending,
+    /// With `hash`, only if the request is for that action. May wait for polkit.
+    Approve {
+        id: String,
+        hash: Option<Digest>,
+    },
+    Deny {
+        id: String,
+        note: Option<String>,
+    },
+    /// Answered by a [`Reply::Session`] for each, then [`Reply::Done`].
+    Sessions,
+    Kill {
+        session: String,
+    },
+    Status,
+    /// Answered by a [`Reply::Record`] for each record that the peer may see, then [`Reply::Done`].
+    AuditLog,
+    /// For a user who cannot read the chain. Answered by [`Reply::Verified`] or a refusal.
+    AuditVerify,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Launch {
+    /// For the record only, and at most [`COMMAND_BYTES`] of it. The init is told what to run.
+    pub command: Vec<Bytes>,
+    pub workspace: Option<Bytes>,
+    pub home: Bytes,
+    pub timeout_ms: u64,
+    /// A session of `vaultsudo doctor`: it raises no prompt, and its user answers with no password.
+    pub drill: bool,
+}
+
+pub const COMMAND_BYTES: usize = 4096;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Done,
+    /// Says what happened, why, and what to do next.
+    Refused(String),
+    Launched(Session),
+    Opened(Box<Request>),
+    Closed {
+        id: String,
+        decision: Decision,
+    },
+    Session(Session),
+    Status(Status),
+    /// One line of the chain, as stored.
+    Record(String),
+    /// A sentence on how much was verified, and with which key.
+    Verified(String),
+}
+
+/// The daemon's side of `vaultsudo doctor`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Status {
+    pub version: String,
+    /// Whether `approve` authenticates through polkit.
+    pub polkit: bool,
+    pub checks: Vec<Check>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Check {
+    pub name: String,
+    pub health: Health,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    /// An optional part is not in use.
+    Off,
+    Failed,
+}

@@ -1,0 +1,71 @@
+//! Actions in plain words.
+
+use std::path::Path;
+
+use crate::action::{Action, Change, Opening, Target};
+use crate::text::{command_line, printable, short_path};
+
+impl Action {
+    /// Finishes the sentence "claude wants to …". Safe to print, and never cut short.
+    pub fn describe(&self, home: &Path) -> String {
+        let name = |target: &Target| short_path(&target.path, home);
+        match self {
+            Self::Write { file, how, .. } => {
+                let verb = match how {
+                    Opening::Create => "create",
+                    Opening::Overwrite => "overwrite",
+                    Opening::Append => "append to",
+                    Opening::Modify => "modify",
+                };
+                format!("{verb} {}", name(file))
+            }
+            Self::Truncate { file, length } => {
+                format!("truncate {} to {} bytes", name(file), length.0)
+            }
+            Self::MakeFolder { file, .. } => format!("create the folder {}", name(file)),
+            Self::MakeNode { file, .. } => format!("create the special file {}", name(file)),
+            Self::Symlink { file, points_to } => {
+                format!("make {} a symlink to {points_to}", name(file))
+            }
+            Self::Link { from, to, .. } => {
+                format!("make {} a hard link to {}", name(to), name(from))
+            }
+            Self::Rename { from, to, exchange: true, .. } => {
+                format!("swap {} with {}", name(from), name(to))
+            }
+            Self::Rename { from, to, .. } if to.object.is_some() => {
+                format!("replace {} with {}", name(to), name(from))
+            }
+            Self::Rename { from, to, .. } => format!("move {} to {}", name(from), name(to)),
+            Self::Attributes { file, change } => change.describe(&name(file)),
+            Self::Delete { file } => format!("delete {}", name(file)),
+            Self::DeleteTree { file } => format!("delete {} and all in it", name(file)),
+            Self::Run { program, argv, cwd, .. } => {
+                // argv[0] is the agent's to choose, so the real file stands in its place.
+                let mut words = vec![program.path.clone()];
+                words.extend(argv.iter().skip(1).cloned());
+                format!("run {} in {}", command_line(&words), short_path(cwd, home))
+            }
+            Self::Connect { to } => format!("connect to {to}"),
+            Self::ConnectUnix { socket } => format!("connect to the socket {}", name(socket)),
+            Self::ConnectAbstract { name } => format!("connect to the socket @{name}"),
+        }
+    }
+}
+
+impl Change {
+    fn describe(&self, file: &str) -> String {
+        match self {
+            Self::Mode(mode) => format!("set the mode of {file} to {mode:04o}"),
+            Self::Owner { uid, gid } => {
+                let id = |id: &Option<u32>| id.map(|id| id.to_string()).unwrap_or_default();
+                format!("set the owner of {file} to {}:{}", id(uid), id(gid))
+            }
+            Self::Times { modified, .. } => {
+                format!("set the times of {file} (modified: {})", printable(modified))
+            }
+            Self::SetXattr { name, .. } => format!("set the attribute {name} of {file}"),
+            Self::RemoveXattr { name } => format!("remove the attribute {name} of {file}"),
+        }
+    }
+}

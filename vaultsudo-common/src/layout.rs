@@ -1,0 +1,79 @@
+//! Where a daemon keeps things.
+
+use std::path::{Path, PathBuf};
+
+/// The host's daemon uses the usual system folders. A private one keeps all under its root.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Layout {
+    config: PathBuf,
+    state: PathBuf,
+    run: PathBuf,
+}
+
+impl Layout {
+    pub fn system() -> Self {
+        Self {
+            config: "/etc/vaultsudo".into(),
+            state: "/var/lib/vaultsudo".into(),
+            run: "/run/vaultsudo".into(),
+        }
+    }
+
+    pub fn under(root: &Path) -> Self {
+        Self { config: root.into(), state: root.into(), run: root.join("run") }
+    }
+
+    /// The daemon that `VAULTSUDO_ROOT` names, or else the host's.
+    pub fn from_env() -> Self {
+        match std::env::var_os("VAULTSUDO_ROOT") {
+            Some(root) if !root.is_empty() => Self::under(Path::new(&root)),
+            _ => Self::system(),
+        }
+    }
+
+    pub fn is_system(&self) -> bool {
+        *self == Self::system()
+    }
+
+    pub fn policy(&self) -> PathBuf {
+        self.config.join("policy.d")
+    }
+
+    /// The chain. Root only.
+    pub fn audit(&self) -> PathBuf {
+        self.state.join("audit")
+    }
+
+    /// What outlives a reboot: the signing key, the last good policy. Root only.
+    pub fn state(&self) -> PathBuf {
+        self.state.join("state")
+    }
+
+    /// The public half of the signing key. Anyone may read it.
+    pub fn public_key(&self) -> PathBuf {
+        self.state.join("audit.pub")
+    }
+
+    pub fn run(&self) -> &Path {
+        &self.run
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.run.join("daemon.sock")
+    }
+
+    /// Holds the socket for supervisors and gateways, [`crate::line::SOCKET`]. They keep this
+    /// folder open, so it must outlast a restart. Sessions cannot see into it.
+    pub fn wardens(&self) -> PathBuf {
+        self.run.join("wardens")
+    }
+
+    /// What lasts until a reboot: live sessions, projects' ledgers. Root only.
+    pub fn private(&self) -> PathBuf {
+        self.run.join("private")
+    }
+
+    pub fn launcher_socket(&self) -> PathBuf {
+        self.private().join("launcher.sock")
+    }
+}

@@ -1,0 +1,20 @@
+//! What VaultSudo's programs share: the action, the rule, and the messages between them.
+
+pub mod action;
+pub mod client;
+pub mod control;
+mod describe;
+pub mod layout;
+pub mod line;
+pub mod record;
+pub mod request;
+pub mod rule;
+pub mod session;
+pub mod text;
+pub mod time;
+pub mod warden;
+pub mod wire;
+
+pub use action::{Action, Digest};
+pub use rule::Verdict;
+pub use text::Bytes;

@@ -1,0 +1,141 @@
+//! A question to a person, and how it ends.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::action::Kind;
+use crate::rule::Citation;
+use crate::text::{command_line, printable};
+use crate::{Action, Bytes, Digest};
+
+/// What a supervisor or a gateway wants decided.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Question {
+    pub action: Action,
+    pub rule: Citation,
+    /// The caller first, then its ancestors in the session.
+    pub processes: Vec<Process>,
+    /// What helps a person decide, such as "1,204 files, 38 MB". Not part of the hash.
+    pub detail: Option<String>,
+}
+
+/// A process as it describes itself. That chooses the wording, never the verdict.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Process {
+    pub pid: u32,
+    pub argv: Vec<Bytes>,
+}
+
+/// An open question, as `vaultsudo pending --json` lists it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Request {
+    pub id: String,
+    /// "claude wants to delete ~/old and all in it (1,204 files, 38 MB)". Safe to print.
+    pub summary: String,
+    pub hash: Digest,
+    pub kind: Kind,
+    pub session: String,
+    pub uid: u32,
+    pub action: Action,
+    pub rule: Citation,
+    pub processes: Vec<Process>,
+    pub expires_in_ms: u64,
+}
+
+/// How a question ended. Only `Approved` lets anything happen.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "outcome", rename_all = "snake_case")]
+pub enum Decision {
+    Approved {
+        by: Approver,
+    },
+    Denied {
+        by: Approver,
+        note: Option<String>,
+    },
+    Expired,
+    /// The call was interrupted, or its process or session ended.
+    Cancelled,
+    Never {
+        rule: Citation,
+    },
+    /// Nobody could be asked, or the answer could not be recorded.
+    Unavailable {
+        cause: String,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Approver {
+    pub uid: u32,
+    pub via: Channel,
+    pub proof: Proof,
+}
+
+/// The way an answer came.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Channel {
+    /// The polkit prompt that the daemon raised.
+    Prompt,
+    Socket,
+    Dbus,
+}
+
+/// How the approver was authenticated.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Proof {
+    Polkit,
+    PeerCredentials,
+}
+
+/// "rm -r /home/sam/old  ←  bash  ←  claude": the caller in full, its ancestors by name.
+pub fn chain(processes: &[Process]) -> String {
+    let Some((caller, ancestors)) = processes.split_first() else {
+        return "an unknown process".into();
+    };
+    let names = ancestors.iter().map(|process| program_name(&process.argv));
+    std::iter::once(command_line(&caller.argv)).chain(names).collect::<Vec<_>>().join("  ←  ")
+}
+
+/// The last component of `argv[0]`, safe to print.
+pub fn program_name(argv: &[Bytes]) -> String {
+    let name = argv.first().and_then(|program| program.as_path().file_name());
+    command_line(&[name.map_or("?".into(), |name| name.to_owned().into())])
+}
+
+impl fmt::Display for Citation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.reason.as_str() {
+            "" => f.write_str(&printable(&self.name)),
+            reason => write!(f, "{}: {}", printable(&self.name), printable(reason)),
+        }
+    }
+}
+
+impl Decision {
+    /// Tells the agent what became of `wish` (from [`Action::describe`]), and what to do next.
+    pub fn explain(&self, wish: &str) -> String {
+        const STOP: &str = "Do not try another way; ask the user how to go on.";
+        match self {
+            Self::Approved { .. } => format!("approved: {wish}"),
+            Self::Denied { note: None, .. } => format!("denied: {wish}. {STOP}"),
+            Self::Denied { note: Some(note), .. } => {
+                format!("denied: {wish}. The approver says: \"{}\". {STOP}", printable(note))
+            }
+            Self::Expired => format!(
+                "expired: nobody answered the request to {wish}. Tell the user before trying again."
+            ),
+            Self::Cancelled => format!("cancelled: {wish}"),
+            Self::Never { rule } => {
+                format!("never allowed: {wish} (rule {rule}). No approval can change this. {STOP}")
+            }
+            Self::Unavailable { cause } => format!(
+                "could not ask to {wish}: {}. Ask the user to run `vaultsudo doctor`.",
+                printable(cause)
+            ),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! A policy rule as data. `vaultsudo-policy` checks and applies it.
+
+use serde::{Deserialize, Serialize};
+
+/// Ordered from the most to the least permissive. Of the rules that match, the strictest wins.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Verdict {
+    Allow,
+    Ask,
+    Never,
+}
+
+/// One `[[rule]]` table. docs/policy.md gives the syntax of each list.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Rule {
+    pub name: String,
+    pub verdict: Verdict,
+    #[serde(default)]
+    pub reason: String,
+    #[serde(default)]
+    pub read: Vec<String>,
+    #[serde(default)]
+    pub write: Vec<String>,
+    /// Folders that may not be deleted or moved as a whole. Says nothing of the files in them.
+    #[serde(default)]
+    pub remove: Vec<String>,
+    #[serde(default)]
+    pub run: Vec<String>,
+    #[serde(default)]
+    pub connect: Vec<String>,
+    /// Paths that this rule's `write` list leaves alone.
+    #[serde(default)]
+    pub except: Vec<String>,
+    #[serde(default)]
+    pub guard: Option<Guard>,
+    /// A `never` that programs meet in ordinary work and shrug off: no message, no record.
+    #[serde(default)]
+    pub quiet: bool,
+}
+
+/// Marks an `ask` rule's files as ones that run code outside the session later. Making a folder
+/// there is free, and so is deleting a file that is newer than the session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Guard {
+    /// Any content asks.
+    Name,
+    /// A new version asks only if it changes a key that is not known to be harmless.
+    GitConfig,
+}
+
+/// The rule that decided, as a person is told it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Citation {
+    pub name: String,
+    pub reason: String,
+}

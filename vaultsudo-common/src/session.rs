@@ -1,0 +1,95 @@
+//! A session: what it is for, and what the launcher needs to build it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Bytes;
+use crate::rule::Rule;
+
+/// A supplementary group that no account has and every supervisor carries. A supervisor performs
+/// all of its session's connects, so this marks a socket's peer as inside some session, with no
+/// look-up by process id that could be raced.
+pub const INSIDE_GID: u32 = 0x7653_7564;
+
+/// As `vaultsudo sessions --json` lists it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Session {
+    pub id: String,
+    pub uid: u32,
+    pub command: Vec<Bytes>,
+    pub workspace: Option<Bytes>,
+    pub home: Bytes,
+    /// How long a call is held.
+    pub timeout_ms: u64,
+    /// RFC 3339.
+    pub started: String,
+}
+
+/// The folders that a policy's patterns refer to. All are absolute and free of symlinks.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Places {
+    pub home: Bytes,
+    /// None when the folder was too wide to hand over: the home folder, one above it, or `/tmp`.
+    pub workspace: Option<Bytes>,
+    /// VaultSudo's keys, chain and private sockets: never read, written or connected to.
+    pub hidden: Vec<Bytes>,
+    /// VaultSudo's policy, programs and public socket: never written.
+    pub protected: Vec<Bytes>,
+    /// The daemon's public socket. Connecting is free, and the daemon refuses what it must.
+    pub socket: Bytes,
+}
+
+/// What a supervisor or a gateway is told when it starts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Charter {
+    pub session: Session,
+    pub places: Places,
+    pub rules: Vec<Rule>,
+    /// Proves to the daemon which session is speaking, and in which role.
+    pub token: String,
+}
+
+/// The daemon's order to the launcher: one per connection to the launcher's socket.
+///
+/// These descriptors come with it, in this order:
+/// 1. a pidfd of `vaultsudo-run`, whose mount, network and UTS namespaces the session starts from;
+/// 2. the session's end of the [`crate::control`] channel;
+/// 3. the session's cgroup folder, which holds [`AGENT`], [`SUPERVISOR`] and [`GATEWAY`];
+/// 4. the project's ledger: a folder that the user owns and that no session can reach.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Blueprint {
+    /// The supervisor's charter. The gateway's differs only in its token.
+    pub charter: Charter,
+    pub gateway_token: String,
+    /// The folder of the daemon's socket for [`crate::warden`] messages.
+    pub wardens: Bytes,
+    pub user: Account,
+    pub gateway_user: Account,
+    /// The process id of `vaultsudo-run`, whose resource limits the session gets.
+    pub client: u32,
+    /// The paths to bind writable besides [`SCRATCH`], and those to mask. They need not exist.
+    pub zones: Vec<Bytes>,
+    pub masks: Vec<Bytes>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Account {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+}
+
+/// The launcher's answer. The keeper is a root process that lives as long as the session, ends it
+/// on SIGTERM or when any part of it dies, and removes its cgroups. Later failures go to the
+/// control channel.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Keeper {
+    pub pid: u32,
+}
+
+/// The host's shared temporary folders. What a project's sessions made there is theirs.
+pub const SCRATCH: [&str; 2] = ["/tmp", "/dev/shm"];
+
+/// The cgroups of a session. The init and all that the agent starts are in `AGENT`.
+pub const AGENT: &str = "agent";
+pub const SUPERVISOR: &str = "supervisor";
+pub const GATEWAY: &str = "gateway";
