@@ -1,0 +1,181 @@
+//! A record in plain words, and as a journal entry.
+
+use vaultsudo_common::Digest;
+use vaultsudo_common::record::Event;
+use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
+use vaultsudo_common::text::{command_line, printable};
+use vaultsudo_common::warden::Outcome;
+
+use crate::Record;
+
+/// How many digits of a hash or a signature a sentence shows.
+const SHORT: usize = 12;
+/// Priorities, as syslog numbers them.
+const WARNING: u8 = 4;
+const NOTICE: u8 = 5;
+const INFO: u8 = 6;
+
+impl Record {
+    /// What happened, as one line that is safe to print and never cut short.
+    pub fn summary(&self) -> String {
+        let session = self.entry.session.as_deref().unwrap_or("?");
+        printable(&match &self.entry.event {
+            Event::DaemonStarted { version } => format!("daemon started, version {version}"),
+            Event::PolicyLoaded { policy, rules } => {
+                format!("policy {:.SHORT$} loaded, with {rules} rules", policy.to_string())
+            }
+            Event::PolicyRejected { cause } => format!("policy rejected: {cause}"),
+            Event::SessionStarted { session, .. } => {
+                let command = command_line(&session.command);
+                format!("session {} started for uid {}: {command}", session.id, session.uid)
+            }
+            Event::SessionEnded { killed_by: None } => format!("session {session} ended"),
+            Event::SessionEnded { killed_by: Some(uid) } => {
+                format!("session {session} killed by uid {uid}")
+            }
+            Event::Asked { request, summary, question, .. } => {
+                format!("request {request} asked under rule {}: {summary}", question.rule.name)
+            }
+            Event::Decided { request, summary, decision, .. } => {
+                format!("request {request} {}: {summary}", decided(decision))
+            }
+            Event::Finished { request, summary, outcome, .. } => {
+                format!("request {request} {}: {summary}", finished(outcome))
+            }
+            Event::Never { summary, question, .. } => {
+                format!("never allowed by rule {}: {summary}", question.rule.name)
+            }
+            Event::Trespass { summary } => format!("trespass refused: {summary}"),
+        })
+    }
+
+    /// Every value is safe to print. A field that does not apply is left out.
+    pub fn journal_fields(&self) -> Vec<(&'static str, String)> {
+        let Self { seq, entry, prev, hash, signature, .. } = self;
+        let (event, hash) = (&entry.event, hash.to_string());
+        let (kind, priority) = kind(event);
+        // Our own words come first, where the agent's cannot pass for them.
+        let message = format!(
+            "record {seq} [hash {hash:.SHORT$} sig {signature:.SHORT$}] {}",
+            self.summary()
+        );
+        let fields = [
+            ("MESSAGE", Some(message)),
+            ("PRIORITY", Some(priority.to_string())),
+            ("VAULTSUDO_SEQ", Some(seq.to_string())),
+            ("VAULTSUDO_HASH", Some(hash)),
+            ("VAULTSUDO_PREV", Some(prev.to_string())),
+            ("VAULTSUDO_SIGNATURE", Some(signature.clone())),
+            ("VAULTSUDO_EVENT", Some(kind.into())),
+            ("VAULTSUDO_SESSION", entry.session.as_deref().map(printable)),
+            ("VAULTSUDO_UID", entry.uid.map(|uid| uid.to_string())),
+            ("VAULTSUDO_REQUEST", request(event).map(printable)),
+            ("VAULTSUDO_ACTION_HASH", action_hash(event).map(Digest::to_string)),
+            ("VAULTSUDO_OUTCOME", outcome(event).map(Into::into)),
+            ("VAULTSUDO_RULE", rule(event).map(printable)),
+            ("VAULTSUDO_RECORD", Some(self.line())),
+        ];
+        fields.into_iter().filter_map(|(name, value)| Some((name, value?))).collect()
+    }
+}
+
+fn decided(decision: &Decision) -> String {
+    match decision {
+        Decision::Approved { by } => format!("approved by {}", approver(by)),
+        Decision::Denied { by, note: None } => format!("denied by {}", approver(by)),
+        Decision::Denied { by, note: Some(note) } => {
+            format!("denied by {} with the note {note:?}", approver(by))
+        }
+        Decision::Expired => "expired".into(),
+        Decision::Cancelled => "cancelled".into(),
+        Decision::Never { rule } => format!("never allowed by rule {}", rule.name),
+        Decision::Unavailable { cause } => format!("could not be decided ({cause})"),
+    }
+}
+
+fn approver(Approver { uid, via, proof }: &Approver) -> String {
+    let via = match via {
+        Channel::Prompt => "prompt",
+        Channel::Socket => "socket",
+        Channel::Dbus => "D-Bus",
+    };
+    let proof = match proof {
+        Proof::Polkit => "polkit",
+        Proof::PeerCredentials => "peer credentials",
+    };
+    format!("uid {uid} ({via}, {proof})")
+}
+
+fn finished(outcome: &Outcome) -> String {
+    match outcome {
+        Outcome::Done => "done".into(),
+        Outcome::Failed { error } => format!("failed ({error})"),
+        Outcome::Changed => "not performed, as its target had changed".into(),
+        Outcome::Unused => "not performed, as its approval went unused".into(),
+    }
+}
+
+/// The event's stored `type`, and its priority.
+fn kind(event: &Event) -> (&'static str, u8) {
+    match event {
+        Event::DaemonStarted { .. } => ("daemon_started", INFO),
+        Event::PolicyLoaded { .. } => ("policy_loaded", INFO),
+        Event::PolicyRejected { .. } => ("policy_rejected", WARNING),
+        Event::SessionStarted { .. } => ("session_started", INFO),
+        Event::SessionEnded { .. } => ("session_ended", INFO),
+        Event::Asked { .. } => ("asked", NOTICE),
+        Event::Decided { .. } => ("decided", NOTICE),
+        Event::Finished { outcome: Outcome::Changed, .. } => ("finished", WARNING),
+        Event::Finished { .. } => ("finished", INFO),
+        Event::Never { .. } => ("never", WARNING),
+        Event::Trespass { .. } => ("trespass", WARNING),
+    }
+}
+
+fn request(event: &Event) -> Option<&str> {
+    match event {
+        Event::Asked { request, .. }
+        | Event::Decided { request, .. }
+        | Event::Finished { request, .. } => Some(request),
+        _ => None,
+    }
+}
+
+fn action_hash(event: &Event) -> Option<&Digest> {
+    match event {
+        Event::Asked { hash, .. }
+        | Event::Decided { hash, .. }
+        | Event::Finished { hash, .. }
+        | Event::Never { hash, .. } => Some(hash),
+        _ => None,
+    }
+}
+
+fn outcome(event: &Event) -> Option<&'static str> {
+    Some(match event {
+        Event::Decided { decision, .. } => match decision {
+            Decision::Approved { .. } => "approved",
+            Decision::Denied { .. } => "denied",
+            Decision::Expired => "expired",
+            Decision::Cancelled => "cancelled",
+            Decision::Never { .. } => "never",
+            Decision::Unavailable { .. } => "unavailable",
+        },
+        Event::Finished { outcome, .. } => match outcome {
+            Outcome::Done => "done",
+            Outcome::Failed { .. } => "failed",
+            Outcome::Changed => "changed",
+            Outcome::Unused => "unused",
+        },
+        Event::Never { .. } => "never",
+        _ => return None,
+    })
+}
+
+fn rule(event: &Event) -> Option<&str> {
+    match event {
+        Event::Asked { question, .. } | Event::Never { question, .. } => Some(&question.rule.name),
+        Event::Decided { decision: Decision::Never { rule }, .. } => Some(&rule.name),
+        _ => None,
+    }
+}

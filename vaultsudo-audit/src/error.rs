@@ -1,0 +1,93 @@
+//! What can go wrong, and what can be wrong with a chain.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use crate::MAX_LINE;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("cannot {step} {}: {cause}", path.display())]
+    Io { step: &'static str, path: PathBuf, cause: io::Error },
+    #[error("another process is writing the chain in {}. Stop that vaultsudod first.", .0.display())]
+    Busy(PathBuf),
+    #[error(
+        "there is no chain here: {} does not exist. vaultsudod makes it when it starts.",
+        .0.display()
+    )]
+    NoChain(PathBuf),
+    #[error(
+        "the signing key {} is missing, but it has been in use. Restore it, or begin a new chain \
+         by moving the chain's folder, audit.pub and state/audit.head aside.",
+        .0.display()
+    )]
+    MissingKey(PathBuf),
+    #[error("{} is not a key that this version can read. Restore it, or upgrade.", .0.display())]
+    BadKey(PathBuf),
+    #[error(
+        "{} is not the public half of {}, so one of them was replaced. Restore it.",
+        public.display(), secret.display()
+    )]
+    WrongKey { public: PathBuf, secret: PathBuf },
+    #[error("{} was written by a newer VaultSudo. Upgrade to use it.", .0.display())]
+    Newer(PathBuf),
+    #[error("a record of {0} bytes is over the limit of {MAX_LINE}, so nothing was recorded")]
+    TooLong(usize),
+    #[error(
+        "{} is not a record that this version can show: {cause}. Run `vaultsudo audit verify`.",
+        line.map_or("a line".into(), |line| format!("line {line}"))
+    )]
+    Unreadable { line: Option<u64>, cause: String },
+    /// `record` is the first that is not as it was written, and `line` is where that shows.
+    #[error("record {record} {fault} ({}, line {line})", path.display())]
+    Broken { record: u64, fault: Fault, path: PathBuf, line: u64 },
+    #[error(
+        "the head note {} is missing or not validly signed, so records may have been cut from the \
+         end. The {records} before that are intact; compare them with the journal.",
+        path.display()
+    )]
+    NoHead { path: PathBuf, records: u64 },
+}
+
+/// Finishes the sentence "record 7 …".
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Fault {
+    #[error("was changed: {0}")]
+    Changed(&'static str),
+    #[error("was signed with another key: it names {0}…, which is not the chain's public key")]
+    OtherKey(String),
+    #[error("was dropped: record {next} stands in its place")]
+    Dropped { next: u64 },
+    #[error("was repeated: it is also on line {also}")]
+    Repeated { also: u64 },
+    #[error("was moved to line {to}: record {found} stands in its place")]
+    Moved { to: u64, found: u64 },
+    #[error("was dropped: the tail was cut, for the signed head note goes up to record {last}")]
+    Cut { last: u64 },
+    #[error(
+        "was dropped: the chain was deleted, for the signed head note goes up to record {last}"
+    )]
+    Deleted { last: u64 },
+    #[error(
+        "follows a break: the daemon found no head note that fitted the chain, so records may have \
+         been cut here"
+    )]
+    Break,
+}
+
+impl Error {
+    pub fn is_permission_denied(&self) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied)
+    }
+}
+
+/// Names the step and the path that an I/O error came from.
+pub(crate) trait During<T> {
+    fn during(self, step: &'static str, path: &Path) -> Result<T, Error>;
+}
+
+impl<T> During<T> for io::Result<T> {
+    fn during(self, step: &'static str, path: &Path) -> Result<T, Error> {
+        self.map_err(|cause| Error::Io { step, path: path.into(), cause })
+    }
+}
