@@ -1,1 +1,26 @@
+//! Turns policy text and an action into a verdict, with no I/O. docs/policy.md is the manual.
+//!
+//! [`load`] reads rules from text. [`Policy::new`] compiles them for one session's folders, and
+//! [`Policy::judge`] or a [`Cursor`] then gives a [`Ruling`].
 
+#![forbid(unsafe_code)]
+
+mod commands;
+mod endpoint;
+mod error;
+mod files;
+mod fixed;
+mod glob;
+mod load;
+mod pattern;
+mod policy;
+mod ruling;
+mod spelling;
+mod targets;
+mod trie;
+
+pub use error::Error;
+pub use files::Cursor;
+pub use load::{MAX_BYTES, MAX_RULES, Source, load};
+pub use policy::Policy;
+pub use ruling::Ruling;

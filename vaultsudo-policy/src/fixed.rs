@@ -1,0 +1,70 @@
+//! The rules that no policy file can replace: the defaults, and VaultSudo's own protection.
+
+use vaultsudo_common::Verdict::{self, Allow, Ask, Never};
+use vaultsudo_common::rule::Rule;
+use vaultsudo_common::session::Places;
+use vaultsudo_common::text::short_path;
+
+const WRITE: &str = "outside-workspace";
+const CONNECT: &str = "new-connection";
+const SOCKET: &str = "host-socket";
+const RUN: &str = "any-program";
+const OURS: &str = "own-temporary-file";
+const DAEMON: &str = "vaultsudo-socket";
+const ITSELF: &str = "vaultsudo-itself";
+
+pub(crate) const DEFAULTS: [&str; 4] = [WRITE, CONNECT, SOCKET, RUN];
+
+pub(crate) fn is_reserved(name: &str) -> bool {
+    DEFAULTS.contains(&name) || [OURS, DAEMON, ITSELF].contains(&name)
+}
+
+pub(crate) struct Fixed {
+    pub write: Rule,
+    pub connect: Rule,
+    pub socket: Rule,
+    pub run: Rule,
+    pub ours: Rule,
+    pub daemon: Rule,
+}
+
+impl Fixed {
+    pub fn new(places: &Places) -> Self {
+        let outside = match &places.workspace {
+            Some(workspace) => {
+                let workspace = short_path(workspace, places.home.as_path());
+                format!("changes outside {workspace} need approval")
+            }
+            None => "this session has no workspace, so changes need approval".into(),
+        };
+        Self {
+            write: rule(WRITE, Ask, &outside),
+            connect: rule(CONNECT, Ask, "connections that no rule allows need approval"),
+            socket: rule(SOCKET, Ask, "a program outside the session could act for the agent"),
+            run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
+            ours: rule(OURS, Allow, "this project's sessions made it"),
+            daemon: rule(DAEMON, Allow, "the daemon itself refuses what a session may not do"),
+        }
+    }
+}
+
+pub(crate) fn itself() -> Rule {
+    rule(ITSELF, Never, "a session cannot touch VaultSudo's policy, programs, keys or records")
+}
+
+/// A rule with no targets.
+pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
+    Rule {
+        name: name.into(),
+        verdict,
+        reason: reason.into(),
+        read: Vec::new(),
+        write: Vec::new(),
+        remove: Vec::new(),
+        run: Vec::new(),
+        connect: Vec::new(),
+        except: Vec::new(),
+        guard: None,
+        quiet: false,
+    }
+}

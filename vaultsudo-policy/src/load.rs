@@ -1,0 +1,210 @@
+//! Policy files to rules. The tables are walked by hand, so that every error has its line.
+
+use foldhash::HashMap;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+use vaultsudo_common::Verdict;
+use vaultsudo_common::rule::{Guard, Rule};
+
+use crate::targets::Targets;
+use crate::{Error, fixed};
+
+/// The most text that the sources may hold, alone or together.
+pub const MAX_BYTES: usize = 4 << 20;
+/// The most rules that the sources may hold together.
+pub const MAX_RULES: usize = 20_000;
+
+const BUILT_IN: [(&str, &str); 5] = [
+    ("policy/files.toml", include_str!("../../policy/files.toml")),
+    ("policy/secrets.toml", include_str!("../../policy/secrets.toml")),
+    ("policy/guarded.toml", include_str!("../../policy/guarded.toml")),
+    ("policy/connections.toml", include_str!("../../policy/connections.toml")),
+    ("policy/commands.toml", include_str!("../../policy/commands.toml")),
+];
+
+const KEYS: [&str; 11] = [
+    "name", "verdict", "reason", "read", "write", "remove", "run", "connect", "except", "guard",
+    "quiet",
+];
+const VERDICTS: [(&str, Verdict); 3] =
+    [("allow", Verdict::Allow), ("ask", Verdict::Ask), ("never", Verdict::Never)];
+const GUARDS: [(&str, Guard); 2] = [("name", Guard::Name), ("git-config", Guard::GitConfig)];
+
+/// One policy file. `name` is what its errors call it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Source {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+/// The built-in rules, then those of `sources`. One with a built-in rule's name replaces it.
+pub fn load(sources: &[Source]) -> Result<Vec<Rule>, Error> {
+    let built_in = BUILT_IN.map(|(name, text)| File { name, bytes: text.as_bytes() });
+    let mut rules = read_all(built_in)?;
+    let given = read_all(sources.iter().map(|it| File { name: &it.name, bytes: &it.bytes }))?;
+    rules.retain(|built_in| given.iter().all(|rule| rule.name != built_in.name));
+    rules.extend(given);
+    Ok(rules)
+}
+
+fn read_all<'a>(files: impl IntoIterator<Item = File<'a>>) -> Result<Vec<Rule>, Error> {
+    let mut rules = Vec::new();
+    let mut seen: HashMap<String, (File, usize)> = HashMap::default();
+    let mut room = MAX_BYTES;
+    for file in files {
+        room = room.checked_sub(file.bytes.len()).ok_or_else(|| {
+            let mib = MAX_BYTES >> 20;
+            file.error(room, format!("the policy files pass their limit of {mib} MiB here"))
+        })?;
+        for table in file.tables()? {
+            let at = table.span().start;
+            if rules.len() == MAX_RULES {
+                let cause = format!("the policy passes its limit of {MAX_RULES} rules here");
+                return Err(file.error(at, cause + "; one rule can list many targets"));
+            }
+            let rule = file.rule(&table)?;
+            if let Some((first, first_at)) = seen.insert(rule.name.clone(), (file, at)) {
+                let (name, place) = (rule.name, first.place(first_at));
+                let cause = format!("the name `{name}` is already used at {place}; rename one");
+                return Err(file.error(at, cause));
+            }
+            rules.push(rule);
+        }
+    }
+    Ok(rules)
+}
+
+type Value<'a> = Spanned<DeValue<'a>>;
+
+#[derive(Clone, Copy)]
+struct File<'a> {
+    name: &'a str,
+    bytes: &'a [u8],
+}
+
+impl<'a> File<'a> {
+    /// The file's `[[rule]]` tables.
+    fn tables(self) -> Result<Vec<Value<'a>>, Error> {
+        let text = str::from_utf8(self.bytes).map_err(|error| {
+            self.error(error.valid_up_to(), "this is not UTF-8 text; save the file as UTF-8")
+        })?;
+        let document = DeTable::parse(text).map_err(|error| {
+            let at = error.span().map_or(0, |span| span.start);
+            self.error(at, format!("not valid TOML: {}", error.message()))
+        })?;
+        let mut tables = Vec::new();
+        for (key, value) in document.into_inner() {
+            let cause = match (key.get_ref().as_ref(), value.into_inner()) {
+                ("rule", DeValue::Array(array)) => {
+                    tables.extend(array);
+                    continue;
+                }
+                ("version", DeValue::Integer(version)) if version.as_str() == "1" => continue,
+                ("version", _) => "this release reads only `version = 1`".into(),
+                ("rule", _) => NOT_A_TABLE.into(),
+                (key, _) if KEYS.contains(&key) => format!("`{key}` needs a `[[rule]]` line above"),
+                (key, _) => unknown("key", key, &["rule", "version"]),
+            };
+            return Err(self.error(key.span().start, cause));
+        }
+        Ok(tables)
+    }
+
+    fn rule(self, header: &Value) -> Result<Rule, Error> {
+        let table = header.get_ref().as_table().ok_or_else(|| self.at(header, NOT_A_TABLE))?;
+        let mut rule = fixed::rule("", Verdict::Never, "");
+        for (key, value) in table {
+            match key.get_ref().as_ref() {
+                "name" => rule.name = self.string("name", value)?.into(),
+                "reason" => rule.reason = self.string("reason", value)?.into(),
+                "verdict" => rule.verdict = self.choice("verdict", value, VERDICTS)?,
+                "guard" => rule.guard = Some(self.choice("guard", value, GUARDS)?),
+                "read" => rule.read = self.list("read", value)?,
+                "write" => rule.write = self.list("write", value)?,
+                "remove" => rule.remove = self.list("remove", value)?,
+                "run" => rule.run = self.list("run", value)?,
+                "connect" => rule.connect = self.list("connect", value)?,
+                "except" => rule.except = self.list("except", value)?,
+                "quiet" => {
+                    let wrong = || self.at(value, "`quiet` must be true or false, with no quotes");
+                    rule.quiet = value.get_ref().as_bool().ok_or_else(wrong)?;
+                }
+                later @ ("http" | "sql" | "tool") => {
+                    let cause = format!("this version does not enforce `{later}` rules; remove it");
+                    return Err(self.at(key, cause));
+                }
+                other => return Err(self.at(key, unknown("key", other, &KEYS))),
+            }
+        }
+        if let Some(key) = ["name", "verdict"].into_iter().find(|&key| !table.contains_key(key)) {
+            return Err(self.at(header, format!("this rule has no `{key}`; add one")));
+        }
+        Targets::of(&rule).map_err(|fault| {
+            let value = table.get(fault.key).unwrap_or(header);
+            let entry = fault.entry.and_then(|index| value.get_ref().get(index));
+            self.at(entry.unwrap_or(value), fault.cause)
+        })?;
+        Ok(rule)
+    }
+
+    fn string<'v>(self, key: &str, value: &'v Value) -> Result<&'v str, Error> {
+        let wrong = || self.at(value, format!("`{key}` takes text in quotes"));
+        value.get_ref().as_str().ok_or_else(wrong)
+    }
+
+    fn list(self, key: &str, value: &Value) -> Result<Vec<String>, Error> {
+        let wrong = || self.at(value, format!("`{key}` must be a list: {key} = [\"...\"]"));
+        let entries = value.get_ref().as_array().ok_or_else(wrong)?;
+        entries.iter().map(|entry| self.string(key, entry).map(String::from)).collect()
+    }
+
+    fn choice<T: Copy, const N: usize>(
+        self,
+        key: &str,
+        value: &Value,
+        choices: [(&str, T); N],
+    ) -> Result<T, Error> {
+        let text = self.string(key, value)?;
+        match choices.iter().find(|(word, _)| word.eq_ignore_ascii_case(text.trim())) {
+            Some(&(_, choice)) => Ok(choice),
+            None => Err(self.at(value, unknown(key, text, &choices.map(|(word, _)| word)))),
+        }
+    }
+
+    fn at<T>(self, item: &Spanned<T>, cause: impl Into<String>) -> Error {
+        self.error(item.span().start, cause)
+    }
+
+    fn error(self, offset: usize, cause: impl Into<String>) -> Error {
+        Error::new(self.place(offset), cause.into())
+    }
+
+    fn place(self, offset: usize) -> String {
+        let line = 1 + self.bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
+        format!("{}:{line}", self.name)
+    }
+}
+
+const NOT_A_TABLE: &str = "start each rule with `[[rule]]`, in double brackets";
+
+/// Words that other tools use for ours, and that no spelling distance would find.
+const SYNONYMS: [(&str, &str); 8] = [
+    ("deny", "never"),
+    ("block", "never"),
+    ("forbid", "never"),
+    ("prompt", "ask"),
+    ("permit", "allow"),
+    ("exec", "run"),
+    ("delete", "remove"),
+    ("description", "reason"),
+];
+
+fn unknown(what: &str, word: &str, known: &[&str]) -> String {
+    let lower = word.to_ascii_lowercase();
+    let meant = SYNONYMS.iter().find(|(theirs, _)| *theirs == lower).map_or(&*lower, |pair| pair.1);
+    let nearest = known.iter().map(|known| (strsim::osa_distance(meant, known), known)).min();
+    match nearest {
+        Some((..=2, nearest)) => format!("unknown {what} `{word}`; did you mean `{nearest}`?"),
+        _ => format!("unknown {what} `{word}`; use one of `{}`", known.join("`, `")),
+    }
+}

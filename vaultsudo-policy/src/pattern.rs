@@ -1,0 +1,83 @@
+//! The syntax of a path pattern.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+
+use crate::glob::Glob;
+
+const WORKSPACE: &str = "{workspace}";
+
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern {
+    pub base: Base,
+    /// The components before the first wildcard, relative to `base`.
+    pub prefix: PathBuf,
+    /// The others. `AnyDepth` never comes last, or twice in a row.
+    pub rest: Vec<Part>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Base {
+    Root,
+    Home,
+    Workspace,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Part {
+    Name(Vec<u8>),
+    Glob(Glob),
+    /// `**`: any number of components, or none.
+    AnyDepth,
+}
+
+impl Pattern {
+    pub fn parse(text: &str) -> Result<Self, String> {
+        let (base, tail) = match text.split_once('/').unwrap_or((text, "")) {
+            ("", tail) if !text.is_empty() => (Base::Root, tail),
+            ("**", _) => (Base::Root, text),
+            ("~", tail) => (Base::Home, tail),
+            (WORKSPACE, tail) => (Base::Workspace, tail),
+            _ => return Err("a path must start with `/`, `~/`, `{workspace}/` or `**/`".into()),
+        };
+        if tail.contains(WORKSPACE) {
+            return Err("`{workspace}` can only start a path".into());
+        }
+        if text.ends_with(char::is_whitespace) || text.contains('\0') {
+            return Err("a path cannot end in a space or hold a NUL; remove it".into());
+        }
+
+        let mut pattern = Self { base, prefix: PathBuf::new(), rest: Vec::new() };
+        for component in tail.split('/').filter(|component| !component.is_empty()) {
+            match Part::parse(component)? {
+                Part::Name(name) if name == b"." => {}
+                Part::Name(name) if name == b".." => {
+                    return Err("a path cannot hold `..`; name the folder directly".into());
+                }
+                Part::Name(name) if pattern.rest.is_empty() => {
+                    pattern.prefix.push(OsStr::from_bytes(&name));
+                }
+                Part::AnyDepth if pattern.rest.last() == Some(&Part::AnyDepth) => {}
+                part => pattern.rest.push(part),
+            }
+        }
+        // A pattern covers what is beneath it anyway.
+        pattern.rest.pop_if(|part| *part == Part::AnyDepth);
+        Ok(pattern)
+    }
+
+    pub fn is_literal(&self) -> bool {
+        self.rest.is_empty()
+    }
+}
+
+impl Part {
+    pub fn parse(component: &str) -> Result<Self, String> {
+        if component == "**" {
+            return Ok(Self::AnyDepth);
+        }
+        let glob = Glob::parse(component)?;
+        Ok(glob.literal().map_or(Self::Glob(glob), Self::Name))
+    }
+}

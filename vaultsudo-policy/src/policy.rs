@@ -1,0 +1,159 @@
+//! Rules compiled for one session, and the ruling on an action.
+
+use std::cmp::Reverse;
+use std::path::{Path, PathBuf};
+
+use vaultsudo_common::action::Target;
+use vaultsudo_common::rule::Rule;
+use vaultsudo_common::session::Places;
+use vaultsudo_common::{Action, Bytes, Verdict};
+
+use crate::commands::Commands;
+use crate::endpoint::Endpoint;
+use crate::files::Files;
+use crate::fixed::{self, Fixed};
+use crate::glob::Glob;
+use crate::ruling::{Rank, strictness};
+use crate::spelling::Speller;
+use crate::targets::Targets;
+use crate::{Cursor, Error, Ruling};
+
+pub struct Policy {
+    /// Strictest first, as is each list of ranks below.
+    pub(crate) rules: Vec<Rule>,
+    pub(crate) fixed: Fixed,
+    pub(crate) files: Files,
+    commands: Commands,
+    endpoints: Vec<(Rank, Endpoint)>,
+    abstract_sockets: Vec<(Rank, Glob)>,
+    daemon_socket: Bytes,
+}
+
+impl Policy {
+    /// `resolve` follows a path's symlinks, and gives `None` if there is no such file.
+    pub fn new(
+        rules: &[Rule],
+        places: &Places,
+        resolve: impl Fn(&Path) -> Option<PathBuf>,
+    ) -> Result<Self, Error> {
+        check(places)?;
+        let mut policy = Self {
+            rules: Vec::with_capacity(rules.len() + 1),
+            fixed: Fixed::new(places),
+            files: Files::default(),
+            commands: Commands::default(),
+            endpoints: Vec::new(),
+            abstract_sockets: Vec::new(),
+            daemon_socket: places.socket.clone(),
+        };
+        let mut speller = Speller::new(places, &resolve);
+        let itself = Targets::of_itself(&places.hidden, &places.protected);
+        policy.add(fixed::itself(), itself, &mut speller);
+
+        // Among equals the later rule is cited, so an admin's reason comes before a built-in one.
+        let mut ranked: Vec<&Rule> = rules.iter().rev().collect();
+        ranked.sort_by_key(|rule| Reverse(strictness(rule.verdict, rule.guard, rule.quiet)));
+        for rule in ranked {
+            let targets = Targets::of(rule)
+                .map_err(|fault| Error::new(format!("rule `{}`", rule.name), fault.cause))?;
+            policy.add(rule.clone(), targets, &mut speller);
+        }
+        Ok(policy)
+    }
+
+    fn add(&mut self, rule: Rule, targets: Targets, speller: &mut Speller) {
+        let rank = self.rules.len();
+        self.files.add(rank, rule.verdict, &targets, speller);
+        for command in &targets.commands {
+            self.commands.add(rank, rule.verdict, command, speller);
+        }
+        self.endpoints.extend(targets.endpoints.into_iter().map(|endpoint| (rank, endpoint)));
+        self.abstract_sockets.extend(targets.abstract_sockets.into_iter().map(|name| (rank, name)));
+        self.rules.push(rule);
+    }
+
+    pub fn judge(&self, action: &Action) -> Ruling<'_> {
+        let ranked = |rank: Option<Rank>, default| {
+            Ruling::of(rank.map_or(default, |rank| &self.rules[rank]))
+        };
+        match action {
+            Action::Run { program, names, argv, .. } => {
+                let names = names.iter().chain([&program.path]);
+                ranked(self.commands.find(names, argv), &self.fixed.run)
+            }
+            Action::Connect { to } => {
+                let found = self.endpoints.iter().find(|(_, endpoint)| endpoint.matches(*to));
+                ranked(found.map(|&(rank, _)| rank), &self.fixed.connect)
+            }
+            Action::ConnectAbstract { name } => {
+                let found = self.abstract_sockets.iter().find(|(_, it)| it.matches_text(&name.0));
+                ranked(found.map(|&(rank, _)| rank), &self.fixed.socket)
+            }
+            Action::ConnectUnix { socket } if socket.path == self.daemon_socket => {
+                Ruling::of(&self.fixed.daemon)
+            }
+            Action::ConnectUnix { socket } => {
+                ranked(self.cursor(socket.path.as_path()).connect(), &self.fixed.socket)
+            }
+            Action::Delete { file } | Action::DeleteTree { file } => self.removal(file),
+            Action::Rename { from, to, exchange: true, .. } => {
+                self.removal(from).or_stricter(self.removal(to))
+            }
+            Action::Rename { from, to, .. } => self.removal(from).or_stricter(self.change(to)),
+            Action::Link { from, to, .. } => self.change(from).or_stricter(self.change(to)),
+            Action::Write { file, .. }
+            | Action::Truncate { file, .. }
+            | Action::MakeFolder { file, .. }
+            | Action::MakeNode { file, .. }
+            | Action::Symlink { file, .. }
+            | Action::Attributes { file, .. } => self.change(file),
+        }
+    }
+
+    fn change(&self, file: &Target) -> Ruling<'_> {
+        self.cursor(file.path.as_path()).write(false)
+    }
+
+    fn removal(&self, file: &Target) -> Ruling<'_> {
+        let cursor = self.cursor(file.path.as_path());
+        cursor.remove().into_iter().fold(cursor.write(false), Ruling::or_stricter)
+    }
+
+    /// `path` must be absolute, with no symlink, `.` or `..` in it.
+    pub fn cursor(&self, path: &Path) -> Cursor<'_> {
+        Cursor::new(self, path)
+    }
+
+    /// Whether an `ask` or `never` rule could match a program with this file name.
+    pub fn watches_program(&self, name: &[u8]) -> bool {
+        self.commands.watches(name)
+    }
+
+    /// The paths to mount writable. None is beneath another.
+    pub fn zones(&self) -> Vec<Bytes> {
+        let open = |path: &&PathBuf| self.cursor(path).write(false).verdict != Verdict::Never;
+        let mut zones: Vec<&PathBuf> = self.files.writable.iter().filter(open).collect();
+        // Paths sort by component, so a folder is directly followed by what is in it.
+        zones.sort();
+        zones.dedup_by(|inner, outer| inner.starts_with(outer));
+        zones.into_iter().map(|path| path.as_path().into()).collect()
+    }
+
+    /// The paths to hide, as written and as resolved.
+    pub fn masks(&self) -> Vec<Bytes> {
+        let mut masks: Vec<&PathBuf> = self.files.unreadable.iter().collect();
+        masks.sort();
+        masks.dedup();
+        masks.into_iter().map(|path| path.as_path().into()).collect()
+    }
+}
+
+/// A relative place would be matched from `/`, and so protect the wrong files.
+fn check(places: &Places) -> Result<(), Error> {
+    let Places { home, workspace, hidden, protected, .. } = places;
+    let mut paths = [home].into_iter().chain(workspace).chain(hidden).chain(protected);
+    match paths.find(|path| !path.as_path().is_absolute()) {
+        Some(path) => Err(Error::new(format!("`{path}`"), "this path must be absolute".into())),
+        None => Ok(()),
+    }
+}

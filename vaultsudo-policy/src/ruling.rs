@@ -1,0 +1,50 @@
+//! A verdict with the rule behind it, and the order that settles which rule decides.
+
+use vaultsudo_common::Verdict;
+use vaultsudo_common::rule::{Citation, Guard, Rule};
+
+use crate::fixed;
+
+/// A rule's place in its policy, which is sorted by [`strictness`]. The lowest that matches decides.
+pub(crate) type Rank = usize;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ruling<'p> {
+    pub verdict: Verdict,
+    pub rule: &'p Rule,
+    /// Set only if the path would be allowed but for guard rules, so that the guard's own check
+    /// may let the change through. [`crate::Cursor::beneath`] always gives the rule's.
+    pub guard: Option<Guard>,
+}
+
+impl<'p> Ruling<'p> {
+    pub(crate) fn of(rule: &'p Rule) -> Self {
+        Self { verdict: rule.verdict, rule, guard: None }
+    }
+
+    pub fn citation(&self) -> Citation {
+        Citation { name: self.rule.name.clone(), reason: self.rule.reason.clone() }
+    }
+
+    /// Whether no rule matched.
+    pub fn is_default(&self) -> bool {
+        fixed::DEFAULTS.contains(&self.rule.name.as_str())
+    }
+
+    /// Of two that are as strict, a rule that somebody wrote explains more than a default.
+    pub(crate) fn or_stricter(self, other: Self) -> Self {
+        let key = |it: &Self| (strictness(it.verdict, it.guard, it.rule.quiet), !it.is_default());
+        if key(&other) > key(&self) { other } else { self }
+    }
+}
+
+/// A guard lets some changes through unasked, and `quiet` keeps a refusal off the record, so each
+/// yields to a rule without it.
+pub(crate) fn strictness(verdict: Verdict, guard: Option<Guard>, quiet: bool) -> impl Ord {
+    let asks = match guard {
+        Some(Guard::GitConfig) => 0,
+        Some(Guard::Name) => 1,
+        None => 2,
+    };
+    (verdict, asks, !quiet)
+}

@@ -1,0 +1,121 @@
+//! Checks that a rule makes sense, and parses what it names.
+
+use vaultsudo_common::rule::Rule;
+use vaultsudo_common::{Bytes, Verdict};
+
+use crate::commands::Command;
+use crate::endpoint::Endpoint;
+use crate::fixed;
+use crate::glob::Glob;
+use crate::pattern::{Base, Pattern};
+
+#[derive(Default)]
+pub(crate) struct Targets {
+    pub read: Vec<Pattern>,
+    pub write: Vec<Pattern>,
+    pub except: Vec<Pattern>,
+    pub remove: Vec<Pattern>,
+    pub commands: Vec<Command>,
+    pub endpoints: Vec<Endpoint>,
+    pub sockets: Vec<Pattern>,
+    pub abstract_sockets: Vec<Glob>,
+}
+
+/// What is wrong with a rule: under which key and, for a list, in which entry.
+pub(crate) struct Fault {
+    pub key: &'static str,
+    pub entry: Option<usize>,
+    pub cause: String,
+}
+
+impl Targets {
+    pub fn of(rule: &Rule) -> Result<Self, Fault> {
+        check(rule)?;
+        let parse_read = if rule.verdict == Verdict::Never { parse_mask } else { Pattern::parse };
+        let mut targets = Self {
+            read: each("read", &rule.read, parse_read)?,
+            write: each("write", &rule.write, Pattern::parse)?,
+            except: each("except", &rule.except, Pattern::parse)?,
+            remove: each("remove", &rule.remove, Pattern::parse)?,
+            commands: each("run", &rule.run, Command::parse)?,
+            ..Self::default()
+        };
+        each("connect", &rule.connect, |text| targets.add_connect(text))?;
+        if rule.verdict == Verdict::Allow {
+            // Reading is allowed by default, and no `allow` undoes a `never`.
+            targets.read.clear();
+        }
+        Ok(targets)
+    }
+
+    /// The targets of [`fixed::itself`]. These are paths, never globs.
+    pub fn of_itself(hidden: &[Bytes], protected: &[Bytes]) -> Self {
+        let literal = |path: &Bytes| Pattern {
+            base: Base::Root,
+            prefix: path.as_path().into(),
+            rest: Vec::new(),
+        };
+        Self {
+            read: hidden.iter().map(literal).collect(),
+            write: protected.iter().map(literal).collect(),
+            ..Self::default()
+        }
+    }
+
+    fn add_connect(&mut self, text: &str) -> Result<(), String> {
+        let unix = text.strip_prefix("unix:");
+        let socket = unix.unwrap_or(text);
+        if let Some(name) = socket.strip_prefix('@') {
+            self.abstract_sockets.push(Glob::parse(name)?);
+        } else if unix.is_some() || text.starts_with(['/', '~', '{']) || text.starts_with("**/") {
+            self.sockets.push(Pattern::parse(socket)?);
+        } else {
+            self.endpoints.push(Endpoint::parse(text)?);
+        }
+        Ok(())
+    }
+}
+
+fn check(rule: &Rule) -> Result<(), Fault> {
+    let Rule { name, verdict, read, write, remove, run, connect, except, guard, quiet, .. } = rule;
+    let (key, cause) = if name.trim().is_empty() {
+        ("name", "a rule's name cannot be empty")
+    } else if fixed::is_reserved(name) {
+        ("name", "this name belongs to a rule that cannot be replaced; choose another")
+    } else if [read, write, remove, run, connect].iter().all(|list| list.is_empty()) {
+        ("name", "this rule has no target; add `read`, `write`, `remove`, `run` or `connect`")
+    } else if !read.is_empty() && *verdict == Verdict::Ask {
+        ("read", "`read` cannot ask, because reads are not held; use verdict = \"never\"")
+    } else if !remove.is_empty() && *verdict == Verdict::Allow {
+        ("remove", "`remove` cannot allow; a `write` rule allows deleting")
+    } else if guard.is_some() && *verdict != Verdict::Ask {
+        ("guard", "`guard` needs verdict = \"ask\"")
+    } else if guard.is_some() && write.is_empty() {
+        ("guard", "`guard` applies to `write`, which this rule lacks")
+    } else if !except.is_empty() && write.is_empty() {
+        ("except", "`except` applies to `write`, which this rule lacks")
+    } else if *quiet && *verdict != Verdict::Never {
+        ("quiet", "`quiet` needs verdict = \"never\"")
+    } else {
+        return Ok(());
+    };
+    Err(Fault { key, entry: None, cause: cause.into() })
+}
+
+fn parse_mask(text: &str) -> Result<Pattern, String> {
+    const WHY: &str = "a hidden path is covered by a mount, so it cannot have wildcards; \
+                       name each file or folder";
+    Some(Pattern::parse(text)?).filter(Pattern::is_literal).ok_or_else(|| WHY.into())
+}
+
+fn each<T>(
+    key: &'static str,
+    list: &[String],
+    mut parse: impl FnMut(&str) -> Result<T, String>,
+) -> Result<Vec<T>, Fault> {
+    let entry = |(index, text): (usize, &String)| {
+        let fault = |cause| format!("`{key}` entry \"{text}\": {cause}");
+        parse(text).map_err(|cause| Fault { key, entry: Some(index), cause: fault(cause) })
+    };
+    list.iter().enumerate().map(entry).collect()
+}
