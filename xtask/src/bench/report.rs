@@ -1,0 +1,123 @@
+//! The results, as Markdown.
+
+use super::contender::{BARE, Contender, NONO, VAULTSUDO};
+use super::memory::{Memory, SESSIONS};
+
+/// One contender's turn. The start and the jobs are in milliseconds, the calls in microseconds.
+pub struct Round {
+    pub start: f64,
+    pub create: f64,
+    pub read: f64,
+    pub unlink: f64,
+    pub spawn: f64,
+    pub job_on_tmpfs: f64,
+    pub job_on_disk: f64,
+    /// EINTR, as a percentage of the calls and of the signals.
+    pub interrupted: Option<[f64; 2]>,
+}
+
+pub struct Row {
+    pub contender: &'static Contender,
+    pub rounds: Vec<Round>,
+}
+
+type Figure = fn(&Round) -> f64;
+
+const COLUMNS: [(&str, Figure); 7] = [
+    ("start ms", |round| round.start),
+    ("create µs", |round| round.create),
+    ("read µs", |round| round.read),
+    ("unlink µs", |round| round.unlink),
+    ("spawn µs", |round| round.spawn),
+    ("job on tmpfs ms", |round| round.job_on_tmpfs),
+    ("job on disk ms", |round| round.job_on_disk),
+];
+
+pub fn median(mut samples: Vec<f64>) -> f64 {
+    samples.sort_by(f64::total_cmp);
+    f64::midpoint(samples[(samples.len() - 1) / 2], samples[samples.len() / 2])
+}
+
+impl Row {
+    fn median(&self, figure: Figure) -> f64 {
+        median(self.rounds.iter().map(figure).collect())
+    }
+
+    /// This row's median over that of the contender `name`, if it was measured.
+    fn ratio(&self, rows: &[Row], name: &str, figure: Figure) -> Option<f64> {
+        Some(self.median(figure) / find(rows, name)?.median(figure))
+    }
+}
+
+fn find<'a>(rows: &'a [Row], name: &str) -> Option<&'a Row> {
+    rows.iter().find(|row| row.contender.name == name)
+}
+
+fn heading(titles: &[&str]) {
+    println!("\n| | {} |\n|---|{}", titles.join(" | "), "---|".repeat(titles.len()));
+}
+
+pub fn times(rows: &[Row], left_out: &[String]) {
+    heading(&COLUMNS.map(|(title, _)| title));
+    for row in rows {
+        let cells = COLUMNS.map(|(_, figure)| match row.ratio(rows, BARE, figure) {
+            Some(ratio) if row.contender.name != BARE => {
+                format!("{:.1} ({ratio:.2}×)", row.median(figure))
+            }
+            _ => format!("{:.1}", row.median(figure)),
+        });
+        println!("| {} | {} |", row.contender.name, cells.join(" | "));
+    }
+    for contender in left_out {
+        println!("\nLeft out: {contender}");
+    }
+
+    heading(&["EINTR, % of calls", "EINTR, % of signals"]);
+    for row in rows {
+        let storms: Vec<_> = row.rounds.iter().filter_map(|round| round.interrupted).collect();
+        if !storms.is_empty() {
+            let [calls, signals] = [0, 1].map(|at| median(storms.iter().map(|s| s[at]).collect()));
+            println!("| {} | {calls:.3} | {signals:.3} |", row.contender.name);
+        }
+    }
+}
+
+pub fn vaultsudo(memory: &Memory, resume: f64) {
+    heading(&[VAULTSUDO]);
+    println!("| from `vaultsudo approve` to the call's return | {resume:.1} ms |");
+    println!("| idle daemon (RSS) | {:.1} MB |", memory.idle_daemon);
+    println!("| first session (PSS) | {:.1} MB |", memory.first_session);
+    println!("| each later session, up to {SESSIONS} (PSS) | {:.1} MB |", memory.later_session);
+}
+
+pub fn targets(rows: &[Row], memory: &Memory) {
+    let ratio = |name, figure| find(rows, VAULTSUDO)?.ratio(rows, name, figure);
+    let targets = [
+        ("start ÷ nono's", 0.5, ratio(NONO, |round| round.start)),
+        ("read ÷ bare", 1.1, ratio(BARE, |round| round.read)),
+        ("job on tmpfs ÷ bare", 1.7, ratio(BARE, |round| round.job_on_tmpfs)),
+        ("job on disk ÷ bare", 1.7, ratio(BARE, |round| round.job_on_disk)),
+        ("idle daemon, MB", 20.0, Some(memory.idle_daemon)),
+        ("each session, MB", 10.0, Some(memory.first_session.max(memory.later_session))),
+    ];
+    heading(&["at most", "measured", "target"]);
+    for (target, limit, measured) in targets {
+        let outcome = match measured {
+            Some(figure) if figure <= limit => format!("{figure:.2} | met"),
+            Some(figure) => format!("{figure:.2} | missed"),
+            None => "| not measured".into(),
+        };
+        println!("| {target} | {limit} | {outcome} |");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_median_is_the_middle_or_the_mean_of_two() {
+        assert_eq!(median(vec![9.0, 1.0, 2.0]), 2.0);
+        assert_eq!(median(vec![9.0, 1.0, 2.0, 4.0]), 3.0);
+    }
+}

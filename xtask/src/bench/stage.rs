@@ -1,0 +1,163 @@
+//! The scratch folders that the contenders run in, as an unprivileged user.
+
+use std::env;
+use std::fs::{self, File};
+use std::os::unix::fs::chown;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use rustix::fs::Mode;
+use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
+use serde_json::json;
+
+use super::contender::Contender;
+use crate::command::Run;
+use crate::daemon::{Daemon, Root};
+use crate::{cargo, install};
+
+/// Not in /tmp, which sandboxes treat specially. One fixed place, so that the next run clears up
+/// after an interrupted one.
+const STAGE: &str = "/var/lib/vaultsudo-bench";
+const NOBODY: u32 = 65534;
+
+/// What the job compiles.
+const PROGRAM: &str = "#include <fcntl.h>\n#include <spawn.h>\n#include <stdio.h>\n\
+    #include <stdlib.h>\n#include <sys/stat.h>\n#include <sys/wait.h>\n#include <time.h>\n\
+    #include <unistd.h>\nint main(void) { return printf(\"%ld\\n\", (long)time(NULL)) < 0; }\n";
+
+#[derive(Clone, Copy)]
+pub enum Medium {
+    Tmpfs,
+    Disk,
+}
+
+impl Medium {
+    fn folder(self) -> PathBuf {
+        Path::new(STAGE).join(match self {
+            Self::Tmpfs => "tmpfs",
+            Self::Disk => "disk",
+        })
+    }
+
+    fn home(self) -> PathBuf {
+        self.folder().join("home")
+    }
+
+    fn data(self) -> PathBuf {
+        self.folder().join("data")
+    }
+
+    fn work(self) -> PathBuf {
+        self.data().join("work")
+    }
+
+    fn furnish(self) -> Result<()> {
+        fs::create_dir_all(self.work())?;
+        fs::create_dir_all(self.home().join(".codex"))?;
+        let srt = json!({
+            "network": {"allowedDomains": [], "deniedDomains": []},
+            "filesystem": {"denyRead": [], "allowWrite": [self.work()], "denyWrite": []},
+        });
+        fs::write(self.home().join("srt.json"), srt.to_string())?;
+        fs::write(self.data().join("program.c"), PROGRAM)?;
+        fs::copy(cargo::release()?.join("probe"), self.data().join("probe"))?;
+        let tree = self.data().join("tree.tar");
+        Command::new("tar").arg("-cf").arg(tree).args(["-C", "/usr", "include"]).run()?;
+        Command::new("chown").args(["-R", &format!("{NOBODY}:{NOBODY}")]).arg(self.folder()).run()
+    }
+}
+
+pub struct Stage {
+    /// On disk, so that an approval pays for a real sync.
+    pub root: Root,
+    _lock: File,
+}
+
+impl Stage {
+    pub fn build() -> Result<Self> {
+        rustix::process::umask(Mode::from(0o022));
+        fs::create_dir_all(STAGE)?;
+        let lock = File::open(STAGE)?;
+        lock.try_lock().context("another benchmark is running; wait for it to end")?;
+        for leftover in fs::read_dir(STAGE)? {
+            fs::remove_dir_all(leftover?.path())?;
+        }
+        let stage = Self { root: Root(Path::new(STAGE).join("daemon")), _lock: lock };
+        install::programs(&cargo::release()?, &stage.root.programs())?;
+        fs::create_dir(Medium::Tmpfs.folder())?;
+        mount("bench", Medium::Tmpfs.folder(), "tmpfs", MountFlags::empty(), c"mode=755")?;
+        Medium::Tmpfs.furnish()?;
+        Medium::Disk.furnish()?;
+        Ok(stage)
+    }
+
+    pub fn daemon(&self) -> Result<Daemon> {
+        let mut command = self.root.daemon();
+        // With no bus, the held calls raise no dialog on the desktop.
+        command.env("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={STAGE}/no-bus"));
+        let mut daemon = Daemon(self.root.spawn_logged(&mut command)?);
+        self.root.wait_until_served(&mut daemon.0)?;
+        Ok(daemon)
+    }
+
+    /// Empties the workspace, and returns the contender's command, to which the task is added.
+    pub fn under(&self, contender: &Contender, medium: Medium) -> Result<Command> {
+        let (home, data, work) = (medium.home(), medium.data(), medium.work());
+        for leftover in fs::read_dir(&work)? {
+            let leftover = leftover?.path();
+            fs::remove_dir_all(&leftover).or_else(|_| fs::remove_file(&leftover))?;
+        }
+        // Nobody pays for the writes of the turn before.
+        rustix::fs::syncfs(File::open(&work)?)?;
+        let fill = |word: &str| {
+            word.replace("{home}", &home.to_string_lossy())
+                .replace("{data}", &data.to_string_lossy())
+                .replace("{work}", &work.to_string_lossy())
+        };
+        let mut command = Command::new(contender.program());
+        command
+            .args(contender.words().skip(1).map(fill))
+            .current_dir(&work)
+            .uid(NOBODY)
+            .gid(NOBODY)
+            .env_clear()
+            .env("PATH", format!("{}:{}", self.root.programs().display(), env::var("PATH")?))
+            .env("HOME", &home)
+            .env("VAULTSUDO_ROOT", &self.root.0)
+            .env("NONO_NO_UPDATE_CHECK", "1");
+        Ok(command)
+    }
+
+    pub fn probe(&self, contender: &Contender, task: &str) -> Result<Command> {
+        let mut command = self.under(contender, Medium::Tmpfs)?;
+        command.arg(Medium::Tmpfs.data().join("probe")).arg(task);
+        Ok(command)
+    }
+
+    /// Makes a file of the user's, outside the workspace.
+    pub fn precious_file(&self) -> Result<PathBuf> {
+        let file = Medium::Tmpfs.home().join("notes.txt");
+        fs::write(&file, "notes")?;
+        chown(&file, Some(NOBODY), Some(NOBODY))?;
+        Ok(file)
+    }
+}
+
+impl Drop for Stage {
+    fn drop(&mut self) {
+        _ = unmount(Medium::Tmpfs.folder(), UnmountFlags::DETACH);
+        if let Err(error) = fs::remove_dir_all(STAGE) {
+            eprintln!("xtask: cannot remove {STAGE}: {error}");
+        }
+    }
+}
+
+/// The numbers on the last line, since a sandbox may print lines of its own first.
+pub fn numbers<const N: usize>(printed: &str) -> Result<[f64; N]> {
+    let words = printed.lines().last().unwrap_or_default().split_whitespace();
+    let numbers: Option<Vec<f64>> = words.map(|word| word.parse().ok()).collect();
+    let numbers = numbers.and_then(|numbers| numbers.try_into().ok());
+    numbers.with_context(|| format!("expected {N} numbers, and got {printed:?}"))
+}

@@ -1,0 +1,88 @@
+//! Building, linting and testing.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::command::{Run, root_prefix};
+use crate::setup;
+
+/// They find each other by being in one folder.
+pub const PROGRAMS: [&str; 6] = [
+    "vaultsudo",
+    "vaultsudo-run",
+    "vaultsudod",
+    "vaultsudo-launcher",
+    "vaultsudo-supervisor",
+    "vaultsudo-gateway",
+];
+
+pub fn workspace() -> PathBuf {
+    // Cargo does not rebuild after a checkout moves, so the compiled-in path comes second.
+    let package = env::var_os("CARGO_MANIFEST_DIR").unwrap_or(env!("CARGO_MANIFEST_DIR").into());
+    Path::new(&package).parent().expect("a member is inside its workspace").into()
+}
+
+/// The folder that this program was built in, wherever cargo is set to put it.
+pub fn target() -> Result<PathBuf> {
+    let xtask = env::current_exe()?;
+    Ok(xtask.ancestors().nth(2).context("xtask is not in a target folder")?.into())
+}
+
+pub fn release() -> Result<PathBuf> {
+    Ok(target()?.join("release"))
+}
+
+/// Whether `cargo run` sets this variable to describe xtask's own package.
+pub fn describes_package(name: &OsStr) -> bool {
+    let name = name.to_string_lossy();
+    name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")
+}
+
+pub fn cargo() -> Command {
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
+    // Some build scripts watch these, and would run again after each plain `cargo build`.
+    for (name, _) in env::vars_os().filter(|(name, _)| describes_package(name)) {
+        cargo.env_remove(name);
+    }
+    cargo.current_dir(workspace());
+    cargo
+}
+
+/// Builds the programs and the `extra` binaries, and returns their folder.
+pub fn build(extra: &[&str]) -> Result<PathBuf> {
+    setup::for_building()?;
+    // Naming the whole workspace every time keeps the features, and so the dependencies, the same.
+    let binaries = PROGRAMS.iter().chain(extra).flat_map(|name| ["--bin", name]);
+    cargo().args(["build", "--release", "--workspace"]).args(binaries).run()?;
+    release()
+}
+
+pub fn test(filter: &[OsString]) -> Result<()> {
+    setup::packages(setup::TESTING)?;
+    let programs = build(&[])?;
+    let mut runner: Vec<String> = root_prefix()?.iter().map(|&word| word.into()).collect();
+    runner.push(format!("VAULTSUDO_BIN={}", programs.display()));
+    // A JSON array of strings is also a TOML one.
+    let runner = format!("target.'cfg(all())'.runner = {}", serde_json::to_string(&runner)?);
+    let test = ["test", "--workspace", "--no-fail-fast", "--config", &runner, "--"];
+    cargo().args(test).args(filter).run()
+}
+
+pub fn lint() -> Result<()> {
+    setup::for_building()?;
+    let ebpf = workspace().join("vaultsudo-ebpf");
+    cargo().args(["fmt", "--all", "--check"]).run()?;
+    cargo().args(["fmt", "--check"]).current_dir(&ebpf).run()?;
+    cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run()?;
+    cargo()
+        .args(["clippy", "--release", "--target", "bpfel-unknown-none", "-Z", "build-std=core"])
+        .args(["--", "-D", "warnings"])
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("CARGO_TARGET_DIR", target()?.join("ebpf-lint"))
+        .current_dir(&ebpf)
+        .run()
+}

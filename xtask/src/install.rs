@@ -1,0 +1,145 @@
+//! `cargo xtask install`.
+
+use std::env;
+use std::fs::{self, File, Permissions};
+use std::io;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use rustix::fs::Mode;
+
+use crate::cargo::{self, PROGRAMS};
+use crate::command::{Run, as_root, is_root};
+
+const LIBEXEC: &str = "usr/local/libexec/vaultsudo";
+const LINKS: [(&str, &str); 3] = [
+    ("vaultsudo", "usr/local/bin"),
+    ("vaultsudo-run", "usr/local/bin"),
+    ("vaultsudod", "usr/local/sbin"),
+];
+/// A folder of the source, an extension in it, and where those files go. polkit and D-Bus do not
+/// look in /usr/local.
+const DATA: [(&str, &str, &str); 5] = [
+    ("systemd", "service", "usr/local/lib/systemd/system"),
+    ("systemd", "conf", "usr/local/lib/sysusers.d"),
+    ("polkit", "policy", "usr/share/polkit-1/actions"),
+    ("dbus", "conf", "usr/share/dbus-1/system.d"),
+    ("dbus", "xml", "usr/share/dbus-1/interfaces"),
+];
+
+pub fn install(destdir: Option<PathBuf>, built: Option<PathBuf>) -> Result<()> {
+    let built = built.map_or_else(|| cargo::build(&[]), Ok)?;
+    match destdir {
+        Some(destdir) => files(&built, &destdir),
+        None if is_root() => {
+            files(&built, Path::new("/"))?;
+            announce()
+        }
+        None => {
+            let mut workspace = std::ffi::OsString::from("CARGO_MANIFEST_DIR=");
+            workspace.push(cargo::workspace().join("xtask"));
+            let mut again = as_root()?;
+            again.arg(workspace).arg(env::current_exe()?);
+            again.args(["install", "--programs"]).arg(built).run()
+        }
+    }
+}
+
+fn files(built: &Path, top: &Path) -> Result<()> {
+    rustix::process::umask(Mode::from(0o022));
+    programs(built, &top.join(LIBEXEC))?;
+    for (program, place) in LINKS {
+        link(&Path::new("../libexec/vaultsudo").join(program), &top.join(place))?;
+    }
+    for (source, extension, place) in DATA {
+        let source = cargo::workspace().join(source);
+        let listing = fs::read_dir(&source);
+        for file in listing.with_context(|| format!("cannot list {}", source.display()))? {
+            let file = file?.path();
+            if file.extension().is_some_and(|found| found == extension) {
+                copy(&file, &top.join(place), 0o644)?;
+            }
+        }
+    }
+    folder(&top.join("etc/vaultsudo/policy.d"))
+}
+
+/// Tells the running system about the new files.
+fn announce() -> Result<()> {
+    if !Path::new("/run/systemd/system").exists() {
+        eprintln!("Installed. systemd is not running here, so start the daemon: sudo vaultsudod");
+        return Ok(());
+    }
+    Command::new("systemd-sysusers").run()?;
+    Command::new("systemctl").arg("daemon-reload").run()?;
+    // polkit watches its own folder. A stopped unit is left stopped.
+    Command::new("systemctl").args(["try-reload-or-restart", "dbus.service"]).run()?;
+    let units = ["vaultsudo-launcher.service", "vaultsudo.service"];
+    Command::new("systemctl").arg("try-restart").args(units).run()?;
+    eprintln!("Installed. To start it now and at each boot: sudo systemctl enable --now vaultsudo");
+    Ok(())
+}
+
+pub fn programs(built: &Path, place: &Path) -> Result<()> {
+    PROGRAMS.iter().try_for_each(|program| copy(&built.join(program), place, 0o755))
+}
+
+pub fn folder(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// By rename, so that a running program is undisturbed and nobody starts half of one.
+fn copy(file: &Path, place: &Path, mode: u32) -> Result<()> {
+    folder(place)?;
+    let replace = || -> Result<()> {
+        let mut draft = tempfile::NamedTempFile::new_in(place)?;
+        io::copy(&mut File::open(file)?, &mut draft)?;
+        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
+        draft.as_file().sync_all()?;
+        draft.persist(place.join(file.file_name().expect("it is a file")))?;
+        Ok(())
+    };
+    replace().with_context(|| format!("cannot install {} in {}", file.display(), place.display()))
+}
+
+fn link(program: &Path, place: &Path) -> Result<()> {
+    folder(place)?;
+    let replace = || -> Result<()> {
+        let draft = tempfile::Builder::new().make_in(place, |draft| symlink(program, draft))?;
+        Ok(draft.persist(place.join(program.file_name().expect("it is a file")))?)
+    };
+    replace().with_context(|| format!("cannot link {} in {}", program.display(), place.display()))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Read;
+
+    use super::*;
+
+    #[test]
+    fn a_second_install_replaces_the_programs_and_keeps_the_policy() {
+        let (built, top) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let install = |version: &str| {
+            for program in PROGRAMS {
+                fs::write(built.path().join(program), version).unwrap();
+            }
+            files(built.path(), top.path()).unwrap();
+        };
+        let daemon = top.path().join("usr/local/sbin/vaultsudod");
+        let policy = top.path().join("etc/vaultsudo/policy.d/mine.toml");
+
+        install("old");
+        fs::write(&policy, "mine").unwrap();
+        let mut running = File::open(&daemon).unwrap();
+        install("new");
+
+        let mut still = String::new();
+        running.read_to_string(&mut still).unwrap();
+        assert_eq!(still, "old");
+        assert_eq!(fs::read_to_string(&daemon).unwrap(), "new");
+        assert_eq!(fs::read_to_string(&policy).unwrap(), "mine");
+    }
+}
