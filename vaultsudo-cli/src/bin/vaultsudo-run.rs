@@ -1,0 +1,3 @@
+fn main() {
+    vaultsudo_cli::run::main()
+}

@@ -1,0 +1,88 @@
+//! A client's side of the daemon's public socket.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+use anyhow::{Context, Error, Result, anyhow, bail};
+use vaultsudo_common::client::{Command, Launch, Reply};
+use vaultsudo_common::layout::Layout;
+use vaultsudo_common::session::Session;
+use vaultsudo_common::text::printable;
+use vaultsudo_common::{Bytes, wire};
+
+/// One command, and the replies to it.
+pub struct Call(UnixStream);
+
+/// A session that waits for its [`Start`](vaultsudo_common::control::Start).
+pub struct Launched {
+    pub session: Session,
+    /// Leads to the init. Dropping it ends the session.
+    pub control: UnixStream,
+    /// Brings the session's requests.
+    pub requests: Call,
+}
+
+impl Call {
+    pub fn new(command: &Command) -> Result<Self> {
+        Self::with_fds(command, &[])
+    }
+
+    fn with_fds(command: &Command, fds: &[BorrowedFd]) -> Result<Self> {
+        let layout = Layout::from_env();
+        let socket = wire::connect(&layout.socket()).map_err(|e| unreachable(&layout, &e))?;
+        match wire::send(&socket, command, fds) {
+            // A daemon that hung up first may have left its reason to be read.
+            Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+                Err(error).context("cannot write to the daemon")
+            }
+            _ => Ok(Self(socket)),
+        }
+    }
+
+    /// The next reply. A refusal is an error.
+    pub fn reply(&self) -> Result<Reply> {
+        match wire::receive(&self.0) {
+            Ok(Reply::Refused(reason)) => bail!(printable(&reason)),
+            Ok(reply) => Ok(reply),
+            Err(error) if error.kind() == ErrorKind::InvalidData => Err(mismatch()),
+            Err(error) => bail!(
+                "the daemon hung up without an answer ({error}). See its log \
+                 (`journalctl -u vaultsudo`), then try again."
+            ),
+        }
+    }
+}
+
+impl AsFd for Call {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.0.as_fd()
+    }
+}
+
+pub fn launch(launch: Launch) -> Result<Launched> {
+    let (control, far) = UnixStream::pair().context("cannot make the session's channel")?;
+    let requests = Call::with_fds(&Command::Launch(launch), &[far.as_fd()])?;
+    match requests.reply()? {
+        Reply::Launched(session) => Ok(Launched { session, control, requests }),
+        _ => Err(mismatch()),
+    }
+}
+
+pub fn mismatch() -> Error {
+    anyhow!(
+        "the daemon's answer makes no sense to this program, so their versions may differ. \
+         Restart the daemon (`systemctl restart vaultsudo`)."
+    )
+}
+
+fn unreachable(layout: &Layout, error: &io::Error) -> Error {
+    let remedy = match (error.kind(), layout.is_system()) {
+        (ErrorKind::PermissionDenied, _) => "Let this user search the folders above the socket.",
+        (_, true) => "Start it with `systemctl start vaultsudo`, or run `vaultsudod` as root.",
+        (_, false) => {
+            "Run `vaultsudod --root \"$VAULTSUDO_ROOT\"` as root, or unset VAULTSUDO_ROOT."
+        }
+    };
+    anyhow!("cannot reach the daemon at {}: {error}. {remedy}", Bytes::from(layout.socket()))
+}

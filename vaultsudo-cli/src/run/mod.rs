@@ -1,0 +1,175 @@
+//! `vaultsudo-run`: asks the daemon for a session, and stands in for its command outside.
+
+mod keyboard;
+mod monitor;
+mod requests;
+mod signals;
+mod streams;
+mod terminal;
+mod workspace;
+
+use std::env;
+use std::ffi::OsString;
+use std::io::{self, ErrorKind, Write};
+use std::path::PathBuf;
+use std::process::exit;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use clap::Parser;
+use rustix::fs::Mode;
+use vaultsudo_common::client::{COMMAND_BYTES, Launch};
+use vaultsudo_common::control::Start;
+use vaultsudo_common::text::printable;
+use vaultsudo_common::{Bytes, wire};
+
+use self::monitor::{End, Monitor};
+use self::signals::Signals;
+use self::streams::Streams;
+use crate::daemon::{self, Launched};
+use crate::sys;
+
+/// The status for a failure of our own, as with `env` and `timeout`.
+const FAILED: i32 = 125;
+const KILLED: i32 = 128 + libc::SIGKILL;
+
+/// Run a command so that whatever it does outside its workspace waits for your approval.
+#[derive(Parser)]
+#[command(name = "vaultsudo-run", version)]
+struct Options {
+    /// The folder that the command may change freely [default: this repository, or this folder]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+    /// How long a call waits for an answer before it fails
+    #[arg(long, value_name = "TIME", default_value = "90s", value_parser = timeout_ms)]
+    timeout: u64,
+    /// The program to run, and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn main() -> ! {
+    let options = Options::try_parse().unwrap_or_else(|error| {
+        let _ = error.print();
+        exit(if error.use_stderr() { FAILED } else { 0 })
+    });
+    let (status, message) = match run(options) {
+        Ok(End::Exited(status)) => exit(status),
+        Ok(End::Killed(signal)) => sys::die_by(signal),
+        Ok(End::Failed(cause)) => (FAILED, format!("the session was ended: {}", printable(&cause))),
+        Ok(End::Vanished) => (
+            KILLED,
+            "the session was ended: it was killed, or lost one of its walls. \
+             See `vaultsudo audit log`."
+                .into(),
+        ),
+        Err(error) => (FAILED, format!("{error:#}")),
+    };
+    tell(&message);
+    exit(status)
+}
+
+fn run(options: Options) -> Result<End> {
+    let cwd = env::current_dir().context("cannot find the current folder; `cd` to another")?;
+    let home = workspace::home()?;
+    let workspace = workspace::choose(options.workspace.as_deref(), &cwd, &home)?;
+    if workspace.is_none() {
+        tell(&format!(
+            "{} is too wide to be a workspace, so every change will ask. \
+             Start in a project's folder, or pass --workspace.",
+            Bytes::from(cwd.as_path())
+        ));
+    }
+    let argv: Vec<Bytes> = options.command.into_iter().map(Bytes::from).collect();
+    let streams = Streams::inspect().context("cannot prepare the standard streams")?;
+
+    // Nothing reads the control channel unless the launch succeeds, so `Start` waits until it has.
+    let Launched { session, control, requests } = daemon::launch(Launch {
+        command: abridge(&argv),
+        workspace: workspace.map(Bytes::from),
+        home: home.into(),
+        timeout_ms: options.timeout,
+        drill: false,
+    })?;
+    // Before the first thread, which inherits the mask.
+    let signals = Signals::catch().context("cannot catch signals")?;
+    let layout = streams.layout();
+    let start = Start {
+        argv,
+        env: env::vars_os().map(|(name, value)| (name.into(), value.into())).collect(),
+        cwd: cwd.into(),
+        umask: umask(),
+        streams: layout,
+        terminal: streams.has_terminal(),
+    };
+    match wire::send(&control, &start, &streams.pipes()) {
+        Ok(()) => {}
+        Err(error)
+            if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) =>
+        {
+            return Err(monitor::why_not_started(wire::receive(&control).ok()));
+        }
+        Err(error) => return Err(error).context("cannot send the command to the session"),
+    }
+
+    let terminal =
+        start.terminal.then(|| monitor::meet_terminal(&control, &streams)).transpose()?;
+    let notices = requests::announce(requests, session.id, layout[2])?;
+    let relays = streams.relay().context("cannot relay the standard streams")?;
+    let end = Monitor { control, signals, terminal, notices }.run();
+    match (end?, relays.finish()) {
+        // The command could not know that its output was lost.
+        (End::Exited(0), Err(error)) => Err(error),
+        (end, relayed) => {
+            relayed.unwrap_or_else(|error| tell(&format!("{error:#}")));
+            Ok(end)
+        }
+    }
+}
+
+fn tell(message: &str) {
+    let _ = io::stderr().write_all(format!("vaultsudo-run: {message}\n").as_bytes());
+}
+
+fn timeout_ms(text: &str) -> Result<u64> {
+    let timeout = humantime::parse_duration(text)?;
+    ensure!(timeout >= Duration::from_millis(1), "nobody can answer in no time; try 90s or 5m");
+    Ok(timeout.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+fn umask() -> u32 {
+    let mask = rustix::process::umask(Mode::empty());
+    rustix::process::umask(mask);
+    mask.bits()
+}
+
+/// As much of the command as the record takes. Each argument costs a byte more than its length.
+fn abridge(argv: &[Bytes]) -> Vec<Bytes> {
+    let mut room = COMMAND_BYTES;
+    let fit = |arg: &Bytes| {
+        room = room.checked_sub(1)?;
+        let kept = &arg.0[..arg.0.len().min(room)];
+        room -= kept.len();
+        Some(kept.into())
+    };
+    argv.iter().map_while(fit).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn options_after_the_program_are_the_programs() {
+        let options = Options::parse_from(["", "--timeout", "2m", "ls", "--timeout", "--", "-l"]);
+        assert_eq!(options.timeout, 120_000);
+        assert_eq!(options.command, ["ls", "--timeout", "--", "-l"]);
+    }
+
+    #[test]
+    fn a_long_command_is_cut_for_the_record() {
+        let long = abridge(&["echo".into(), Bytes(vec![b'x'; 9000]), "more".into()]);
+        assert_eq!(long, ["echo".into(), Bytes(vec![b'x'; COMMAND_BYTES - 6])]);
+        assert_eq!(abridge(&vec![Bytes::default(); 100_000]).len(), COMMAND_BYTES);
+    }
+}

@@ -1,0 +1,27 @@
+//! The calls on signal dispositions that have no safe wrapper.
+#![allow(unsafe_code)]
+
+use nix::sys::signal::{SigSet, Signal};
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+
+pub fn is_ignored(signal: Signal) -> bool {
+    // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal as i32, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
+    }
+}
+
+/// Ends this process by `signal`, which may be a real-time one, and leaves no core dump.
+pub fn die_by(signal: i32) -> ! {
+    // Unlike a core limit of zero, this also holds where dumps are piped to a collector.
+    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
+    let _ = SigSet::all().thread_unblock();
+    // SAFETY: neither call takes a pointer, and the default action runs none of our code.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    std::process::exit(signal.saturating_add(128))
+}
