@@ -11,11 +11,8 @@ pub enum Error {
     Io { step: &'static str, path: PathBuf, cause: io::Error },
     #[error("another process is writing the chain in {}. Stop that vaultsudod first.", .0.display())]
     Busy(PathBuf),
-    #[error(
-        "there is no chain here: {} does not exist. vaultsudod makes it when it starts.",
-        .0.display()
-    )]
-    NoChain(PathBuf),
+    #[error("{} does not exist: vaultsudod has not run here yet, or it was deleted.", .0.display())]
+    Missing(PathBuf),
     #[error(
         "the signing key {} is missing, but it has been in use. Restore it, or begin a new chain \
          by moving the chain's folder, audit.pub and state/audit.head aside.",

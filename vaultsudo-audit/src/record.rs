@@ -85,7 +85,7 @@ pub fn read(
 ) -> Result<impl Iterator<Item = Result<Record, Error>> + Send + use<>, Error> {
     let path = disk::segment(layout);
     let lines = disk::if_present(Lines::open(&path, 0)).during("open", &path)?;
-    let mut lines = Some(lines.ok_or(Error::NoChain(path))?);
+    let mut lines = Some(lines.ok_or(Error::Missing(path))?);
     Ok(std::iter::from_fn(move || match lines.as_mut()?.next() {
         Ok(Some(line)) if line.has_newline => Some(
             Record::decode(line.bytes)

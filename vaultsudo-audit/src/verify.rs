@@ -44,7 +44,7 @@ impl fmt::Display for Verified {
 
 /// Holds one line in memory at a time, takes no lock and writes nothing.
 pub fn verify(layout: &Layout) -> Result<Verified, Error> {
-    let key = key::public(layout)?.ok_or_else(|| Error::NoChain(layout.public_key()))?;
+    let key = key::public(layout)?.ok_or_else(|| Error::Missing(layout.public_key()))?;
     let path = disk::segment(layout);
     let mut passes = 0;
     loop {
