@@ -5,7 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
-use vaultsudo_common::client::{Command, Launch, Reply};
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+use vaultsudo_common::client::{Command, Launch, Reply, Status};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::session::Session;
 use vaultsudo_common::text::printable;
@@ -51,6 +52,29 @@ impl Call {
                  (`journalctl -u vaultsudo`), then try again."
             ),
         }
+    }
+
+    /// Waits for [`Reply::Done`].
+    pub fn done(&self) -> Result<()> {
+        matches!(self.reply()?, Reply::Done).then_some(()).ok_or_else(mismatch)
+    }
+
+    /// What `pick` finds in each reply before [`Reply::Done`]. Stop at the first error.
+    pub fn list<T>(self, pick: fn(Reply) -> Option<T>) -> impl Iterator<Item = Result<T>> {
+        std::iter::from_fn(move || match self.reply() {
+            Ok(Reply::Done) => None,
+            reply => Some(reply.and_then(|reply| pick(reply).ok_or_else(mismatch))),
+        })
+    }
+
+    /// False in a session or a container, whose PID namespace has no number for the daemon.
+    pub fn daemon_is_visible(&self) -> bool {
+        getsockopt(&self.0, PeerCredentials).is_ok_and(|daemon| daemon.pid() != 0)
+    }
+
+    pub fn status(&self) -> Result<Status> {
+        let Reply::Status(status) = self.reply()? else { return Err(mismatch()) };
+        Ok(status)
     }
 }
 

@@ -1,5 +1,6 @@
-//! The two programs that people type: `vaultsudo-run` ([`run`]) and `vaultsudo`.
+//! The two programs that people type: `vaultsudo` ([`commands`]) and `vaultsudo-run` ([`run`]).
 
+pub mod commands;
 mod daemon;
 pub mod filter;
 mod notice;

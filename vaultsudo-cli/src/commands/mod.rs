@@ -1,0 +1,96 @@
+//! `vaultsudo`: see and answer requests, and look after sessions and the chain.
+
+mod audit;
+mod doctor;
+mod drill;
+mod output;
+mod password;
+mod requests;
+mod sessions;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand};
+use vaultsudo_common::Digest;
+
+/// See and answer what agents under vaultsudo-run ask to do.
+#[derive(Parser)]
+#[command(name = "vaultsudo", version)]
+enum Order {
+    /// List the open requests
+    Pending(Format),
+    /// Show one open request in full
+    Show {
+        id: String,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// Let a held call go ahead, once
+    Approve {
+        id: String,
+        /// Approve only if the action has this SHA-256, as `show` prints it
+        #[arg(long)]
+        hash: Option<Digest>,
+    },
+    /// Make a held call fail
+    Deny {
+        id: String,
+        /// Tell the agent why, or what to do instead
+        #[arg(long, value_name = "TEXT")]
+        note: Option<String>,
+    },
+    /// List the running sessions
+    Sessions(Format),
+    /// End a session and every process in it
+    Kill { session: String },
+    /// Check the installation, with a real hold and release
+    Doctor(Format),
+    /// Read or check the signed chain of decisions
+    #[command(subcommand)]
+    Audit(Audit),
+    /// The agent's part in `doctor`
+    #[command(subcommand, hide = true)]
+    Drill(drill::Part),
+}
+
+#[derive(Subcommand)]
+enum Audit {
+    /// List the records, oldest first
+    Log(Format),
+    /// Check every hash and signature, and name the first bad record
+    Verify,
+}
+
+#[derive(Args, Clone, Copy)]
+struct Format {
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn main() -> ExitCode {
+    match obey(Order::parse()) {
+        Err(error) if !error.is::<output::Closed>() => {
+            let _ = writeln!(io::stderr(), "vaultsudo: {error:#}");
+            ExitCode::FAILURE
+        }
+        _ => ExitCode::SUCCESS,
+    }
+}
+
+fn obey(order: Order) -> Result<()> {
+    match order {
+        Order::Pending(format) => requests::pending(format),
+        Order::Show { id, format } => requests::show(&id, format),
+        Order::Approve { id, hash } => requests::approve(id, hash),
+        Order::Deny { id, note } => requests::deny(id, note),
+        Order::Sessions(format) => sessions::list(format),
+        Order::Kill { session } => sessions::kill(session),
+        Order::Doctor(format) => doctor::run(format),
+        Order::Audit(Audit::Log(format)) => audit::log(format),
+        Order::Audit(Audit::Verify) => audit::verify(),
+        Order::Drill(part) => part.play(),
+    }
+}

@@ -1,0 +1,74 @@
+//! `pending`, `show`, `approve` and `deny`.
+
+use anyhow::{Context, Result};
+use vaultsudo_common::Digest;
+use vaultsudo_common::client::{Command, Reply};
+use vaultsudo_common::request::Request;
+use vaultsudo_common::text::{command_line, printable};
+
+use super::output::{self, json, print};
+use super::{Format, password};
+use crate::daemon::Call;
+use crate::notice::{how_to_answer, question};
+
+pub fn pending(format: Format) -> Result<()> {
+    let text = |request: &Request| format!("{}{}", headed(request), how_to_answer(request));
+    output::list(format, open()?, text, "No request is open.")
+}
+
+pub fn show(id: &str, format: Format) -> Result<()> {
+    let request = find(id)?.with_context(|| {
+        format!(
+            "no request {} is open. It may have been answered, or have expired: \
+             see `vaultsudo pending` and `vaultsudo audit log`.",
+            printable(id)
+        )
+    })?;
+    if format.json {
+        return print(&format!("{}\n", json(&request)?));
+    }
+    let mut text = headed(&request);
+    text += &format!("  in    session {} of uid {}\n", printable(&request.session), request.uid);
+    for process in &request.processes {
+        text += &format!("  pid   {}  {}\n", process.pid, command_line(&process.argv));
+    }
+    text += &format!("  call  {}\n  hash  {}\n", json(&request.action)?, request.hash);
+    print(&(text + &how_to_answer(&request)))
+}
+
+pub fn approve(id: String, hash: Option<Digest>) -> Result<()> {
+    // The daemon hears of every attempt, so that one from inside a session is recorded. With no
+    // request to show, the hash is one that no action has: nothing unseen can be approved.
+    let request = find(&id).ok().flatten();
+    let hash = hash.or(request.as_ref().map(|request| request.hash)).unwrap_or_default();
+    let _agent = request.as_ref().and_then(password::offer_prompt);
+    Call::new(&Command::Approve { id: id.clone(), hash: Some(hash) })?.done()?;
+    confirm("approved", &id, request.as_ref())?;
+    print(&format!("  hash  {hash}\n"))
+}
+
+pub fn deny(id: String, note: Option<String>) -> Result<()> {
+    let request = find(&id).ok().flatten();
+    Call::new(&Command::Deny { id: id.clone(), note })?.done()?;
+    confirm("denied", &id, request.as_ref())
+}
+
+fn confirm(answer: &str, id: &str, request: Option<&Request>) -> Result<()> {
+    let what = request.map_or("\n".into(), |request| format!(": {}", question(request)));
+    print(&format!("{answer} {}{what}", printable(id)))
+}
+
+fn headed(request: &Request) -> String {
+    format!("{}  {}", printable(&request.id), question(request))
+}
+
+fn open() -> Result<impl Iterator<Item = Result<Request>>> {
+    Ok(Call::new(&Command::Pending)?.list(|reply| match reply {
+        Reply::Opened(request) => Some(*request),
+        _ => None,
+    }))
+}
+
+fn find(id: &str) -> Result<Option<Request>> {
+    open()?.find(|request| request.as_ref().map_or(true, |request| request.id == id)).transpose()
+}
