@@ -1,0 +1,47 @@
+use super::*;
+
+#[test]
+fn an_endpoint_matches_what_it_names() {
+    let cases: [(&str, &[&str], &[&str]); 13] = [
+        ("192.0.2.1:80", &["192.0.2.1:80", "[::ffff:192.0.2.1]:80"], &["192.0.2.1:81"]),
+        ("[::ffff:192.0.2.1]:80", &["192.0.2.1:80"], &["192.0.2.2:80"]),
+        ("[::ffff:192.0.2.0/120]:80", &["192.0.2.9:80"], &["192.0.3.9:80"]),
+        ("192.0.2.0/24:*", &["192.0.2.255:1"], &["192.0.3.0:1"]),
+        ("[2001:db8::1]:443", &["[2001:db8::1]:443"], &["[2001:db8::2]:443"]),
+        ("[2001:db8::/32]:*", &["[2001:db8:1::]:1"], &["[2001:db9::]:1"]),
+        ("[2001:db8::]/32:*", &["[2001:db8:1::]:1"], &["[2001:db9::]:1"]),
+        ("[::/0]:*", &["[2001:db8::]:1"], &["[::ffff:192.0.2.1]:1"]),
+        ("*:80-82", &["192.0.2.1:80", "[::1]:82"], &["192.0.2.1:79", "192.0.2.1:83"]),
+        ("localhost:1", &["127.9.9.9:1", "[::1]:1", "0.0.0.0:1", "[::]:1"], &["192.0.2.1:1"]),
+        ("127.0.0.1:1", &["0.0.0.0:1"], &["127.0.0.2:1", "[::1]:1"]),
+        ("db.prod.example.com:5432", &[], &["192.0.2.1:5432"]),
+        ("*.example.com:*", &[], &["192.0.2.1:443"]),
+    ];
+    for (entry, inside, outside) in cases {
+        let policy = policy(&[&format!("name = 'n', verdict = 'never', connect = ['{entry}']")]);
+        inside.iter().for_each(|to| expect(&policy, &[(tcp(to), "Never n")]));
+        outside.iter().for_each(|to| expect(&policy, &[(tcp(to), "Ask new-connection")]));
+    }
+}
+
+#[test]
+fn sockets_are_matched_by_path_or_abstract_name() {
+    let policy = policy(&[r#"name = "ok", verdict = "allow", connect = [
+        "unix:/run/pg", "~/a.sock", "{workspace}/*.sock", "unix:@/app/*", "~/.gnupg",
+    ]"#]);
+    let named = |name: &[u8]| Action::ConnectAbstract { name: name.into() };
+    expect(
+        &policy,
+        &[
+            (unix("/run/pg/.s.5432"), "Allow ok"),
+            (unix("~/a.sock"), "Allow ok"),
+            (unix("~/shop/b.sock"), "Allow ok"),
+            (unix("~/shop/b"), "Ask host-socket"),
+            (unix("~/.gnupg/S.gpg-agent"), "Never private-keys"),
+            (write("/run/pg/x"), "Ask outside-workspace"),
+            (named(b"/app/a/b\0\0"), "Allow ok"),
+            (named(b"\xffapp\xffa"), "Ask host-socket"),
+            (named(b"/run/pg"), "Ask host-socket"),
+        ],
+    );
+}
