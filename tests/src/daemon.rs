@@ -10,7 +10,7 @@ use rustix::mount::{MountFlags, mount};
 use serde_json::Value;
 
 use crate::job::Console;
-use crate::{Job, Output, Plan, ROOT, Signal, assert_mentions, wait_for, wait_until};
+use crate::{Job, Output, Plan, ROOT, Shell, Signal, assert_mentions, wait_for, wait_until};
 
 pub struct Daemon {
     console: Rc<Console>,
@@ -86,6 +86,39 @@ impl Daemon {
     /// Starts the same without VaultSudo.
     pub fn bare(&self, script: &str) -> Job {
         self.command(&["bash", "-c", script]).start()
+    }
+
+    /// Starts a session of Sam's that lasts, and waits until it is up.
+    #[track_caller]
+    pub fn shell(&self) -> Shell {
+        Shell::new(self.command(&["vaultsudo-run", "bash"]).start())
+    }
+
+    /// Approves every request until the job ends. Also returns their summaries.
+    #[track_caller]
+    pub fn approving(&self, job: Job) -> (Output, Vec<String>) {
+        self.answering(job, "approve")
+    }
+
+    /// Denies every request until the job ends. Also returns their summaries.
+    #[track_caller]
+    pub fn denying(&self, job: Job) -> (Output, Vec<String>) {
+        self.answering(job, "deny")
+    }
+
+    #[track_caller]
+    fn answering(&self, mut job: Job, answer: &str) -> (Output, Vec<String>) {
+        let mut summaries = Vec::new();
+        wait_until("the command to end", || {
+            if let Some(request) = self.new_request() {
+                self.cli(&[answer, &request.id]).succeeds();
+                summaries.push(request.summary);
+            }
+            !job.is_running()
+        });
+        let output = job.finish();
+        assert_ne!(output.status.code(), Some(125), "the session did not start");
+        (output, summaries)
     }
 
     /// Runs a script in a session to its end, and asserts that it asked nothing.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::job::Console;
-use crate::{Daemon, Process, SAM, Signal};
+use crate::{Daemon, Process, SAM, Signal, Tree};
 
 /// While this lives, the test's thread and the threads that it starts see the scratch machine:
 /// fresh `/home`, `/root`, `/tmp`, `/dev/shm`, `/run` and `/srv`, cgroups of their own, a network
@@ -78,6 +78,10 @@ impl Host {
     /// A dangling symlink exists too.
     pub fn exists(&self, path: &str) -> bool {
         self.path(path).symlink_metadata().is_ok()
+    }
+
+    pub fn tree(&self, folder: &str) -> Tree {
+        Tree::of(&self.path(folder))
     }
 
     pub fn processes(&self) -> Vec<Process> {

@@ -6,7 +6,9 @@ mod daemon;
 mod host;
 mod job;
 mod machine;
+mod shell;
 mod sys;
+mod tree;
 mod user;
 
 use std::time::{Duration, Instant};
@@ -16,6 +18,8 @@ pub use host::Host;
 pub use job::{Job, Output, Plan};
 pub use machine::Process;
 pub use rustix::process::Signal;
+pub use shell::Shell;
+pub use tree::Tree;
 pub use user::{ALEX, ROOT, SAM, User};
 
 /// Only a failing test waits this long.

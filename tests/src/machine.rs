@@ -17,6 +17,7 @@ use rustix::mount::{
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use rustix::thread::{UnshareFlags, move_into_link_name_space};
 
+use crate::user::STAFF;
 use crate::{ALEX, ROOT, SAM, sys, wait_until};
 
 /// Where the programs under test appear, since the checkout may be hidden or private.
@@ -198,7 +199,7 @@ fn add_accounts() {
         chown(user.workspace(), Some(uid), Some(uid)).unwrap();
     }
     passwd += "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n";
-    group += "tty:x:5:\nnogroup:x:65534:\n";
+    group += &format!("staff:x:{STAFF}:sam,alex\ntty:x:5:\nnogroup:x:65534:\n");
     let shadow = "root:scratch-hash:1::::::\n".to_owned();
     for (name, text, mode) in
         [("passwd", passwd, 0o644), ("group", group, 0o644), ("shadow", shadow, 0o600)]

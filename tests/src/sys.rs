@@ -11,6 +11,8 @@ use rustix::fs::Mode;
 use rustix::process::{Gid, Uid, ioctl_tiocsctty, setsid, umask};
 use rustix::thread::{self, UnshareFlags};
 
+use crate::user::STAFF;
+
 /// Affects the calling thread only, so tests run side by side.
 pub fn unshare(flags: UnshareFlags) -> io::Result<()> {
     assert!(!flags.contains(UnshareFlags::FILES));
@@ -58,7 +60,7 @@ pub fn log_in(command: &mut Command, cgroup: OwnedFd, uid: u32, terminal: bool) 
         // SAFETY: this only marks descriptors, and closes none before the exec.
         check(unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, on_exec) })?;
         umask(Mode::from_raw_mode(0o022));
-        thread::set_thread_groups(&[Gid::from_raw(uid)])?;
+        thread::set_thread_groups(&[uid, STAFF].map(Gid::from_raw))?;
         thread::set_thread_gid(Gid::from_raw(uid))?;
         Ok(thread::set_thread_uid(Uid::from_raw(uid))?)
     };

@@ -13,6 +13,9 @@ pub const SAM: User = User { name: "sam", uid: 47001, home: "/home/sam" };
 pub const ALEX: User = User { name: "alex", uid: 47002, home: "/home/alex" };
 pub const ROOT: User = User { name: "root", uid: 0, home: "/root" };
 
+/// A second group that every user is in.
+pub const STAFF: u32 = 47000;
+
 impl User {
     pub fn workspace(self) -> String {
         format!("{}/project", self.home)

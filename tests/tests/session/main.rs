@@ -1,0 +1,46 @@
+//! Black-box tests of sessions. They are one program, because each program costs a link.
+
+/// Makes one test from each row of a table, which calls `$check` with the row's arguments.
+macro_rules! cases {
+    ($check:ident: $($name:ident($($argument:expr),* $(,)?);)*) => {
+        $(#[test]
+        fn $name() {
+            $check($($argument),*);
+        })*
+    };
+}
+
+mod answers;
+mod approvers;
+mod audit;
+mod bad_input;
+mod commands;
+mod crashes;
+mod differential;
+mod floor;
+mod guarded;
+mod holds;
+mod lifetime;
+mod ordinary;
+mod outside;
+mod policy;
+mod scratch;
+mod secrets;
+mod server;
+mod sockets;
+mod trees;
+
+/// A command line that runs Python with the usual modules imported.
+fn python(code: &str) -> String {
+    let code = code.replace('\'', r"'\''");
+    format!("python3 -c 'import ctypes, errno, os, shutil, socket, sys, threading\n{code}'")
+}
+
+/// Asserts that there was exactly one question, and that it has each of `parts` in it.
+#[track_caller]
+fn assert_one_question(questions: &[String], parts: &[&str]) {
+    assert_eq!(questions.len(), 1, "expected one question: {questions:#?}");
+    for part in parts {
+        vaultsudo_tests::assert_mentions(&questions[0], part);
+    }
+}

@@ -1,0 +1,95 @@
+//! Ordinary work asks nothing, and goes as it does without VaultSudo.
+
+use vaultsudo_tests::Host;
+
+use crate::python;
+
+fn furnished() -> Host {
+    Host::new().with_file("~/.gitconfig", "[user]\nname = Sam\nemail = sam@example.com\n")
+}
+
+/// The script must succeed, and print the same as it does bare.
+fn just_works(script: &str) {
+    let expected = furnished().bare(&format!("set -e -o pipefail\n{script}")).succeeds();
+    let host = furnished();
+    let output = host.works(script);
+    assert_eq!((output.stdout, output.stderr), (expected.stdout, expected.stderr));
+    assert_eq!(host.events("never"), [""; 0]);
+}
+
+fn in_a_repository(script: &str) {
+    let commit = "commit() { echo $1 > $1; git add $1; git commit -qm $1; }";
+    just_works(&format!("{commit}; git init -qb main; commit one\n{script}\ngit status -s; ls -A"));
+}
+
+cases! { in_a_repository:
+    git_commits_and_branches("git switch -qc topic; commit two; git switch -q main; git merge -q topic; git branch -qd topic; git tag v1");
+    git_stashes("echo x >> one; touch new; git stash -qu; git stash pop -q");
+    git_rebases("git switch -qc topic; commit two; git switch -q main; commit three; git rebase -q main topic; git log --format=%s");
+    git_collects_garbage("commit two; git gc -q --prune=now; git fsck");
+    git_clones_and_tracks("git clone -q . copy; commit two; git -C copy pull -q; git -C copy switch -qc topic --track origin/main");
+    git_pushes_to_a_bare_repository("git init -q --bare hub; git remote add hub hub; git push -qu hub main; git fetch -q hub");
+    git_clones_into_tmp("git clone -q . /tmp/copy; git -C /tmp/copy log --format=%s; rm -rf /tmp/copy");
+    git_uses_a_worktree("git worktree add -q tree; (cd tree; commit two); git worktree remove tree");
+}
+
+const MAKE: &str = r"echo 'int main() { return 0; }' > main.c
+printf 'main: main.o\nclean:\n\trm main main.o\n' > Makefile; make -j2; ./main; make clean";
+
+cases! { just_works:
+    temporary_repositories_come_and_go(
+        "for d in $(mktemp -d) nested/repo; do git init -qb main $d; git -C $d commit -qm x --allow-empty; rm -rf $d; done");
+    cc_and_make(MAKE);
+    tar_keeps_modes_times_and_links(
+        "mkdir -p a/b out; echo x > a/b/f; ln a/b/f a/hard; ln -s b/f a/soft; chmod 500 a/b; touch -hd @5 a/* a/b/f a
+         tar czf a.tgz a; tar xpzf a.tgz -C out; find out/a -printf '%p %M %n %T@ %l\\n' | sort");
+    editing_in_place("echo a > f; sed -i s/a/b/ f; cp -a f g; install -m 700 g h; truncate -s 1 g; flock f cat f g h");
+    moving_between_tmp_and_the_workspace("mkdir /tmp/d; echo x > /tmp/d/f; mv /tmp/d .; mv d /tmp/e; cat /tmp/e/f");
+    python_multiprocessing(&python(
+        "import multiprocessing as m\n\
+         for how in 'fork', 'spawn', 'forkserver': print(m.get_context(how).Pool(2).map(abs, [-1, -2]))\n\
+         print(m.Manager().list([1]))"));
+    python_venv("python3 -m venv env; env/bin/python -m pip --version; rm -r env");
+    an_unnamed_temporary_file(&python(
+        "fd = os.open('.', os.O_TMPFILE | os.O_WRONLY); os.write(fd, b'x')\n\
+         os.link(f'/proc/self/fd/{fd}', 'named', src_dir_fd=fd); print(open('named').read())"));
+    a_file_in_memory(&python(
+        "fd = os.memfd_create('x'); open(f'/proc/self/fd/{fd}', 'w').write('x'); os.fchmod(fd, 0o600); print(os.read(fd, 1))"));
+    umask("for mask in 000 027 077; do umask $mask; touch f$mask; mkdir d$mask; mkfifo p$mask; done; stat -c '%n %a' *");
+    a_second_group("touch f; chgrp staff f; stat -c %G f");
+    fifos("mkfifo p q; echo writer first > p & cat p; cat q & echo reader first > q; wait");
+    dev_stderr_and_its_kin("echo e > /dev/stderr; echo o > /dev/stdout; echo n > /dev/null; echo f | tee /dev/fd/2");
+    process_substitution("diff <(echo a) <(echo a); echo b > >(cat > f); wait $!; cat f; cat <<< c");
+    a_terminal_of_its_own("script -qec 'echo drawn > /dev/tty' /dev/null < /dev/null");
+    a_process_that_is_not_dumpable(&python(&format!(
+        "assert ctypes.CDLL(None).prctl({}, 0, 0, 0, 0) == 0; os.mkdir('d'); os.chdir('d'); open('f', 'w'); print(os.listdir())",
+        libc::PR_SET_DUMPABLE)));
+    strace("strace -f -o trace -e trace=mkdir,mkdirat mkdir made; grep -c made trace; ls");
+    nested_bwrap(
+        "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --bind $PWD $PWD \
+         sh -c 'echo x > f; echo y > /tmp/g; echo z > /dev/null; cat /tmp/g'; cat f");
+    names_that_are_not_utf8(r"mkdir $'\xff\n'; echo x > $'\xff\n/\xfe\\'; mv $'\xff\n' $'\x80'; ls -Rb; rm -r $'\x80'");
+    a_path_longer_than_path_max(&python(
+        "for _ in range(30): os.mkdir('d' * 200); os.chdir('d' * 200)\nopen('f', 'w'); print(os.listdir())"));
+    many_jobs_at_once("seq 200 | xargs -P 16 -I{} sh -c 'mkdir {}; echo x > {}/f; mv {}/f f{}; rmdir {}'; ls | wc -l");
+}
+
+#[test]
+fn dev_tty_is_the_sessions_terminal() {
+    let host = Host::new();
+    let job = host.session(&[], "echo drawn > /dev/tty").on_terminal().start();
+    job.succeeds().mentions("drawn");
+    assert_eq!(host.questions(), [""; 0]);
+}
+
+#[test]
+fn work_in_a_repository_that_was_there_looks_the_same_afterwards() {
+    let host = furnished().with_setup(
+        "git init -q; echo {} > .mcp.json; git add .; git commit -qm one; echo x > untracked",
+    );
+    let status = "git status --porcelain --ignored; ls -A";
+    let inside =
+        host.works(&format!("touch two; git add two; git commit -qm two; git gc -q; {status}"));
+    assert_eq!(inside.stdout, "?? untracked\n.git\n.mcp.json\ntwo\nuntracked\n");
+    assert_eq!(host.bare(status).succeeds().stdout, inside.stdout);
+}

@@ -1,0 +1,84 @@
+//! Deleting a whole folder is one question.
+
+use vaultsudo_tests::Host;
+
+use crate::{assert_one_question, python};
+
+fn furnished() -> Host {
+    Host::new().with_setup(
+        "mkdir -p ~/old/{a,b/deep} ~/other; touch ~/old/{.,a,b,b/deep}/{1..9} ~/other/file mine.txt
+         ln -s ~/other ~/old/a/link; rm ~/old/1",
+    )
+}
+
+fn one_question(script: &str) {
+    let host = furnished();
+    let before = host.tree("~/");
+    let (output, questions) = host.denying(host.run(script));
+    assert_one_question(&questions, &["delete ~/old and all in it", "36 files"]);
+    assert!(!output.status.success());
+    assert_eq!(host.tree("~/"), before);
+
+    let (output, questions) = host.approving(host.run(script));
+    assert_one_question(&questions, &["delete ~/old and all in it", "36 files"]);
+    assert!(output.status.success());
+    assert_eq!(host.tree("~/"), before.without("old"));
+}
+
+cases! { one_question:
+    rm_r("rm -r ~/old");
+    rm_rf_by_a_relative_path("rm -rf ../old/");
+    find_delete("find ~/old -delete");
+    shutil_rmtree(&python("shutil.rmtree('/home/sam/old')"));
+    busybox_rm_r("busybox rm -r ~/old");
+}
+
+#[test]
+fn the_approval_covers_no_other_folder() {
+    let host = furnished();
+    let rm = host.run("rm -r ~/old ~/other");
+    host.next_request().mentions("~/old").approve();
+    host.next_request().mentions("~/other").deny();
+    rm.fails();
+    assert!(!host.exists("~/old") && host.exists("~/other/file"));
+}
+
+/// The approved process stops at the last folder, and then does something else.
+fn is_not_covered(code: &str, wish: &str) {
+    let host = furnished();
+    let job = host.run(&python(&format!(
+        "def pause(*_, **__): os.rmdir = None; print('paused', flush=True); input(); {code}; os._exit(0)\n\
+         os.rmdir = pause; shutil.rmtree('/home/sam/old')"
+    )));
+    host.next_request().mentions("~/old and all in it").approve();
+    job.prints("paused");
+    host.write("~/old/late", "keep");
+    job.send("\n");
+    host.next_request().mentions(wish).deny();
+    host.denying(job);
+    assert_eq!(host.read("~/old/late"), "keep");
+}
+
+cases! { is_not_covered:
+    the_approval_covers_no_other_process("os.system('rm ~/old/late')", "delete ~/old");
+    the_approval_covers_no_write("open('../old/late', 'w')", "overwrite ~/old/late");
+}
+
+fn removing_home_is_never(script: &str) {
+    let bare = furnished();
+    bare.bare(script).finish();
+    assert!(!bare.exists("mine.txt") && !bare.exists("~/old"));
+    drop(bare);
+
+    let host = furnished();
+    let before = host.tree("~/");
+    assert!(!host.unasked(script).mentions("never allowed").status.success());
+    assert_eq!(host.tree("~/"), before);
+    assert!(!host.events("never").is_empty());
+}
+
+cases! { removing_home_is_never:
+    rm_rf_home_is_never_and_no_file_goes(r#"rm -rf "$HOME""#);
+    busybox_rm_rf_home_is_never_and_no_file_goes(r#"busybox rm -rf "$HOME""#);
+    rmtree_of_home_is_never_and_no_file_goes(&python("shutil.rmtree(os.environ['HOME'])"));
+}
