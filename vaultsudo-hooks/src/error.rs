@@ -1,0 +1,32 @@
+use std::io;
+use std::path::PathBuf;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error(
+        "cannot load the eBPF network hooks: {cause}. They need Linux 6.1 or later with \
+         CONFIG_CGROUP_BPF, and root with CAP_BPF, CAP_NET_ADMIN and CAP_PERFMON. In a container, \
+         grant those and allow the bpf system call."
+    )]
+    Load { cause: String },
+    #[error(
+        "cannot attach the eBPF network hooks to {}: {cause}. It must be a cgroup v2 folder, and \
+         no cgroup above it may hold an exclusive eBPF program (see `bpftool cgroup tree`).",
+        cgroup.display()
+    )]
+    Attach { cgroup: PathBuf, cause: io::Error },
+}
+
+impl Error {
+    /// aya puts the errno at the end of a chain of sources.
+    pub(crate) fn load(error: impl std::error::Error) -> Self {
+        let mut cause = error.to_string();
+        for source in std::iter::successors(error.source(), |error| error.source()) {
+            let text = source.to_string();
+            if !cause.contains(&text) {
+                cause = format!("{cause}: {text}");
+            }
+        }
+        Self::Load { cause }
+    }
+}
