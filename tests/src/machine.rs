@@ -71,10 +71,12 @@ impl Machine {
             cgroup,
         };
 
+        // First, because a file that is open for writing on the new mounts, if only in another
+        // test's child that has yet to exec, would stop them becoming read-only.
+        machine.enter_cgroup_namespace();
         sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET).expect("make namespaces");
         mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).unwrap();
         sys::raise_loopback().expect("bring loopback up");
-        machine.enter_cgroup_namespace();
         sys::set_read_only(c"/", true).expect("make the machine read-only");
         sys::set_read_only(c"/proc", false).unwrap();
         unmount(&machine.cgroupfs, UnmountFlags::DETACH).unwrap();
