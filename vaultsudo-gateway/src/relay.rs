@@ -1,0 +1,102 @@
+//! Carries bytes between two sockets, and passes on how each direction ends.
+
+use std::cell::RefCell;
+use std::io::{self, ErrorKind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use rustix::net::{RecvFlags, Shutdown, recv, shutdown, sockopt};
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+use tokio::time::sleep;
+
+/// Once one side has failed, how long the other has to take what that side had sent.
+const DRAIN: Duration = Duration::from_secs(1);
+/// Finds a peer that vanished while idle. The client's own keep-alives stop at the gateway.
+const KEEPALIVE: Duration = Duration::from_secs(60);
+
+thread_local! {
+    /// All connections share it: bytes stay in the source's socket until the sink has taken them.
+    static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; 128 << 10]);
+}
+
+/// From here on, closing the socket resets it, unless [`run`] sees both directions end in order.
+/// So no failure, not even the gateway's death, can pass for the end of the data.
+pub fn prepare(socket: &TcpStream) -> io::Result<()> {
+    sockopt::set_socket_linger(socket, Some(Duration::ZERO))?;
+    sockopt::set_socket_keepalive(socket, true)?;
+    sockopt::set_tcp_keepidle(socket, KEEPALIVE)?;
+    // The sender has already chosen when to send.
+    socket.set_nodelay(true)
+}
+
+pub async fn run(one: &TcpStream, other: &TcpStream) {
+    let broken = AtomicBool::new(false);
+    let both = async { tokio::try_join!(pump(one, other, &broken), pump(other, one, &broken)) };
+    // A pump that has finished, or waits for its sink, does not see its source fail.
+    let failure = async {
+        tokio::select! {
+            _ = one.ready(Interest::ERROR) => {}
+            _ = other.ready(Interest::ERROR) => {}
+        }
+        sleep(DRAIN).await;
+    };
+    tokio::select! {
+        ended = both => if ended.is_ok() {
+            _ = sockopt::set_socket_linger(one, None);
+            _ = sockopt::set_socket_linger(other, None);
+        },
+        () = failure => {}
+    }
+}
+
+enum Step {
+    Moved,
+    SourceEnded,
+    SinkFailed(io::Error),
+}
+
+async fn pump(source: &TcpStream, sink: &TcpStream, broken: &AtomicBool) -> io::Result<()> {
+    loop {
+        source.readable().await?;
+        sink.writable().await?;
+        match BUFFER.with_borrow_mut(|buffer| step(source, sink, buffer)) {
+            // Lets other connections have their turn.
+            Ok(Step::Moved) => tokio::task::coop::consume_budget().await,
+            // A write has taken the socket's error, so its reset now reads as an orderly end.
+            Ok(Step::SourceEnded) if broken.load(Relaxed) => {
+                return Err(ErrorKind::ConnectionReset.into());
+            }
+            Ok(Step::SourceEnded) => {
+                // If the sink has failed, the other direction will find that out.
+                _ = shutdown(sink, Shutdown::Write);
+                return Ok(());
+            }
+            // A server may answer and reset without reading all, and its answer must arrive.
+            Ok(Step::SinkFailed(error)) => {
+                broken.store(true, Relaxed);
+                sleep(DRAIN).await;
+                return Err(error);
+            }
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn step(source: &TcpStream, sink: &TcpStream, buffer: &mut [u8]) -> io::Result<Step> {
+    let peek = || Ok(recv(source, &mut *buffer, RecvFlags::PEEK)?.0);
+    let waiting = source.try_io(Interest::READABLE, peek)?;
+    if waiting == 0 {
+        return Ok(Step::SourceEnded);
+    }
+    match sink.try_write(&buffer[..waiting]) {
+        Ok(taken) => {
+            // On TCP this flag discards without copying.
+            recv(source, &mut buffer[..taken], RecvFlags::TRUNC)?;
+            Ok(Step::Moved)
+        }
+        Err(error) if error.kind() == ErrorKind::WouldBlock => Err(error),
+        Err(error) => Ok(Step::SinkFailed(error)),
+    }
+}

@@ -1,0 +1,59 @@
+//! The link to the session's supervisor, which knows the process behind each connection.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use tokio::net::UnixStream;
+use tokio::sync::{mpsc, oneshot};
+use vaultsudo_common::warden::{Caller, FromGateway};
+use vaultsudo_common::wire;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+const QUEUE: usize = 64;
+
+type Exchange = (FromGateway, oneshot::Sender<Caller>);
+
+pub struct Supervisor(mpsc::Sender<Exchange>);
+
+/// Says that the gateway is ready. The future carries the link's messages until it is closed.
+pub fn link(
+    peer: std::os::unix::net::UnixStream,
+) -> io::Result<(Supervisor, impl Future<Output = io::Result<()>>)> {
+    peer.set_nonblocking(true)?;
+    let peer = UnixStream::from_std(peer)?;
+    let (sender, queue) = mpsc::channel(QUEUE);
+    let conversation = async move {
+        match converse(&peer, queue).await {
+            Err(error) if error.kind() == ErrorKind::InvalidData => Err(error),
+            _ => Ok(()),
+        }
+    };
+    Ok((Supervisor(sender), conversation))
+}
+
+impl Supervisor {
+    /// None if the answer is late. It never decides a verdict, so the connection goes on without.
+    pub async fn call(&self, message: FromGateway) -> Option<Caller> {
+        let (reply, answer) = oneshot::channel();
+        let exchange = async {
+            self.0.send((message, reply)).await.ok()?;
+            answer.await.ok()
+        };
+        tokio::time::timeout(PATIENCE, exchange).await.ok()?
+    }
+}
+
+/// One exchange at a time, since an answer does not name its question.
+async fn converse(peer: &UnixStream, mut queue: mpsc::Receiver<Exchange>) -> io::Result<()> {
+    wire::send_async(peer, &FromGateway::Ready, &[]).await?;
+    loop {
+        let answer = wire::receive_async::<Caller>(peer, wire::LARGE);
+        tokio::pin!(answer);
+        let (message, reply) = tokio::select! {
+            Some(exchange) = queue.recv() => exchange,
+            unasked = &mut answer => return unasked.and(Err(ErrorKind::InvalidData.into())),
+        };
+        wire::send_async(peer, &message, &[]).await?;
+        _ = reply.send(answer.await?.0);
+    }
+}
