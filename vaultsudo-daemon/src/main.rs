@@ -1,1 +1,78 @@
-fn main() {}
+//! `vaultsudod`: starts sessions, puts their questions to a person, and records the answers.
+//!
+//! A question comes in through [`wardens`], passes the [`gate`], and waits in [`requests`].
+//! An answer comes in through [`clients`], and [`authority`] says whether it counts.
+
+mod alarm;
+mod authority;
+mod cgroup;
+mod clients;
+mod daemon;
+mod door;
+mod folders;
+mod gate;
+mod id;
+mod journal;
+mod launch;
+mod launcher;
+mod limits;
+mod peer;
+mod places;
+mod process;
+mod recorder;
+mod requests;
+mod rulebook;
+mod seats;
+mod sessions;
+mod sources;
+mod status;
+mod sys;
+mod throttle;
+mod wardens;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Result, ensure};
+use clap::Parser;
+use rustix::fs::Mode;
+use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit, umask};
+
+use crate::journal::Journal;
+
+/// The VaultSudo daemon: starts sessions, asks for approvals and keeps the audit chain.
+#[derive(Parser)]
+#[command(name = "vaultsudod", version)]
+struct Arguments {
+    /// Keep policy, chain and sockets under DIR. Clients find it through VAULTSUDO_ROOT.
+    #[arg(long, value_name = "DIR")]
+    root: Option<PathBuf>,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let journal = Journal::start();
+    let result = run(arguments, &journal);
+    if let Err(error) = &result {
+        journal.warn(format!("{error:#}"));
+    }
+    journal.flush();
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn run(arguments: Arguments, journal: &Journal) -> Result<()> {
+    ensure!(
+        geteuid().is_root(),
+        "the daemon must run as root, to make cgroups and load eBPF. Start it with sudo."
+    );
+    umask(Mode::from_raw_mode(0o022));
+    // Each held call takes two descriptors.
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })?;
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(daemon::run(arguments.root.as_deref(), journal.clone()));
+    // A thread that is stuck on a dead file system must not keep the daemon from exiting.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,109 @@
+//! Who may approve, deny and kill. Every way in ends here.
+
+use std::sync::Arc;
+
+use anyhow::{Result, bail, ensure};
+use vaultsudo_common::Digest;
+use vaultsudo_common::record::{Entry, Event};
+use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
+
+use crate::cgroup::Whereabouts;
+use crate::daemon::Daemon;
+use crate::peer::Peer;
+use crate::requests::Pending;
+use crate::{gate, limits};
+
+/// How much of an id that a session made up goes into its record.
+const QUOTED_BYTES: usize = 32;
+
+pub async fn approve(
+    daemon: &Arc<Daemon>,
+    peer: &Peer,
+    via: Channel,
+    id: &str,
+    hash: Option<Digest>,
+) -> Result<()> {
+    keep_sessions_out(daemon, peer, &format!("approve request {}", quote(id))).await?;
+    let pending = daemon.requests.find(&peer.party, id)?;
+    ensure!(
+        hash.is_none_or(|hash| hash == pending.case.hash),
+        "request {id} is for another action than that hash. Read it with `vaultsudo show {id}`."
+    );
+    let proof = Proof::PeerCredentials;
+    grant(daemon, &pending, Approver { uid: peer.party.uid, via, proof }).await
+}
+
+/// The last step of every approval. `Ok` means that it is in the chain.
+pub async fn grant(daemon: &Daemon, pending: &Arc<Pending>, by: Approver) -> Result<()> {
+    let objection = gate::objection(daemon, &pending.live, &pending.case.question.action).await;
+    let first = daemon.requests.decide(pending, objection.unwrap_or(Decision::Approved { by }));
+    match pending.closed().await {
+        Decision::Approved { .. } if first => Ok(()),
+        decision => bail!(too_late(pending, &decision)),
+    }
+}
+
+/// Needs no password: refusing is always safe.
+pub async fn deny(
+    daemon: &Daemon,
+    peer: &Peer,
+    via: Channel,
+    id: &str,
+    note: Option<String>,
+) -> Result<()> {
+    keep_sessions_out(daemon, peer, &format!("deny request {}", quote(id))).await?;
+    ensure!(
+        note.as_ref().is_none_or(|note| note.len() <= limits::NOTE_BYTES),
+        "the note is over the limit of {} bytes. Shorten it.",
+        limits::NOTE_BYTES
+    );
+    let pending = daemon.requests.find(&peer.party, id)?;
+    let by = Approver { uid: peer.party.uid, via, proof: Proof::PeerCredentials };
+    daemon.requests.decide(&pending, Decision::Denied { by, note });
+    pending.closed().await;
+    Ok(())
+}
+
+pub async fn kill(daemon: &Daemon, peer: &Peer, session: &str) -> Result<()> {
+    keep_sessions_out(daemon, peer, &format!("kill session {}", quote(session))).await?;
+    let live = daemon.sessions.find(&peer.party, session)?;
+    live.end(Some(peer.party.uid));
+    live.ended().await;
+    Ok(())
+}
+
+/// Refuses a peer inside any session, and records its attempt.
+pub async fn keep_sessions_out(daemon: &Daemon, peer: &Peer, attempt: &str) -> Result<()> {
+    let live = match &peer.party.whereabouts {
+        Whereabouts::Outside => return Ok(()),
+        Whereabouts::Session(id) => daemon.sessions.get(id),
+        Whereabouts::OtherSession => None,
+    };
+    // A user can give a cgroup of their own any name, but cannot speak for another's session.
+    let live = live.filter(|live| live.is_seen_by(&peer.party));
+    let summary = format!("a process inside a session tried to {attempt}");
+    live.as_ref().map_or(&daemon.strangers, |live| &live.throttle).admit(summary.len()).await;
+    let session = live.map(|live| live.dossier.session.id.clone());
+    let entry = Entry { session, uid: Some(peer.party.uid), event: Event::Trespass { summary } };
+    daemon.recorder.queue([entry]).settled().await;
+    bail!(
+        "nothing inside a session may {attempt}, and the attempt is on record. Ask the user to do \
+         it from another terminal."
+    )
+}
+
+fn too_late(pending: &Pending, decision: &Decision) -> String {
+    let id = &pending.id;
+    match decision {
+        Decision::Approved { .. } => format!("request {id} was already approved"),
+        Decision::Denied { .. } => format!("request {id} was already denied"),
+        Decision::Expired => format!("request {id} has expired. Have the agent try again."),
+        Decision::Cancelled => format!("request {id} was cancelled: its caller stopped waiting"),
+        Decision::Never { rule } => format!("request {id} is never allowed now (rule {rule})"),
+        Decision::Unavailable { cause } => format!("request {id} was refused: {cause}"),
+    }
+}
+
+fn quote(id: &str) -> String {
+    id[..id.floor_char_boundary(QUOTED_BYTES)].escape_default().to_string()
+}

@@ -1,0 +1,193 @@
+//! The public socket. A connection carries one command.
+
+use std::convert::Infallible;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use tokio::net::{UnixListener, UnixStream};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+use vaultsudo_common::client::{Command, Reply};
+use vaultsudo_common::layout::Layout;
+use vaultsudo_common::request::Channel;
+use vaultsudo_common::text::printable;
+use vaultsudo_common::wire;
+
+use crate::daemon::Daemon;
+use crate::peer::{Credentials, Peer};
+use crate::requests::Notice;
+use crate::{authority, door, launch, limits, status};
+
+/// How many records are read ahead of a client.
+const READ_AHEAD: usize = 16;
+
+pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
+    door::accept_all(listener, |socket| {
+        match Credentials::of(&socket).and_then(|credentials| daemon.admit(credentials)) {
+            Ok(guest) => {
+                let daemon = daemon.clone();
+                tokio::spawn(async move {
+                    let guest = guest;
+                    if let Err(error) = converse(&daemon, &guest, &socket).await {
+                        let _ = send_in_time(&socket, refusal(&error)).await;
+                    }
+                });
+            }
+            // The socket does not block, and a new one has room for this.
+            Err(error) => drop(wire::send(&socket, &refusal(&error), &[])),
+        }
+    })
+    .await
+}
+
+async fn converse(
+    daemon: &Arc<Daemon>,
+    guest: &crate::daemon::Guest,
+    socket: &UnixStream,
+) -> Result<()> {
+    let (command, fds): (_, Vec<OwnedFd>) = door::first_message(socket, wire::SMALL).await?;
+    let peer = &guest.peer;
+    // Only a launch has a use for descriptors, and no other command may keep them open.
+    let fds = if matches!(command, Command::Launch(_)) {
+        fds
+    } else {
+        drop(fds);
+        Vec::new()
+    };
+    match command {
+        Command::Launch(order) => {
+            authority::keep_sessions_out(daemon, peer, "start another session").await?;
+            let gid = socket.peer_cred()?.gid();
+            let session = launch::launch(daemon, peer, gid, order, fds).await?;
+            let id = session.id.clone();
+            send(socket, Reply::Launched(session)).await?;
+            return watch(daemon, peer, Some(id), socket).await;
+        }
+        Command::Watch { session } => {
+            session.as_ref().map(|id| daemon.sessions.find(&peer.party, id)).transpose()?;
+            return watch(daemon, peer, session, socket).await;
+        }
+        Command::Status => {
+            let turn = guest.seat.turn().await;
+            let status = status::report(daemon, peer).await;
+            drop(turn);
+            return send(socket, Reply::Status(status)).await;
+        }
+        Command::AuditVerify => {
+            let verify = |layout: &Layout, replies: &mpsc::Sender<Reply>| {
+                let verified = vaultsudo_audit::verify(layout)?;
+                Ok(replies.blocking_send(Reply::Verified(verified.to_string()))?)
+            };
+            return read_chain(daemon, peer, socket, verify).await;
+        }
+        Command::AuditLog => {
+            let uid = peer.party.uid;
+            read_chain(daemon, peer, socket, move |layout, replies| log(layout, uid, replies))
+                .await?;
+        }
+        Command::Pending => {
+            for pending in daemon.requests.list(&peer.party) {
+                send_in_time(socket, Notice::Opened(pending).into()).await?;
+            }
+        }
+        Command::Sessions => {
+            for session in daemon.sessions.list(&peer.party) {
+                send_in_time(socket, Reply::Session(session)).await?;
+            }
+        }
+        Command::Approve { id, hash } => {
+            authority::approve(daemon, peer, Channel::Socket, &id, hash).await?;
+        }
+        Command::Deny { id, note } => {
+            authority::deny(daemon, peer, Channel::Socket, &id, note).await?;
+        }
+        Command::Kill { session } => authority::kill(daemon, peer, &session).await?,
+    }
+    send(socket, Reply::Done).await
+}
+
+async fn watch(
+    daemon: &Daemon,
+    peer: &Peer,
+    session: Option<String>,
+    socket: &UnixStream,
+) -> Result<()> {
+    let (open, mut notices) = daemon.requests.watch(peer.party.clone(), session);
+    for pending in open {
+        send_in_time(socket, Notice::Opened(pending).into()).await?;
+    }
+    loop {
+        tokio::select! {
+            notice = notices.recv() => match notice {
+                Some(notice) => send_in_time(socket, notice.into()).await?,
+                // It fell behind. Connecting again gives it a true picture.
+                None => return Ok(()),
+            },
+            () = door::hang_up(socket) => return Ok(()),
+        }
+    }
+}
+
+/// Runs `read` on a thread of its own, at the pace of the client, which may be a pager.
+async fn read_chain(
+    daemon: &Daemon,
+    peer: &Peer,
+    socket: &UnixStream,
+    read: impl FnOnce(&Layout, &mpsc::Sender<Reply>) -> Result<()> + Send + 'static,
+) -> Result<()> {
+    ensure!(
+        !peer.party.is_inside(),
+        "the audit log cannot be read from inside a session. Use another terminal."
+    );
+    let chore = daemon.chore(peer)?;
+    daemon.recorder.flush().await;
+    let (replies, mut queue) = mpsc::channel(READ_AHEAD);
+    let (done, result) = tokio::sync::oneshot::channel();
+    let layout = daemon.layout.clone();
+    std::thread::Builder::new().spawn(move || {
+        let _chore = chore;
+        let _ = done.send(read(&layout, &replies));
+    })?;
+    while let Some(reply) = queue.recv().await {
+        send(socket, reply).await?;
+    }
+    result.await?
+}
+
+/// Root gets every record, and a user those of their own sessions.
+fn log(layout: &Layout, uid: u32, replies: &mpsc::Sender<Reply>) -> Result<()> {
+    for record in vaultsudo_audit::read(layout)? {
+        let record = record?;
+        if uid == 0 || record.entry.uid == Some(uid) {
+            replies.blocking_send(Reply::Record(record.line()))?;
+        }
+    }
+    Ok(())
+}
+
+async fn send(socket: &UnixStream, reply: Reply) -> Result<()> {
+    Ok(wire::send_async(socket, &reply, &[]).await?)
+}
+
+/// A message cut short must be the last, so a slow reader's socket is shut.
+async fn send_in_time(socket: &UnixStream, reply: Reply) -> Result<()> {
+    let sent = timeout(limits::SLOW_WATCHER, send(socket, reply)).await;
+    if sent.is_err() {
+        rustix::net::shutdown(socket, rustix::net::Shutdown::Both)?;
+    }
+    sent.context("the client stopped reading")?
+}
+
+fn refusal(error: &anyhow::Error) -> Reply {
+    Reply::Refused(printable(&format!("{error:#}")))
+}
+
+impl From<Notice> for Reply {
+    fn from(notice: Notice) -> Self {
+        match notice {
+            Notice::Opened(pending) => Self::Opened(Box::new(pending.request())),
+            Notice::Closed { id, decision } => Self::Closed { id, decision },
+        }
+    }
+}

@@ -1,0 +1,178 @@
+//! What the daemon holds, and its life from start to SIGTERM.
+
+use std::future::pending;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use nix::unistd::User;
+use sd_notify::NotifyState;
+use tokio::signal::unix::{SignalKind, signal};
+use vaultsudo_audit::Chain;
+use vaultsudo_common::layout::Layout;
+use vaultsudo_common::record::Event;
+use vaultsudo_common::session::Account;
+use vaultsudo_hooks::Hooks;
+
+use crate::cgroup::Tree;
+use crate::folders::{self, Claim};
+use crate::journal::Journal;
+use crate::launcher::OwnLauncher;
+use crate::peer::{Credentials, Party, Peer};
+use crate::process::Process;
+use crate::recorder::Recorder;
+use crate::requests::Requests;
+use crate::rulebook::Rulebook;
+use crate::seats::{Seat, Seats};
+use crate::sessions::{self, Sessions};
+use crate::throttle::Throttle;
+use crate::{clients, limits, wardens};
+
+const GATEWAY_USER: &str = "vaultsudo";
+const NOBODY: u32 = 65534;
+
+/// Its tasks share one thread, so nothing changes between two of a task's `await`s.
+pub struct Daemon {
+    pub layout: Layout,
+    /// The folder of this program and its siblings.
+    pub programs: PathBuf,
+    pub gateway_user: Account,
+    pub cgroups: Tree,
+    pub hooks: Hooks,
+    pub journal: Journal,
+    pub recorder: Recorder,
+    pub rulebook: Rulebook,
+    pub sessions: Sessions,
+    pub requests: Requests,
+    /// Shared by trespassers from sessions that are not this daemon's.
+    pub strangers: Throttle,
+    processes: Seats<u32>,
+    parties: Seats<Party>,
+    chores: Seats<u32>,
+}
+
+/// A client that was let in, and counts against its limits until dropped.
+pub struct Guest {
+    pub peer: Peer,
+    pub seat: Seat,
+    _process: Seat,
+}
+
+pub async fn run(root: Option<&Path>, journal: Journal) -> Result<()> {
+    let claim = Claim::stake(root)?;
+    let recorder = Recorder::start(Chain::open(&claim.layout)?, journal.clone());
+    recorder.note(Event::DaemonStarted { version: env!("CARGO_PKG_VERSION").into() });
+    let result = match Daemon::new(&claim.layout, recorder.clone(), journal) {
+        Ok(daemon) => serve(&Arc::new(daemon), &claim).await,
+        Err(error) => Err(error),
+    };
+    recorder.flush().await;
+    result
+}
+
+async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
+    let layout = &daemon.layout;
+    let mut terminate = signal(SignalKind::terminate())?;
+    let mut interrupt = signal(SignalKind::interrupt())?;
+    let mut reload = signal(SignalKind::hangup())?;
+
+    // The service's sandbox would pass to a child and on to every session, so there the launcher
+    // is a unit of its own.
+    let mut launcher = match layout.is_system() && std::env::var_os("NOTIFY_SOCKET").is_some() {
+        true => None,
+        false => Some(OwnLauncher::start(&daemon.programs, layout).await?),
+    };
+    sessions::adopt(daemon).await?;
+    daemon.recorder.flush().await;
+
+    let wardens = wardens::serve(daemon, folders::listen(&folders::warden_socket(layout))?);
+    let clients = clients::serve(daemon, folders::listen(&layout.socket())?);
+    let _ = sd_notify::notify(&[NotifyState::Ready]);
+    daemon.say_ready();
+
+    let keep_launcher = async {
+        match &mut launcher {
+            Some(launcher) => launcher.keep_running(&daemon.journal).await,
+            None => pending().await,
+        }
+    };
+    let follow_policy = async {
+        let on_signal = async {
+            while reload.recv().await.is_some() {
+                daemon.rulebook.refresh();
+            }
+        };
+        tokio::join!(daemon.rulebook.watch(), on_signal)
+    };
+    tokio::select! {
+        _ = async { tokio::join!(wardens, clients, keep_launcher, follow_policy) } => {}
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+
+    let _ = sd_notify::notify(&[NotifyState::Stopping]);
+    claim.remove_sockets();
+    daemon.requests.stop().await;
+    // Sessions run on, but one whose client has gone is over, and is seen out.
+    for live in daemon.sessions.all() {
+        if !live.is_running() || Process::find(live.dossier.client).is_none() {
+            live.end(None);
+            let _ = tokio::time::timeout(limits::SLOW_DISK, live.ended()).await;
+        }
+    }
+    if let Some(launcher) = launcher {
+        launcher.stop().await;
+    }
+    Ok(())
+}
+
+impl Daemon {
+    fn new(layout: &Layout, recorder: Recorder, journal: Journal) -> Result<Self> {
+        let mut programs = std::env::current_exe().context("cannot find this program's folder")?;
+        programs.pop();
+        let user = User::from_name(GATEWAY_USER).context("cannot look up the gateway's user")?;
+        let (uid, gid) = user.map_or((NOBODY, NOBODY), |user| (user.uid.into(), user.gid.into()));
+        Ok(Self {
+            layout: layout.clone(),
+            programs,
+            gateway_user: Account { uid, gid, groups: Vec::new() },
+            rulebook: Rulebook::open(layout, recorder.clone(), journal.clone())?,
+            cgroups: Tree::find(layout)?,
+            hooks: Hooks::load()?,
+            sessions: Sessions::default(),
+            requests: Requests::new(recorder.clone()),
+            strangers: Throttle::default(),
+            processes: Seats::new(limits::CLIENTS_PER_PROCESS),
+            parties: Seats::new(limits::CLIENTS_PER_PARTY),
+            chores: Seats::new(limits::CHORES_PER_USER),
+            journal,
+            recorder,
+        })
+    }
+
+    pub fn admit(&self, credentials: Credentials) -> Result<Guest> {
+        const FULL: &str = "you have too many connections to the daemon. Close some and try again.";
+        let peer = Peer::identify(credentials, &self.cgroups)?;
+        let _process = self.processes.take(peer.process.identity.pid).context(FULL)?;
+        let seat = self.parties.take(peer.party.clone()).context(FULL)?;
+        Ok(Guest { peer, seat, _process })
+    }
+
+    /// Leave to do something slow for that peer.
+    pub fn chore(&self, peer: &Peer) -> Result<Seat> {
+        self.chores.take(peer.party.uid).context(
+            "you have too many password prompts and audit commands running. Let one finish first.",
+        )
+    }
+
+    fn say_ready(&self) {
+        self.journal.info(format!("listening on {}", self.layout.socket().display()));
+        let is_shut = |folder: &&Path| folder.metadata().is_ok_and(|found| found.mode() & 1 == 0);
+        if let Some(folder) = self.layout.run().ancestors().find(is_shut) {
+            let folder = folder.display();
+            self.journal
+                .warn(format!("other users cannot reach it until you `chmod o+x {folder}`"));
+        }
+    }
+}

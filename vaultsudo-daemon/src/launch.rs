@@ -1,0 +1,232 @@
+//! Starts a session. Someone is waiting for a prompt, so nothing here waits for disk or bus.
+
+use std::fs::{self, DirBuilder, File};
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::fs::{DirBuilderExt, fchown};
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use anyhow::{Context, Result, ensure};
+use rustix::net::{AddressFamily, sockopt};
+use tokio::net::UnixStream;
+use tokio::task::spawn_blocking;
+use vaultsudo_common::client::{COMMAND_BYTES, Launch};
+use vaultsudo_common::record::Event;
+use vaultsudo_common::session::{Account, Blueprint, Charter, Keeper, Session};
+use vaultsudo_common::{Digest, wire};
+use vaultsudo_policy::Policy;
+
+use crate::daemon::Daemon;
+use crate::peer::Peer;
+use crate::places::{self, View};
+use crate::process::Process;
+use crate::rulebook::Edition;
+use crate::sessions::{self, Dossier, Live};
+use crate::{folders, id, launcher, limits};
+
+/// What a session's record says stood around it. It does not start without all three.
+const WALLS: [&str; 3] = ["floor", "supervisor", "cgroup-hooks"];
+
+pub async fn launch(
+    daemon: &Arc<Daemon>,
+    client: &Peer,
+    gid: u32,
+    order: Launch,
+    fds: Vec<OwnedFd>,
+) -> Result<Session> {
+    check_order(&order)?;
+    check_user_namespace(&client.process)?;
+    let control = control_channel(fds)?;
+
+    let edition = daemon.rulebook.refresh();
+    let view = View::of(&client.process)?;
+    let survey = spawn_blocking({
+        let (daemon, edition, order) = (daemon.clone(), edition.clone(), order.clone());
+        move || {
+            let workspace = order.workspace.as_ref();
+            let places = view.places(&order.home, workspace, &daemon.layout, &daemon.programs)?;
+            anyhow::Ok((view.compile(&edition.rules, &places)?, places))
+        }
+    });
+    let (launcher, launcher_process) = launcher::connect(&daemon.layout).await?;
+    let (policy, places) = survey.await??;
+
+    let id = id::session(|id| daemon.sessions.get(id).is_some());
+    let live = daemon.sessions.admit(Dossier {
+        version: sessions::VERSION,
+        cgroup: daemon.cgroups.place(&launcher_process, &id)?,
+        session: Session {
+            id,
+            uid: client.party.uid,
+            command: order.command,
+            workspace: places.workspace.clone(),
+            home: places.home.clone(),
+            timeout_ms: order.timeout_ms,
+            started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        },
+        drill: order.drill,
+        places,
+        supervisor_token: id::token(),
+        gateway_token: id::token(),
+        client: client.process.identity,
+        keeper: None,
+    })?;
+    let user = Account { uid: client.party.uid, gid, groups: client.groups.clone() };
+    let blueprint = blueprint(daemon, &live, user, &edition, &policy);
+    live.remember_policy(edition.digest, Arc::new(policy));
+
+    let folders = match prepare(daemon, &live, &blueprint.user) {
+        Ok(folders) => folders,
+        Err(error) => {
+            sessions::clear_away(daemon, &live).await;
+            return Err(error);
+        }
+    };
+    let fds = [client.process.as_fd(), control.as_fd(), folders[0].as_fd(), folders[1].as_fd()];
+    let session = live.dossier.session.clone();
+    let walls = WALLS.map(String::from).into();
+    let started = Event::SessionStarted { session: session.clone(), walls, policy: edition.digest };
+    daemon.recorder.queue([live.entry(started)]);
+
+    let keeper = place_order(&launcher, &blueprint, &fds).await;
+    // A keeper that has already ended has told the client why.
+    let process = keeper.as_ref().ok().and_then(|keeper| Process::open(keeper.pid, None).ok());
+    if let Some(process) = &process {
+        let dossier = Dossier { keeper: Some(process.identity), ..live.dossier.clone() };
+        if let Err(error) = dossier.save(&daemon.layout) {
+            daemon.journal.warn(format!("{error:#}. A restart will end that session."));
+        }
+    }
+    tokio::spawn(sessions::attend(daemon.clone(), live, process));
+    keeper.map(|_| session)
+}
+
+fn check_order(order: &Launch) -> Result<()> {
+    ensure!(!order.command.is_empty(), "there is no command to run");
+    ensure!(
+        order.command.iter().map(|word| word.0.len()).sum::<usize>() <= COMMAND_BYTES,
+        "the command's description is over the limit of {COMMAND_BYTES} bytes"
+    );
+    ensure!(
+        limits::TIMEOUT_MS.contains(&order.timeout_ms),
+        "the timeout must be between 1 ms and 24 hours. Choose another with --timeout."
+    );
+    std::iter::once(&order.home).chain(&order.workspace).try_for_each(places::check_spelling)
+}
+
+/// A session starts from its caller's mounts. In a user namespace anyone can arrange those, and
+/// root would build on them.
+fn check_user_namespace(client: &Process) -> Result<()> {
+    let theirs = client.inspect("ns/user", fs::read_link).context("cannot inspect the caller")?;
+    ensure!(
+        theirs == fs::read_link("/proc/self/ns/user")?,
+        "the caller is in another user namespace than the daemon. Run vaultsudo-run outside that \
+         container or sandbox, or start a daemon inside it."
+    );
+    Ok(())
+}
+
+fn control_channel(fds: Vec<OwnedFd>) -> Result<OwnedFd> {
+    let only = <[OwnedFd; 1]>::try_from(fds).ok().map(|[fd]| fd);
+    only.filter(|fd| sockopt::socket_domain(fd) == Ok(AddressFamily::UNIX))
+        .context("a launch must come with one descriptor, a unix socket")
+}
+
+fn blueprint(
+    daemon: &Daemon,
+    live: &Live,
+    user: Account,
+    edition: &Edition,
+    policy: &Policy,
+) -> Blueprint {
+    let dossier = &live.dossier;
+    Blueprint {
+        charter: Charter {
+            session: dossier.session.clone(),
+            places: dossier.places.clone(),
+            rules: edition.rules.clone(),
+            token: dossier.supervisor_token.clone(),
+        },
+        gateway_token: dossier.gateway_token.clone(),
+        wardens: daemon.layout.wardens().into(),
+        user,
+        gateway_user: daemon.gateway_user.clone(),
+        client: dossier.client.pid,
+        zones: policy.zones(),
+        masks: policy.masks(),
+    }
+}
+
+/// Returns the session's cgroup, with the hooks on it, and the project's ledger.
+fn prepare(daemon: &Daemon, live: &Live, user: &Account) -> Result<[File; 2]> {
+    let Dossier { session, cgroup, .. } = &live.dossier;
+    // First, so that whatever a crash leaves, the next daemon knows of it.
+    live.dossier.save(&daemon.layout)?;
+    cgroup.create()?;
+    daemon.hooks.attach(cgroup.path())?;
+
+    let project = Digest::of(session.workspace.as_ref().map_or(&[], |path| &path.0));
+    let path = folders::ledgers(&daemon.layout).join(format!("{}-{project}", user.uid));
+    let open_ledger = || {
+        match DirBuilder::new().mode(0o700).create(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+            result => result?,
+        }
+        let ledger = File::open(&path)?;
+        fchown(&ledger, Some(user.uid), Some(user.gid)).map(|()| ledger)
+    };
+    let ledger = open_ledger().with_context(|| format!("cannot make {}", path.display()))?;
+    Ok([File::open(cgroup.path())?, ledger])
+}
+
+async fn place_order(
+    launcher: &UnixStream,
+    blueprint: &Blueprint,
+    fds: &[std::os::fd::BorrowedFd<'_>],
+) -> Result<Keeper> {
+    let exchange = async {
+        wire::send_async(launcher, blueprint, fds).await?;
+        wire::receive_async(launcher, wire::SMALL).await
+    };
+    let answer = tokio::time::timeout(launcher::PATIENCE, exchange).await;
+    let (keeper, _) = answer
+        .unwrap_or_else(|late| Err(late.into()))
+        .context("the launcher did not start the session. See the daemon's log")?;
+    Ok(keeper)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_field_of_an_order_is_bounded() {
+        let good = Launch {
+            command: vec!["sh".into()],
+            workspace: None,
+            home: "/home/sam".into(),
+            timeout_ms: 90_000,
+            drill: false,
+        };
+        check_order(&good).unwrap();
+        for bad in [
+            Launch { command: Vec::new(), ..good.clone() },
+            Launch { command: vec!["x".repeat(COMMAND_BYTES + 1).as_str().into()], ..good.clone() },
+            Launch { workspace: Some("shop".into()), ..good.clone() },
+            Launch { home: "".into(), ..good.clone() },
+            Launch { timeout_ms: 0, ..good.clone() },
+            Launch { timeout_ms: u64::MAX, ..good.clone() },
+        ] {
+            assert!(check_order(&bad).is_err(), "{bad:?}");
+        }
+    }
+
+    #[test]
+    fn only_a_unix_socket_is_a_control_channel() {
+        let (socket, _) = std::os::unix::net::UnixStream::pair().unwrap();
+        assert!(control_channel(vec![socket.into()]).is_ok());
+        assert!(control_channel(vec![File::open("/").unwrap().into()]).is_err());
+        assert!(control_channel(Vec::new()).is_err());
+    }
+}

@@ -1,0 +1,45 @@
+//! Every limit in one place. docs/daemon.md lists them too.
+
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+pub const SESSIONS: usize = 1024;
+pub const SESSIONS_PER_USER: usize = 256;
+
+pub const REQUESTS: usize = 8192;
+pub const REQUESTS_PER_USER: usize = 2048;
+pub const REQUESTS_PER_SESSION: usize = 256;
+/// The size of one session's open requests together.
+pub const REQUEST_BYTES_PER_SESSION: usize = 4 << 20;
+/// How many closed requests are remembered, so that their ids are not used again.
+pub const CLOSED_REQUESTS: usize = 4096;
+
+/// How long a session may have its calls held.
+pub const TIMEOUT_MS: RangeInclusive<u64> = 1..=24 * 60 * 60 * 1000;
+/// How long a warden has to use an approval.
+pub const APPROVAL_LIFE: Duration = Duration::from_secs(30);
+
+/// Connections to the public socket. A user's sessions are each counted apart from the user.
+pub const CLIENTS_PER_PROCESS: usize = 64;
+pub const CLIENTS_PER_PARTY: usize = 512;
+/// Connections to the warden socket: one for each held call, and room for refusals.
+pub const ERRANDS_PER_PARTY: usize = 2 * REQUESTS_PER_SESSION;
+/// Password checks and readings of the chain that one user may have running.
+pub const CHORES_PER_USER: usize = 8;
+
+pub const ERRAND_BYTES: usize = 1 << 20;
+pub const NOTE_BYTES: usize = 1024;
+pub const PATH_BYTES: usize = 4096;
+pub const POLICY_BYTES: u64 = 4 << 20;
+
+/// How long a peer has to send its first message, and a watcher to take one.
+pub const FIRST_MESSAGE: Duration = Duration::from_secs(5);
+pub const SLOW_WATCHER: Duration = Duration::from_secs(30);
+/// How far a watcher may fall behind.
+pub const WATCHER_QUEUE: usize = 1024;
+
+/// What a session may add to the chain at once, and then each second.
+pub const RECORD_BURST_BYTES: usize = 8 << 20;
+pub const RECORD_BYTES_PER_SECOND: usize = 32 << 10;
+/// How long a refusal waits for its record.
+pub const SLOW_DISK: Duration = Duration::from_secs(2);

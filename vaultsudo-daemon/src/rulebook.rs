@@ -1,0 +1,170 @@
+//! The rules in force. A broken policy is reported once and changes nothing.
+
+use std::convert::Infallible;
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow};
+use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+use tokio::sync::watch;
+use vaultsudo_common::Digest;
+use vaultsudo_common::layout::Layout;
+use vaultsudo_common::record::Event;
+use vaultsudo_common::rule::Rule;
+use vaultsudo_common::text::printable;
+use vaultsudo_policy::Source;
+
+use crate::journal::Journal;
+use crate::recorder::Recorder;
+use crate::sources::{self, Text};
+use crate::sys;
+
+/// Lets an editor finish its write, rename and chmod before the folder is read.
+const SETTLE: Duration = Duration::from_millis(20);
+
+/// One version of the rules, with the built-in ones.
+pub struct Edition {
+    pub rules: Vec<Rule>,
+    pub digest: Digest,
+}
+
+pub struct Rulebook {
+    layout: Layout,
+    recorder: Recorder,
+    journal: Journal,
+    current: watch::Sender<Arc<Edition>>,
+    seen: Mutex<Seen>,
+}
+
+/// What the folder held when it was last read.
+struct Seen {
+    files: Result<Vec<Text>, String>,
+    fault: Option<String>,
+}
+
+impl Rulebook {
+    pub fn open(layout: &Layout, recorder: Recorder, journal: Journal) -> Result<Self> {
+        let files = read(layout);
+        let (edition, fault) = match accept(&files, layout, &journal) {
+            Ok(edition) => (edition, None),
+            Err(cause) => {
+                recorder.note(Event::PolicyRejected { cause: cause.clone() });
+                let edition = last_good(layout).with_context(|| {
+                    format!("{cause}. Fix or remove that file; the daemon cannot start without it")
+                })?;
+                (edition, Some(cause))
+            }
+        };
+        recorder.note(edition.loaded());
+        Ok(Self {
+            layout: layout.clone(),
+            recorder,
+            journal,
+            current: watch::Sender::new(Arc::new(edition)),
+            seen: Mutex::new(Seen { files, fault }),
+        })
+    }
+
+    /// The rules as of now. It compares bytes, since time stamps are too coarse to show a file
+    /// that was written just before, and parses only if they differ.
+    pub fn refresh(&self) -> Arc<Edition> {
+        let files = read(&self.layout);
+        let mut seen = self.seen.lock().unwrap();
+        if files != seen.files {
+            let accepted = accept(&files, &self.layout, &self.journal);
+            let fault = accepted.as_ref().err().cloned();
+            match accepted {
+                Ok(edition) => {
+                    self.recorder.note(edition.loaded());
+                    self.current.send_replace(Arc::new(edition));
+                }
+                Err(cause) if fault != seen.fault => {
+                    self.recorder.note(Event::PolicyRejected { cause });
+                }
+                Err(_) => {}
+            }
+            *seen = Seen { files, fault };
+        }
+        self.current.borrow().clone()
+    }
+
+    /// Why the files on disk are not the ones in force.
+    pub fn fault(&self) -> Option<String> {
+        self.seen.lock().unwrap().fault.clone()
+    }
+
+    pub fn follow(&self) -> watch::Receiver<Arc<Edition>> {
+        self.current.subscribe()
+    }
+
+    pub async fn watch(&self) {
+        let Err(error) = self.refresh_on_change().await;
+        self.journal.warn(format!(
+            "cannot watch the policy folder: {error}. Changes count from the next launch, \
+             question or SIGHUP."
+        ));
+    }
+
+    async fn refresh_on_change(&self) -> Result<Infallible> {
+        let events = sys::watch(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?)?;
+        let folder = self.layout.policy();
+        let arrivals = WatchFlags::CREATE | WatchFlags::MOVED_TO;
+        let departures = WatchFlags::DELETE | WatchFlags::MOVED_FROM;
+        let changes = arrivals | departures | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
+        // The folder itself may be replaced. While it is missing, `refresh` says so.
+        inotify::add_watch(&events, folder.join(".."), arrivals | departures)?;
+        loop {
+            let _ = inotify::add_watch(&events, &folder, changes);
+            self.refresh();
+            let mut ready = events.readable().await?;
+            tokio::time::sleep(SETTLE).await;
+            drain(ready.get_inner());
+            ready.clear_ready();
+        }
+    }
+}
+
+impl Edition {
+    fn parse(files: &[Text]) -> Result<Self, String> {
+        let source =
+            |file: &Text| Source { name: file.name.clone(), bytes: file.content.0.clone() };
+        let sources: Vec<_> = files.iter().map(source).collect();
+        let rules =
+            vaultsudo_policy::load(&sources).map_err(|error| printable(&error.to_string()))?;
+        let digest = Digest::of(&serde_json::to_vec(&rules).expect("rules are plain data"));
+        Ok(Self { rules, digest })
+    }
+
+    fn loaded(&self) -> Event {
+        Event::PolicyLoaded { policy: self.digest, rules: self.rules.len() }
+    }
+}
+
+fn read(layout: &Layout) -> Result<Vec<Text>, String> {
+    sources::read(&layout.policy(), layout.is_system()).map_err(|error| format!("{error:#}"))
+}
+
+/// Parses the files and, if they are good, keeps them for a restart that finds worse.
+fn accept(
+    files: &Result<Vec<Text>, String>,
+    layout: &Layout,
+    journal: &Journal,
+) -> Result<Edition, String> {
+    let files = files.clone()?;
+    let edition = Edition::parse(&files)?;
+    if let Err(error) = sources::keep_as_last_good(layout, files) {
+        journal.warn(format!("cannot keep a copy of the policy: {error}"));
+    }
+    Ok(edition)
+}
+
+fn last_good(layout: &Layout) -> Result<Edition> {
+    let files =
+        sources::last_good(layout)?.context("there is no earlier policy to fall back on")?;
+    Edition::parse(&files).map_err(|cause| anyhow!("the last good policy no longer loads: {cause}"))
+}
+
+fn drain(events: &OwnedFd) {
+    while rustix::io::read(events, &mut [0; 4096]).is_ok() {}
+}

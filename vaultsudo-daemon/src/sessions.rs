@@ -1,0 +1,234 @@
+//! Live sessions. They outlast the daemon, so each has a file from which the next one adopts it.
+
+use std::collections::HashMap;
+use std::fs::{self, OpenOptions};
+use std::io::Write;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
+use vaultsudo_common::Digest;
+use vaultsudo_common::layout::Layout;
+use vaultsudo_common::record::{Entry, Event};
+use vaultsudo_common::request::Decision;
+use vaultsudo_common::session::{Places, Session};
+use vaultsudo_policy::Policy;
+
+use crate::cgroup::Cgroup;
+use crate::daemon::Daemon;
+use crate::peer::Party;
+use crate::places::View;
+use crate::process::{Identity, Process};
+use crate::rulebook::Edition;
+use crate::throttle::Throttle;
+use crate::{folders, limits};
+
+pub const VERSION: u32 = 1;
+
+/// All that a daemon needs to serve a session.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Dossier {
+    pub version: u32,
+    pub session: Session,
+    pub drill: bool,
+    pub places: Places,
+    pub supervisor_token: String,
+    pub gateway_token: String,
+    pub cgroup: Cgroup,
+    /// `vaultsudo-run`.
+    pub client: Identity,
+    /// Only the file has it, once the launcher has answered.
+    pub keeper: Option<Identity>,
+}
+
+pub struct Live {
+    pub dossier: Dossier,
+    pub throttle: Throttle,
+    policy: Mutex<Option<(Digest, Arc<Policy>)>>,
+    phase: watch::Sender<Phase>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Phase {
+    Running,
+    Ending { killed_by: Option<u32> },
+    Ended,
+}
+
+#[derive(Default)]
+pub struct Sessions(Mutex<HashMap<String, Arc<Live>>>);
+
+impl Sessions {
+    pub fn admit(&self, dossier: Dossier) -> Result<Arc<Live>> {
+        const REMEDY: &str = "End one with `vaultsudo kill`.";
+        let all = self.all();
+        let own = all.iter().filter(|live| live.dossier.session.uid == dossier.session.uid).count();
+        ensure!(own < limits::SESSIONS_PER_USER, "you have {own} sessions, the limit. {REMEDY}");
+        let total = all.len();
+        ensure!(total < limits::SESSIONS, "the daemon has {total} sessions, its limit. {REMEDY}");
+        Ok(self.insert(dossier))
+    }
+
+    fn insert(&self, dossier: Dossier) -> Arc<Live> {
+        let live = Arc::new(Live::new(dossier));
+        self.0.lock().unwrap().insert(live.dossier.session.id.clone(), live.clone());
+        live
+    }
+
+    pub fn get(&self, id: &str) -> Option<Arc<Live>> {
+        self.0.lock().unwrap().get(id).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<Live>> {
+        self.0.lock().unwrap().values().cloned().collect()
+    }
+
+    /// Another user's session is reported as no session at all.
+    pub fn find(&self, party: &Party, id: &str) -> Result<Arc<Live>> {
+        self.get(id).filter(|live| live.is_seen_by(party)).with_context(|| {
+            format!("there is no session {}. `vaultsudo sessions` lists yours.", id.escape_debug())
+        })
+    }
+
+    /// Oldest first.
+    pub fn list(&self, party: &Party) -> Vec<Session> {
+        let mut seen = self.all();
+        seen.retain(|live| live.is_seen_by(party));
+        seen.sort_by_key(|live| (live.dossier.client.started, live.dossier.client.pid));
+        seen.iter().map(|live| live.dossier.session.clone()).collect()
+    }
+}
+
+impl Live {
+    pub fn new(dossier: Dossier) -> Self {
+        let phase = watch::Sender::new(Phase::Running);
+        Self { dossier, throttle: Throttle::default(), policy: Mutex::default(), phase }
+    }
+
+    pub fn entry(&self, event: Event) -> Entry {
+        let session = &self.dossier.session;
+        Entry { session: Some(session.id.clone()), uid: Some(session.uid), event }
+    }
+
+    pub fn is_seen_by(&self, party: &Party) -> bool {
+        party.sees(self.dossier.session.uid, &self.dossier.session.id)
+    }
+
+    pub fn is_running(&self) -> bool {
+        *self.phase.borrow() == Phase::Running
+    }
+
+    pub fn remember_policy(&self, edition: Digest, policy: Arc<Policy>) {
+        *self.policy.lock().unwrap() = Some((edition, policy));
+    }
+
+    /// Those rules, applied to this session's folders.
+    pub async fn policy(&self, edition: Arc<Edition>) -> Result<Arc<Policy>> {
+        let digest = edition.digest;
+        let known = self.policy.lock().unwrap().clone();
+        if let Some((_, policy)) = known.filter(|(known, _)| *known == digest) {
+            return Ok(policy);
+        }
+        let client = Process::find(self.dossier.client).context("vaultsudo-run has ended")?;
+        let (view, places) = (View::of(&client)?, self.dossier.places.clone());
+        let compile = tokio::task::spawn_blocking(move || view.compile(&edition.rules, &places));
+        let policy = Arc::new(compile.await??);
+        self.remember_policy(digest, policy.clone());
+        Ok(policy)
+    }
+
+    /// Has [`attend`] end the session. The first reason given is the one recorded.
+    pub fn end(&self, killed_by: Option<u32>) {
+        if self.is_running() {
+            self.phase.send_replace(Phase::Ending { killed_by });
+        }
+    }
+
+    pub async fn ended(&self) {
+        let _ = self.phase.subscribe().wait_for(|phase| *phase == Phase::Ended).await;
+    }
+}
+
+impl Dossier {
+    fn path(&self, layout: &Layout) -> PathBuf {
+        folders::sessions(layout).join(&self.session.id).with_extension("json")
+    }
+
+    /// One write, in place: replacing a file makes ext4 flush it, and the text only ever grows.
+    pub fn save(&self, layout: &Layout) -> Result<()> {
+        let (path, text) = (self.path(layout), serde_json::to_vec(self)?);
+        let file =
+            OpenOptions::new().write(true).create(true).truncate(false).mode(0o600).open(&path);
+        file.and_then(|mut file| file.write_all(&text))
+            .with_context(|| format!("cannot write {}", path.display()))
+    }
+
+    fn load(path: &Path) -> Result<Self> {
+        let dossier: Self = serde_json::from_slice(&fs::read(path)?)?;
+        ensure!(dossier.version == VERSION, "version {} is unknown", dossier.version);
+        Ok(dossier)
+    }
+}
+
+/// Takes over the sessions that an earlier daemon left, and clears away those that have ended.
+pub async fn adopt(daemon: &Arc<Daemon>) -> Result<()> {
+    let mut dead = Vec::new();
+    for file in fs::read_dir(folders::sessions(&daemon.layout))? {
+        let path = file?.path();
+        match Dossier::load(&path) {
+            Ok(dossier) => {
+                // After a reboot another process can match, but the cgroup is gone.
+                let keeper = dossier.keeper.filter(|_| dossier.cgroup.path().exists());
+                let keeper = keeper.and_then(Process::find);
+                let live = daemon.sessions.insert(dossier);
+                dead.extend(keeper.is_none().then(|| live.clone()));
+                tokio::spawn(attend(daemon.clone(), live, keeper));
+            }
+            Err(error) => daemon.journal.warn(format!(
+                "cannot adopt the session in {}: {error}. If it still runs, it cannot ask for \
+                 anything: end it, and remove that file.",
+                path.display()
+            )),
+        }
+    }
+    for live in dead {
+        live.ended().await;
+    }
+    Ok(())
+}
+
+/// Waits for the session to end or be killed, and then makes sure that nothing of it is left.
+pub async fn attend(daemon: Arc<Daemon>, live: Arc<Live>, keeper: Option<Process>) {
+    let mut phase = live.phase.subscribe();
+    if let Some(keeper) = keeper {
+        tokio::select! {
+            () = keeper.ended() => {}
+            _ = phase.wait_for(|phase| *phase != Phase::Running) => keeper.terminate(),
+        }
+    }
+    let killed_by = match *phase.borrow() {
+        Phase::Ending { killed_by } => killed_by,
+        Phase::Running | Phase::Ended => None,
+    };
+    live.end(None);
+    for pending in daemon.requests.all().iter().filter(|pending| Arc::ptr_eq(&pending.live, &live))
+    {
+        daemon.requests.decide(pending, Decision::Cancelled);
+    }
+    let record = daemon.recorder.queue([live.entry(Event::SessionEnded { killed_by })]);
+    clear_away(&daemon, &live).await;
+    record.settled().await;
+    live.phase.send_replace(Phase::Ended);
+}
+
+pub async fn clear_away(daemon: &Daemon, live: &Live) {
+    match live.dossier.cgroup.destroy().await {
+        Ok(()) => drop(fs::remove_file(live.dossier.path(&daemon.layout))),
+        // The file stays, so that the next daemon tries again.
+        Err(error) => daemon.journal.warn(format!("{error:#}")),
+    }
+    daemon.sessions.0.lock().unwrap().remove(&live.dossier.session.id);
+}
