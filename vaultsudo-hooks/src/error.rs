@@ -1,6 +1,9 @@
 use std::io;
 use std::path::PathBuf;
 
+/// The verifier gives its reason at the end of its trace, before its statistics.
+const VERDICT_LINES: usize = 4;
+
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     #[error(
@@ -18,7 +21,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// aya puts the errno at the end of a chain of sources.
+    /// aya puts the errno at the end of a chain of sources, and the verifier's whole trace in one.
     pub(crate) fn load(error: impl std::error::Error) -> Self {
         let mut cause = error.to_string();
         for source in std::iter::successors(error.source(), |error| error.source()) {
@@ -27,6 +30,10 @@ impl Error {
                 cause = format!("{cause}: {text}");
             }
         }
-        Self::Load { cause }
+        let mut lines: Vec<_> = cause.lines().filter(|line| !line.is_empty()).collect();
+        if lines.len() > VERDICT_LINES + 2 {
+            lines.splice(1..lines.len() - VERDICT_LINES, ["..."]);
+        }
+        Self::Load { cause: lines.join(" ") }
     }
 }
