@@ -19,14 +19,16 @@ const LINKS: [(&str, &str); 3] = [
     ("vaultsudo-run", "usr/local/bin"),
     ("vaultsudod", "usr/local/sbin"),
 ];
-/// A folder of the source, an extension in it, and where those files go. polkit and D-Bus do not
-/// look in /usr/local.
-const DATA: [(&str, &str, &str); 5] = [
-    ("systemd", "service", "usr/local/lib/systemd/system"),
-    ("systemd", "conf", "usr/local/lib/sysusers.d"),
-    ("polkit", "policy", "usr/share/polkit-1/actions"),
-    ("dbus", "conf", "usr/share/dbus-1/system.d"),
-    ("dbus", "xml", "usr/share/dbus-1/interfaces"),
+/// Each file of the source, and where it goes. polkit and D-Bus do not look in /usr/local.
+const DATA: [(&str, &str); 5] = [
+    ("systemd/vaultsudo.service", "usr/local/lib/systemd/system/vaultsudo.service"),
+    (
+        "systemd/vaultsudo-launcher.service",
+        "usr/local/lib/systemd/system/vaultsudo-launcher.service",
+    ),
+    ("systemd/vaultsudo.sysusers", "usr/local/lib/sysusers.d/vaultsudo.conf"),
+    ("polkit/org.vaultsudo.policy", "usr/share/polkit-1/actions/org.vaultsudo.policy"),
+    ("dbus/org.vaultsudo.Daemon1.conf", "usr/share/dbus-1/system.d/org.vaultsudo.Daemon1.conf"),
 ];
 
 pub fn install(destdir: Option<PathBuf>, built: Option<PathBuf>) -> Result<()> {
@@ -51,17 +53,10 @@ fn files(built: &Path, top: &Path) -> Result<()> {
     rustix::process::umask(Mode::from(0o022));
     programs(built, &top.join(LIBEXEC))?;
     for (program, place) in LINKS {
-        link(&Path::new("../libexec/vaultsudo").join(program), &top.join(place))?;
+        link(&Path::new("../libexec/vaultsudo").join(program), &top.join(place).join(program))?;
     }
-    for (source, extension, place) in DATA {
-        let source = cargo::workspace().join(source);
-        let listing = fs::read_dir(&source);
-        for file in listing.with_context(|| format!("cannot list {}", source.display()))? {
-            let file = file?.path();
-            if file.extension().is_some_and(|found| found == extension) {
-                copy(&file, &top.join(place), 0o644)?;
-            }
-        }
+    for (source, place) in DATA {
+        copy(&cargo::workspace().join(source), &top.join(place), 0o644)?;
     }
     folder(&top.join("etc/vaultsudo/policy.d"))
 }
@@ -74,8 +69,11 @@ fn announce() -> Result<()> {
     }
     Command::new("systemd-sysusers").run()?;
     Command::new("systemctl").arg("daemon-reload").run()?;
-    // polkit watches its own folder. A stopped unit is left stopped.
-    Command::new("systemctl").args(["try-reload-or-restart", "dbus.service"]).run()?;
+    // polkit watches its own folder.
+    if Command::new("systemctl").args(["is-active", "dbus.service"]).read().is_ok() {
+        Command::new("systemctl").args(["reload", "dbus.service"]).run()?;
+    }
+    // Sessions outlast this, and a stopped unit stays stopped.
     let units = ["vaultsudo-launcher.service", "vaultsudo.service"];
     Command::new("systemctl").arg("try-restart").args(units).run()?;
     eprintln!("Installed. To start it now and at each boot: sudo systemctl enable --now vaultsudo");
@@ -83,34 +81,35 @@ fn announce() -> Result<()> {
 }
 
 pub fn programs(built: &Path, place: &Path) -> Result<()> {
-    PROGRAMS.iter().try_for_each(|program| copy(&built.join(program), place, 0o755))
+    PROGRAMS.iter().try_for_each(|program| copy(&built.join(program), &place.join(program), 0o755))
 }
 
-pub fn folder(path: &Path) -> Result<()> {
+fn folder(path: &Path) -> Result<()> {
     fs::create_dir_all(path).with_context(|| format!("cannot create {}", path.display()))
 }
 
-/// By rename, so that a running program is undisturbed and nobody starts half of one.
-fn copy(file: &Path, place: &Path, mode: u32) -> Result<()> {
-    folder(place)?;
-    let replace = || -> Result<()> {
-        let mut draft = tempfile::NamedTempFile::new_in(place)?;
-        io::copy(&mut File::open(file)?, &mut draft)?;
-        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
-        draft.as_file().sync_all()?;
-        draft.persist(place.join(file.file_name().expect("it is a file")))?;
-        Ok(())
-    };
-    replace().with_context(|| format!("cannot install {} in {}", file.display(), place.display()))
+fn copy(from: &Path, to: &Path, mode: u32) -> Result<()> {
+    let mut source = File::open(from).with_context(|| format!("cannot read {}", from.display()))?;
+    replace(to, |draft| {
+        let mut file = File::create_new(draft)?;
+        io::copy(&mut source, &mut file)?;
+        file.set_permissions(Permissions::from_mode(mode))?;
+        file.sync_all()
+    })
 }
 
-fn link(program: &Path, place: &Path) -> Result<()> {
+fn link(target: &Path, name: &Path) -> Result<()> {
+    replace(name, |draft| symlink(target, draft))
+}
+
+/// By rename, so that a running program is undisturbed and nobody starts half of one.
+fn replace(path: &Path, make: impl FnMut(&Path) -> io::Result<()>) -> Result<()> {
+    let place = path.parent().expect("it is in a folder");
     folder(place)?;
-    let replace = || -> Result<()> {
-        let draft = tempfile::Builder::new().make_in(place, |draft| symlink(program, draft))?;
-        Ok(draft.persist(place.join(program.file_name().expect("it is a file")))?)
-    };
-    replace().with_context(|| format!("cannot link {} in {}", program.display(), place.display()))
+    let draft = tempfile::Builder::new().make_in(place, make);
+    draft
+        .and_then(|draft| Ok(draft.persist(path)?))
+        .with_context(|| format!("cannot install {}", path.display()))
 }
 
 #[cfg(test)]

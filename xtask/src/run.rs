@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail};
 use rustix::fs::Mode;
 use rustix::io::{FdFlags, fcntl_setfd};
 
-use crate::command::{Run, as_root, is_root};
+use crate::command::{Run, as_root};
 use crate::daemon::{Daemon, Root};
 use crate::{cargo, install, setup};
 
@@ -46,9 +46,8 @@ pub fn run(command: &[OsString]) -> Result<()> {
 }
 
 fn explain(root: &Root) {
-    let sudo = if is_root() { "" } else { "sudo " };
     let (folder, programs) = (root.0.display(), root.programs());
-    let vaultsudo = format!("{sudo}env VAULTSUDO_ROOT={folder} {}/vaultsudo", programs.display());
+    let vaultsudo = format!("VAULTSUDO_ROOT={folder} {}/vaultsudo", programs.display());
     eprintln!("xtask: a private daemon is running, with its log in {}", root.log().display());
     eprintln!("When a call is held, answer it from another terminal:");
     for answer in ["pending", "approve ID", "deny ID"] {
@@ -87,7 +86,6 @@ pub fn start_daemon() -> Result<()> {
     let root = root();
     rustix::process::umask(Mode::from(0o022));
     install::programs(&cargo::release()?, &root.programs())?;
-    install::folder(&root.0.join("policy.d"))?;
     let mut keeper = root.spawn_logged(Command::new(env::current_exe()?).arg("keep-daemon"))?;
     root.wait_until_served(&mut keeper)
 }

@@ -95,8 +95,8 @@ impl Stage {
 
     pub fn daemon(&self) -> Result<Daemon> {
         let mut command = self.root.daemon();
-        // With no bus, the held calls raise no dialog on the desktop.
-        command.env("DBUS_SYSTEM_BUS_ADDRESS", format!("unix:path={STAGE}/no-bus"));
+        // Without this a private daemon uses no bus, so held calls raise no dialog.
+        command.env_remove("DBUS_SYSTEM_BUS_ADDRESS");
         let mut daemon = Daemon(self.root.spawn_logged(&mut command)?);
         self.root.wait_until_served(&mut daemon.0)?;
         Ok(daemon)
