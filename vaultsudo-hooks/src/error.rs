@@ -2,7 +2,7 @@ use std::io;
 use std::path::PathBuf;
 
 /// The verifier gives its reason at the end of its trace, before its statistics.
-const VERDICT_LINES: usize = 4;
+const VERDICT_LINES: usize = 8;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
