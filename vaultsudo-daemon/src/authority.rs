@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use vaultsudo_common::Digest;
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
@@ -10,8 +10,9 @@ use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 use crate::cgroup::Whereabouts;
 use crate::daemon::Daemon;
 use crate::peer::Peer;
+use crate::polkit::Response;
 use crate::requests::Pending;
-use crate::{gate, limits};
+use crate::{bus, gate, limits};
 
 /// How much of an id that a session made up goes into its record.
 const QUOTED_BYTES: usize = 32;
@@ -29,8 +30,33 @@ pub async fn approve(
         hash.is_none_or(|hash| hash == pending.case.hash),
         "request {id} is for another action than that hash. Read it with `vaultsudo show {id}`."
     );
-    let proof = Proof::PeerCredentials;
+    let proof = authenticate(daemon, peer, &pending).await?;
     grant(daemon, &pending, Approver { uid: peer.party.uid, via, proof }).await
+}
+
+/// A failure here leaves the request open.
+async fn authenticate(daemon: &Arc<Daemon>, peer: &Peer, pending: &Pending) -> Result<Proof> {
+    const BROKEN: &str = "polkit cannot check your password, so only root can approve. See \
+                          `vaultsudo doctor`";
+    if peer.party.uid == 0 || pending.live.dossier.drill {
+        return Ok(Proof::PeerCredentials);
+    }
+    let _chore = daemon.chore(peer)?;
+    let Some(polkit) = bus::polkit(daemon).await.context(BROKEN)? else {
+        return Ok(Proof::PeerCredentials);
+    };
+    let asked = polkit.ask(peer.party.uid, peer.process.identity, pending, peer.process.ended());
+    let id = &pending.id;
+    match asked.await.context(BROKEN)? {
+        Response::Authorised => Ok(Proof::Polkit),
+        Response::Refused => bail!("polkit did not authorise you, so request {id} is still open"),
+        Response::NoAgent => bail!(
+            "nothing here can ask for your password, so request {id} is still open. Run \
+             `vaultsudo approve {id}` in a terminal, with pkttyagent installed, or as root."
+        ),
+        Response::Withdrawn if peer.process.has_ended() => bail!("the approver has gone"),
+        Response::Withdrawn => bail!(too_late(pending, &pending.closed().await)),
+    }
 }
 
 /// The last step of every approval. `Ok` means that it is in the chain.
@@ -59,6 +85,7 @@ pub async fn deny(
     );
     let pending = daemon.requests.find(&peer.party, id)?;
     let by = Approver { uid: peer.party.uid, via, proof: Proof::PeerCredentials };
+    // Nothing has been awaited since the request was found open, so this answer is the first.
     daemon.requests.decide(&pending, Decision::Denied { by, note });
     pending.closed().await;
     Ok(())

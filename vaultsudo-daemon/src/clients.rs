@@ -1,7 +1,6 @@
 //! The public socket. A connection carries one command.
 
 use std::convert::Infallible;
-use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +13,7 @@ use vaultsudo_common::request::Channel;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::wire;
 
-use crate::daemon::Daemon;
+use crate::daemon::{Daemon, Guest};
 use crate::peer::{Credentials, Peer};
 use crate::requests::Notice;
 use crate::{authority, door, launch, limits, status};
@@ -25,15 +24,7 @@ const READ_AHEAD: usize = 16;
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     door::accept_all(listener, |socket| {
         match Credentials::of(&socket).and_then(|credentials| daemon.admit(credentials)) {
-            Ok(guest) => {
-                let daemon = daemon.clone();
-                tokio::spawn(async move {
-                    let guest = guest;
-                    if let Err(error) = converse(&daemon, &guest, &socket).await {
-                        let _ = send_in_time(&socket, refusal(&error)).await;
-                    }
-                });
-            }
+            Ok(guest) => drop(tokio::spawn(attend(daemon.clone(), guest, socket))),
             // The socket does not block, and a new one has room for this.
             Err(error) => drop(wire::send(&socket, &refusal(&error), &[])),
         }
@@ -41,20 +32,19 @@ pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     .await
 }
 
-async fn converse(
-    daemon: &Arc<Daemon>,
-    guest: &crate::daemon::Guest,
-    socket: &UnixStream,
-) -> Result<()> {
-    let (command, fds): (_, Vec<OwnedFd>) = door::first_message(socket, wire::SMALL).await?;
+async fn attend(daemon: Arc<Daemon>, guest: Guest, socket: UnixStream) {
+    if let Err(error) = converse(&daemon, &guest, &socket).await {
+        let _ = send_in_time(&socket, refusal(&error)).await;
+    }
+}
+
+async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &UnixStream) -> Result<()> {
+    let (command, mut fds) = door::first_message(socket, wire::SMALL).await?;
     let peer = &guest.peer;
     // Only a launch has a use for descriptors, and no other command may keep them open.
-    let fds = if matches!(command, Command::Launch(_)) {
-        fds
-    } else {
-        drop(fds);
-        Vec::new()
-    };
+    if !matches!(command, Command::Launch(_)) {
+        fds.clear();
+    }
     match command {
         Command::Launch(order) => {
             authority::keep_sessions_out(daemon, peer, "start another session").await?;

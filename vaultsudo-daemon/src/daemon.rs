@@ -15,6 +15,7 @@ use vaultsudo_common::record::Event;
 use vaultsudo_common::session::Account;
 use vaultsudo_hooks::Hooks;
 
+use crate::bus::{self, Bus};
 use crate::cgroup::Tree;
 use crate::folders::{self, Claim};
 use crate::journal::Journal;
@@ -27,7 +28,7 @@ use crate::rulebook::Rulebook;
 use crate::seats::{Seat, Seats};
 use crate::sessions::{self, Sessions};
 use crate::throttle::Throttle;
-use crate::{clients, limits, wardens};
+use crate::{clients, limits, sys, wardens};
 
 const GATEWAY_USER: &str = "vaultsudo";
 const NOBODY: u32 = 65534;
@@ -47,6 +48,9 @@ pub struct Daemon {
     pub requests: Requests,
     /// Shared by trespassers from sessions that are not this daemon's.
     pub strangers: Throttle,
+    pub bus: Bus,
+    /// Each user's line of requests that wait for a dialog.
+    pub dialogs: Seats<u32>,
     processes: Seats<u32>,
     parties: Seats<Party>,
     chores: Seats<u32>,
@@ -84,6 +88,9 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
         false => Some(OwnLauncher::start(&daemon.programs, layout).await?),
     };
     sessions::adopt(daemon).await?;
+    if let Err(error) = bus::polkit(daemon).await {
+        daemon.journal.warn(format!("{error:#}. Until that is fixed, only root can approve."));
+    }
     daemon.recorder.flush().await;
 
     let wardens = wardens::serve(daemon, folders::listen(&folders::warden_socket(layout))?);
@@ -105,8 +112,9 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
         };
         tokio::join!(daemon.rulebook.watch(), on_signal)
     };
+    let keep_bus = bus::stay_connected(daemon);
     tokio::select! {
-        _ = async { tokio::join!(wardens, clients, keep_launcher, follow_policy) } => {}
+        _ = async { tokio::join!(wardens, clients, keep_launcher, follow_policy, keep_bus) } => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
@@ -139,10 +147,12 @@ impl Daemon {
             gateway_user: Account { uid, gid, groups: Vec::new() },
             rulebook: Rulebook::open(layout, recorder.clone(), journal.clone())?,
             cgroups: Tree::find(layout)?,
-            hooks: Hooks::load()?,
+            hooks: load_hooks(&journal)?,
             sessions: Sessions::default(),
             requests: Requests::new(recorder.clone()),
             strangers: Throttle::default(),
+            bus: Bus::new(layout),
+            dialogs: Seats::new(limits::REQUESTS),
             processes: Seats::new(limits::CLIENTS_PER_PROCESS),
             parties: Seats::new(limits::CLIENTS_PER_PARTY),
             chores: Seats::new(limits::CHORES_PER_USER),
@@ -175,4 +185,19 @@ impl Daemon {
                 .warn(format!("other users cannot reach it until you `chmod o+x {folder}`"));
         }
     }
+}
+
+/// The hooks' own refusals, such as of UDP, raise no request. They go to the daemon's log.
+fn load_hooks(journal: &Journal) -> Result<Hooks> {
+    log::set_boxed_logger(Box::new(journal.clone()))?;
+    log::set_max_level(log::LevelFilter::Info);
+    let mut hooks = Hooks::load()?;
+    let mut lines = sys::watch_log(hooks.take_log().expect("nobody has taken it"))?;
+    tokio::spawn(async move {
+        while let Ok(mut ready) = lines.readable_mut().await {
+            ready.get_inner_mut().flush();
+            ready.clear_ready();
+        }
+    });
+    Ok(hooks)
 }

@@ -13,7 +13,7 @@ use vaultsudo_common::{Action, Verdict, wire};
 use crate::daemon::Daemon;
 use crate::requests::{Case, Pending};
 use crate::sessions::Live;
-use crate::{alarm, door, limits};
+use crate::{alarm, door, limits, prompt};
 
 pub async fn ask(daemon: &Arc<Daemon>, live: Arc<Live>, mut case: Case, warden: &UnixStream) {
     let hash = case.hash;
@@ -30,7 +30,10 @@ pub async fn ask(daemon: &Arc<Daemon>, live: Arc<Live>, mut case: Case, warden: 
     let pending = daemon.requests.open(live, case);
     let silence = match objection {
         Some(decision) => decision,
-        None => hold(&pending, warden).await,
+        None => {
+            tokio::spawn(prompt::raise(daemon.clone(), pending.clone()));
+            hold(&pending, warden).await
+        }
     };
     daemon.requests.decide(&pending, silence);
 

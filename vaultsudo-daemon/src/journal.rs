@@ -41,6 +41,11 @@ impl Journal {
         Self(lines)
     }
 
+    #[cfg(test)]
+    pub fn unread() -> Self {
+        Self(sync_channel(0).0)
+    }
+
     pub fn mirror(&self, record: Record) {
         let _ = self.0.try_send(Line::Record(Box::new(record)));
     }
@@ -58,6 +63,22 @@ impl Journal {
         if self.0.try_send(Line::Flush(done)).is_ok() {
             let _ = written.recv_timeout(LAST_WORDS);
         }
+    }
+}
+
+impl log::Log for Journal {
+    fn enabled(&self, metadata: &log::Metadata) -> bool {
+        metadata.target().starts_with("vaultsudo")
+    }
+
+    fn log(&self, record: &log::Record) {
+        if self.enabled(record.metadata()) {
+            self.info(record.args().to_string());
+        }
+    }
+
+    fn flush(&self) {
+        Journal::flush(self);
     }
 }
 

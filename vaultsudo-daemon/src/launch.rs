@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::ErrorKind;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, fchown};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -105,7 +105,7 @@ pub async fn launch(
 fn check_order(order: &Launch) -> Result<()> {
     ensure!(!order.command.is_empty(), "there is no command to run");
     ensure!(
-        order.command.iter().map(|word| word.0.len()).sum::<usize>() <= COMMAND_BYTES,
+        order.command.iter().map(|word| word.0.len().max(1)).sum::<usize>() <= COMMAND_BYTES,
         "the command's description is over the limit of {COMMAND_BYTES} bytes"
     );
     ensure!(
@@ -183,7 +183,7 @@ fn prepare(daemon: &Daemon, live: &Live, user: &Account) -> Result<[File; 2]> {
 async fn place_order(
     launcher: &UnixStream,
     blueprint: &Blueprint,
-    fds: &[std::os::fd::BorrowedFd<'_>],
+    fds: &[BorrowedFd<'_>],
 ) -> Result<Keeper> {
     let exchange = async {
         wire::send_async(launcher, blueprint, fds).await?;

@@ -29,6 +29,8 @@ pub const CHORES_PER_USER: usize = 8;
 
 pub const ERRAND_BYTES: usize = 1 << 20;
 pub const NOTE_BYTES: usize = 1024;
+/// How much of a text goes into a dialog or a D-Bus listing.
+pub const DIALOG_BYTES: usize = 1000;
 pub const PATH_BYTES: usize = 4096;
 pub const POLICY_BYTES: u64 = 4 << 20;
 

@@ -1,13 +1,16 @@
 //! `vaultsudod`: starts sessions, puts their questions to a person, and records the answers.
 //!
 //! A question comes in through [`wardens`], passes the [`gate`], and waits in [`requests`].
-//! An answer comes in through [`clients`], and [`authority`] says whether it counts.
+//! An answer comes through [`clients`], [`dbus`] or a [`prompt`], and [`authority`] says whether
+//! it counts.
 
 mod alarm;
 mod authority;
+mod bus;
 mod cgroup;
 mod clients;
 mod daemon;
+mod dbus;
 mod door;
 mod folders;
 mod gate;
@@ -18,7 +21,9 @@ mod launcher;
 mod limits;
 mod peer;
 mod places;
+mod polkit;
 mod process;
+mod prompt;
 mod recorder;
 mod requests;
 mod rulebook;

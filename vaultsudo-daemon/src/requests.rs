@@ -102,6 +102,14 @@ impl Pending {
         }
     }
 
+    /// Fits text about this request into a dialog, and says so where it had to be cut.
+    pub fn abridge(&self, text: &str) -> String {
+        match text.split_at(text.floor_char_boundary(limits::DIALOG_BYTES)) {
+            (all, "") => all.into(),
+            (start, _) => format!("[cut short: see `vaultsudo show {}`] {start}…", self.id),
+        }
+    }
+
     /// The decision that stands, once it has been recorded.
     pub async fn closed(&self) -> Decision {
         let mut outcome = self.outcome.subscribe();
@@ -308,3 +316,6 @@ impl Watcher {
 fn stopping() -> Decision {
     Decision::Unavailable { cause: "the daemon is stopping".into() }
 }
+
+#[cfg(test)]
+mod tests;

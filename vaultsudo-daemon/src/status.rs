@@ -5,10 +5,10 @@ use std::sync::Arc;
 use vaultsudo_common::client::{Check, Health, Status};
 
 use crate::daemon::Daemon;
-use crate::launcher;
 use crate::peer::Peer;
+use crate::{bus, dbus, launcher};
 
-pub async fn report(daemon: &Arc<Daemon>, _peer: &Peer) -> Status {
+pub async fn report(daemon: &Arc<Daemon>, peer: &Peer) -> Status {
     let edition = daemon.rulebook.refresh();
     let policy = match daemon.rulebook.fault() {
         None => Ok(format!("{} rules in force", edition.rules.len())),
@@ -24,14 +24,46 @@ pub async fn report(daemon: &Arc<Daemon>, _peer: &Peer) -> Status {
         Ok((_, process)) => Ok(format!("running as process {}", process.identity.pid)),
         Err(error) => Err(format!("{error:#}")),
     };
+    let bus = match bus::link(daemon).await {
+        Ok(None) => off("D-Bus", "there is no system bus for this daemon; its socket serves"),
+        Ok(Some(link)) => {
+            check("D-Bus", link.name_fault.map_or(Ok(format!("serving {}", dbus::NAME)), Err))
+        }
+        Err(error) => check("D-Bus", Err(format!("{error:#}"))),
+    };
+    let polkit = polkit(daemon, peer).await;
+    let uses_polkit = polkit.health != Health::Off;
     let checks = vec![
         check("policy", policy),
         check("audit chain", chain),
         check("launcher", launcher),
         // The daemon does not start without them.
         check("network hooks", Ok("the eBPF cgroup programs are loaded".into())),
+        bus,
+        polkit,
     ];
-    Status { version: env!("CARGO_PKG_VERSION").into(), polkit: false, checks }
+    Status { version: env!("CARGO_PKG_VERSION").into(), polkit: uses_polkit, checks }
+}
+
+async fn polkit(daemon: &Arc<Daemon>, peer: &Peer) -> Check {
+    let probe = match bus::polkit(daemon).await {
+        Ok(None) => {
+            return off("polkit", "not in use, so a session's user approves with no password");
+        }
+        Ok(Some(polkit)) => polkit.probe(peer.party.uid, peer.process.identity).await,
+        Err(error) => Err(error),
+    };
+    let finding = probe.map(|()| "approvals are authenticated".into()).map_err(|error| {
+        format!(
+            "{error:#}. Only root can approve until polkit runs and org.vaultsudo.policy is \
+             installed."
+        )
+    });
+    check("polkit", finding)
+}
+
+fn off(name: &str, detail: &str) -> Check {
+    Check { name: name.into(), health: Health::Off, detail: detail.into() }
 }
 
 fn check(name: &str, finding: Result<String, String>) -> Check {

@@ -1,0 +1,154 @@
+//! Asks polkit whether a person at some process approves of a request.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use vaultsudo_common::Action;
+use vaultsudo_common::action::Kind;
+use vaultsudo_common::request::chain;
+use vaultsudo_common::text::{command_line, printable};
+use zbus::Connection;
+use zbus::proxy::CacheProperties;
+use zbus_polkit::policykit1::{AuthorityProxy, CheckAuthorizationFlags, Subject};
+
+use crate::process::Identity;
+use crate::requests::Pending;
+use crate::{bus, id, limits};
+
+pub const NAME: &str = "org.freedesktop.PolicyKit1";
+
+pub struct Polkit(AuthorityProxy<'static>);
+
+pub enum Response {
+    Authorised,
+    /// The dialog was dismissed, the password was wrong, or one of polkit's rules said no.
+    Refused,
+    /// Nothing there can show a dialog, so nobody was asked.
+    NoAgent,
+    /// The daemon took the dialog down, so it says nothing of what the person wants.
+    Withdrawn,
+}
+
+impl Polkit {
+    pub async fn on(connection: &Connection) -> Result<Self> {
+        let proxy = AuthorityProxy::builder(connection).cache_properties(CacheProperties::No);
+        Ok(Self(proxy.build().await?))
+    }
+
+    /// Waits for the person until the request closes or `withdraw` completes.
+    pub async fn ask(
+        &self,
+        uid: u32,
+        process: Identity,
+        pending: &Pending,
+        withdraw: impl Future<Output = ()>,
+    ) -> Result<Response> {
+        let (subject, action) =
+            (subject(uid, process)?, action(pending.case.question.action.kind()));
+        let details = details(pending);
+        let details = details.iter().map(|(key, value)| (*key, value.as_str())).collect();
+        let (flags, ticket) = (CheckAuthorizationFlags::ALLOW_USER_INTERACTION, id::token());
+        tokio::select! {
+            biased;
+            _ = pending.closed() => {}
+            () = withdraw => {}
+            result = self.0.check_authorization(&subject, &action, &details, flags, &ticket) => {
+                let result = result?;
+                return Ok(match (result.is_authorized, result.is_challenge) {
+                    (true, _) => Response::Authorised,
+                    (false, true) => Response::NoAgent,
+                    (false, false) => Response::Refused,
+                });
+            }
+        }
+        // It fails if the dialog has just closed by itself.
+        let _ = bus::in_time(async { Ok(self.0.cancel_check_authorization(&ticket).await?) }).await;
+        Ok(Response::Withdrawn)
+    }
+
+    /// Fails unless polkit answers and knows the actions. It shows no dialog.
+    pub async fn probe(&self, uid: u32, process: Identity) -> Result<()> {
+        let (subject, action) = (subject(uid, process)?, action(Kind::Write));
+        let (details, flags) = (HashMap::new(), CheckAuthorizationFlags::empty());
+        let check = self.0.check_authorization(&subject, &action, &details, flags, "");
+        bus::in_time(async { Ok(check.await.map(drop)?) }).await
+    }
+}
+
+/// With all three given, polkit looks nothing up that a reused process number could falsify.
+fn subject(uid: u32, process: Identity) -> Result<Subject> {
+    Subject::new_for_pid(process.pid, Some(process.started), Some(uid))
+        .context("cannot name the process to polkit")
+}
+
+fn action(kind: Kind) -> String {
+    format!("org.vaultsudo.{}", kind.as_str())
+}
+
+/// What the dialog shows and administrators' rules can look up. All of it is safe to print.
+fn details(pending: &Pending) -> Vec<(&'static str, String)> {
+    let (question, session) = (&pending.case.question, &pending.live.dossier.session);
+    let mut details = vec![
+        ("summary", pending.abridge(&pending.case.summary)),
+        ("chain", pending.abridge(&chain(&question.processes))),
+        ("rule", pending.abridge(&printable(&question.rule.name))),
+        ("reason", pending.abridge(&printable(&question.rule.reason))),
+        ("request", pending.id.clone()),
+        ("hash", pending.case.hash.to_string()),
+        ("session", session.id.clone()),
+    ];
+    details.extend(session.workspace.as_ref().map(|path| ("workspace", path.to_string())));
+    details.extend(targets(&question.action));
+    details
+}
+
+/// Never abridged, since a rule that saw half a path could allow the wrong one.
+fn targets(action: &Action) -> Vec<(&'static str, String)> {
+    match action {
+        Action::Run { program, argv, .. } => {
+            vec![("path", program.path.to_string()), ("command", command_line(argv))]
+        }
+        Action::Connect { to } => vec![("address", to.to_string())],
+        Action::ConnectUnix { socket } => vec![("path", socket.path.to_string())],
+        Action::ConnectAbstract { name } => vec![("address", format!("@{name}"))],
+        // These have no `path`, so that a rule written for one file cannot match one end of them.
+        Action::Link { from, to, .. } | Action::Rename { from, to, .. } => {
+            vec![("from", from.path.to_string()), ("to", to.path.to_string())]
+        }
+        other => other.changes().iter().map(|file| ("path", file.path.to_string())).collect(),
+    }
+}
+
+/// Whether a dialog can show all of what is asked.
+pub fn fits_a_dialog(pending: &Pending) -> bool {
+    pending.case.summary.len() <= limits::DIALOG_BYTES
+}
+
+#[cfg(test)]
+mod tests {
+    use vaultsudo_common::action::Target;
+
+    use super::*;
+
+    fn target(path: &str) -> Target {
+        Target { path: path.into(), folder: None, object: None }
+    }
+
+    #[test]
+    fn a_path_is_escaped_and_a_rename_has_none() {
+        let delete = Action::Delete { file: target("/a\n\u{202e}b") };
+        assert_eq!(targets(&delete), [("path", r"/a\n\u{202e}b".into())]);
+        let (from, to) = (target("/a"), target("/b"));
+        let rename = Action::Rename { from, to, exchange: false, content: None };
+        assert_eq!(targets(&rename), [("from", "/a".into()), ("to", "/b".into())]);
+    }
+
+    #[test]
+    fn every_kind_has_an_action_that_asks_each_time() {
+        let policy = include_str!("../../polkit/org.vaultsudo.policy");
+        for kind in [Kind::Write, Kind::Delete, Kind::Run, Kind::Connect] {
+            assert!(policy.contains(&format!("<action id=\"{}\">", action(kind))));
+        }
+        assert_eq!(policy.matches("<allow_").count(), policy.matches(">auth_self<").count());
+    }
+}
