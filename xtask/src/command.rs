@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 pub trait Run {
     /// Shows the program's output as it comes. A failure is an error.
@@ -25,8 +25,10 @@ impl Run for Command {
     fn read(&mut self) -> Result<String> {
         let output = self.stdin(Stdio::null()).output();
         let output = output.with_context(|| format!("cannot start `{}`", line(self)))?;
-        let (status, complaint) = (output.status, String::from_utf8_lossy(&output.stderr));
-        ensure!(status.success(), "`{}` failed ({status}): {}", line(self), complaint.trim());
+        if !output.status.success() {
+            let complaint = anyhow!("{}", String::from_utf8_lossy(&output.stderr).trim());
+            return Err(complaint.context(format!("`{}` failed ({})", line(self), output.status)));
+        }
         Ok(String::from_utf8_lossy(&output.stdout).trim_end().to_owned())
     }
 }

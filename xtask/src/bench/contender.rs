@@ -27,10 +27,6 @@ pub const CONTENDERS: &[Contender] = &[
     Contender { name: "nono-asking", words: &[NONO_RUN, "--capability-elevation --"] },
     Contender { name: "sandlock", words: &[SANDLOCK_RUN, "--"] },
     Contender { name: "sandlock-carve-out", words: &[SANDLOCK_RUN, "--fs-deny {work}/guarded --"] },
-    Contender {
-        name: "sandlock-undo",
-        words: &[SANDLOCK_RUN, "--workdir {work} --fs-storage {home}/cow --"],
-    },
 ];
 
 pub fn vaultsudo() -> &'static Contender {
@@ -38,6 +34,10 @@ pub fn vaultsudo() -> &'static Contender {
 }
 
 impl Contender {
+    pub fn is_peer(&self) -> bool {
+        ![BARE, VAULTSUDO].contains(&self.name)
+    }
+
     pub fn words(&self) -> impl Iterator<Item = &'static str> {
         self.words.iter().flat_map(|part| part.split_whitespace())
     }

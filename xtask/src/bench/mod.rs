@@ -10,20 +10,14 @@ use std::env;
 use std::process::Command;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use clap::builder::PossibleValuesParser;
 
 use self::contender::{BARE, CONTENDERS, Contender, VAULTSUDO};
-use self::report::{Round, Row};
+use self::report::{Notes, Round, Row};
 use self::stage::{Medium, Stage, numbers};
 use crate::command::{Run, as_root, on_path};
 use crate::{cargo, setup};
-
-/// Prints the nanoseconds that it took, so that the sandbox's start is not counted.
-const JOB: &str = r#"set -e; export TMPDIR="$PWD"; start=$(date +%s%N)
-mkdir job; tar -xf ../tree.tar -C job; grep -r -c include job >/dev/null
-for i in 1 2 3; do cc -O1 -o job/program ../program.c; done
-rm -rf job; echo $(($(date +%s%N) - start))"#;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -52,13 +46,16 @@ pub fn bench(options: &Options) -> Result<()> {
 pub fn measure(options: &Options) -> Result<()> {
     Command::new("ip").args(["link", "set", "lo", "up"]).run()?;
     let stage = Stage::build()?;
-    let mut left_out = Vec::new();
+    let mut notes = Notes::new();
     let mut rows = Vec::new();
     for contender in CONTENDERS.iter().filter(|contender| options.includes(contender)) {
         if contender.name == VAULTSUDO || on_path(contender.program()).is_some() {
             rows.push(Row { contender, rounds: Vec::new() });
         } else {
-            left_out.push(format!("{}: {} is not on PATH", contender.name, contender.program()));
+            notes.insert(
+                contender.name,
+                format!("left out: {} is not on PATH", contender.program()),
+            );
         }
     }
 
@@ -66,21 +63,13 @@ pub fn measure(options: &Options) -> Result<()> {
     let memory = daemon.as_ref().map(|daemon| memory::measure(&stage, daemon)).transpose()?;
     for round in 1..=options.rounds {
         eprintln!("xtask: round {round} of {}", options.rounds);
-        for mut row in std::mem::take(&mut rows) {
-            let name = row.contender.name;
-            match turn(&stage, row.contender) {
-                Ok(round) => {
-                    row.rounds.push(round);
-                    rows.push(row);
-                }
-                Err(error) if [BARE, VAULTSUDO].contains(&name) => bail!("{name}: {error:#}"),
-                Err(error) => left_out.push(format!("{name}: {error:#}")),
-            }
+        for row in &mut rows {
+            row.rounds.push(turn(&stage, row.contender, &mut notes)?);
         }
     }
     let resumes = daemon.as_ref().map(|_| held::measure(&stage, options.rounds)).transpose()?;
 
-    report::times(&rows, &left_out);
+    report::times(&rows, &notes);
     if let Some((memory, resumes)) = memory.zip(resumes) {
         report::vaultsudo(&memory, resumes);
         report::targets(&rows, &memory);
@@ -95,7 +84,7 @@ impl Options {
     }
 }
 
-fn turn(stage: &Stage, contender: &Contender) -> Result<Round> {
+fn turn(stage: &Stage, contender: &Contender, notes: &mut Notes) -> Result<Round> {
     const STARTS: usize = 5;
     let start = |_| {
         let mut command = stage.under(contender, Medium::Tmpfs)?;
@@ -103,16 +92,36 @@ fn turn(stage: &Stage, contender: &Contender) -> Result<Round> {
         command.arg("/bin/true").read()?;
         Ok(before.elapsed().as_secs_f64() * 1e3)
     };
-    let job = |medium| -> Result<f64> {
-        let printed = stage.under(contender, medium)?.args(["sh", "-c", JOB]).read();
-        let [nanoseconds] = numbers(&printed.context("the job failed")?)?;
-        Ok(nanoseconds / 1e6)
+    let starts = || Ok([report::median((0..STARTS).map(start).collect::<Result<_>>()?)]);
+    let calls = || numbers(&stage.probe(contender, "calls")?.read()?);
+    let job = |medium| {
+        let [nanoseconds] =
+            numbers(&stage.under(contender, medium)?.args(["sh", "../job.sh"]).read()?)?;
+        Ok([nanoseconds / 1e6])
     };
-    let start = report::median((0..STARTS).map(start).collect::<Result<_>>()?);
-    let [create, read, unlink, spawn] = numbers(&stage.probe(contender, "calls")?.read()?)?;
-    let (job_on_tmpfs, job_on_disk) = (job(Medium::Tmpfs)?, job(Medium::Disk)?);
-    let is_stormed = [BARE, VAULTSUDO].contains(&contender.name);
-    let storm = is_stormed.then(|| numbers(&stage.probe(contender, "storm")?.read()?));
-    let interrupted = storm.transpose()?;
+    let storm = || numbers(&stage.probe(contender, "storm")?.read()?);
+
+    let [start] = excuse(contender, starts(), notes)?;
+    let [create, read, unlink, spawn] = excuse(contender, calls(), notes)?;
+    let [job_on_tmpfs] = excuse(contender, job(Medium::Tmpfs), notes)?;
+    let [job_on_disk] = excuse(contender, job(Medium::Disk), notes)?;
+    let interrupted = (!contender.is_peer()).then(storm).transpose()?;
     Ok(Round { start, create, read, unlink, spawn, job_on_tmpfs, job_on_disk, interrupted })
+}
+
+/// A peer that fails one task still has its other figures. The failed ones are NaN.
+fn excuse<const N: usize>(
+    contender: &Contender,
+    figures: Result<[f64; N]>,
+    notes: &mut Notes,
+) -> Result<[f64; N]> {
+    match figures {
+        Err(error) if contender.is_peer() => {
+            let cause = error.root_cause().to_string();
+            let first_line = cause.lines().next().unwrap_or_default();
+            notes.entry(contender.name).or_insert(format!("failed: {first_line}"));
+            Ok([f64::NAN; N])
+        }
+        figures => figures.context(contender.name),
+    }
 }

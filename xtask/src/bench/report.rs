@@ -1,5 +1,7 @@
 //! The results, as Markdown.
 
+use std::collections::BTreeMap;
+
 use super::contender::{BARE, Contender, NONO, VAULTSUDO};
 use super::memory::{Memory, SESSIONS};
 
@@ -21,6 +23,9 @@ pub struct Row {
     pub rounds: Vec<Round>,
 }
 
+/// Why a contender lacks figures, by its name.
+pub type Notes = BTreeMap<&'static str, String>;
+
 type Figure = fn(&Round) -> f64;
 
 const COLUMNS: [(&str, Figure); 7] = [
@@ -39,13 +44,15 @@ pub fn median(mut samples: Vec<f64>) -> f64 {
 }
 
 impl Row {
-    fn median(&self, figure: Figure) -> f64 {
-        median(self.rounds.iter().map(figure).collect())
+    /// None if it failed in any round.
+    fn median(&self, figure: Figure) -> Option<f64> {
+        let samples = self.rounds.iter().map(|round| Some(figure(round)).filter(|n| !n.is_nan()));
+        samples.collect::<Option<_>>().map(median)
     }
 
     /// This row's median over that of the contender `name`, if it was measured.
     fn ratio(&self, rows: &[Row], name: &str, figure: Figure) -> Option<f64> {
-        Some(self.median(figure) / find(rows, name)?.median(figure))
+        Some(self.median(figure)? / find(rows, name)?.median(figure)?)
     }
 }
 
@@ -57,19 +64,20 @@ fn heading(titles: &[&str]) {
     println!("\n| | {} |\n|---|{}", titles.join(" | "), "---|".repeat(titles.len()));
 }
 
-pub fn times(rows: &[Row], left_out: &[String]) {
+pub fn times(rows: &[Row], notes: &Notes) {
     heading(&COLUMNS.map(|(title, _)| title));
     for row in rows {
-        let cells = COLUMNS.map(|(_, figure)| match row.ratio(rows, BARE, figure) {
-            Some(ratio) if row.contender.name != BARE => {
-                format!("{:.1} ({ratio:.2}×)", row.median(figure))
+        let cells = COLUMNS.map(|(_, figure)| {
+            match row.median(figure).zip(row.ratio(rows, BARE, figure)) {
+                Some((median, _)) if row.contender.name == BARE => format!("{median:.1}"),
+                Some((median, ratio)) => format!("{median:.1} ({ratio:.2}×)"),
+                None => "failed".into(),
             }
-            _ => format!("{:.1}", row.median(figure)),
         });
         println!("| {} | {} |", row.contender.name, cells.join(" | "));
     }
-    for contender in left_out {
-        println!("\nLeft out: {contender}");
+    for (contender, note) in notes {
+        println!("\n`{contender}` {note}");
     }
 
     heading(&["EINTR, % of calls", "EINTR, % of signals"]);

@@ -22,6 +22,12 @@ use crate::{cargo, install};
 const STAGE: &str = "/var/lib/vaultsudo-bench";
 const NOBODY: u32 = 65534;
 
+/// Prints the nanoseconds that it took, so that the sandbox's start is not counted.
+const JOB: &str = r#"set -e; export TMPDIR="$PWD"; start=$(date +%s%N)
+mkdir job; tar -xf ../tree.tar -C job; grep -r -c include job >/dev/null
+for i in 1 2 3; do cc -O1 -o job/program ../program.c; done
+rm -rf job; echo $(($(date +%s%N) - start))"#;
+
 /// What the job compiles.
 const PROGRAM: &str = "#include <fcntl.h>\n#include <spawn.h>\n#include <stdio.h>\n\
     #include <stdlib.h>\n#include <sys/stat.h>\n#include <sys/wait.h>\n#include <time.h>\n\
@@ -61,6 +67,7 @@ impl Medium {
             "filesystem": {"denyRead": [], "allowWrite": [self.work()], "denyWrite": []},
         });
         fs::write(self.home().join("srt.json"), srt.to_string())?;
+        fs::write(self.data().join("job.sh"), JOB)?;
         fs::write(self.data().join("program.c"), PROGRAM)?;
         fs::copy(cargo::release()?.join("probe"), self.data().join("probe"))?;
         let tree = self.data().join("tree.tar");

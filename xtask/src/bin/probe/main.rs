@@ -7,7 +7,7 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, bail, ensure};
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags};
 use rustix::time::{ClockId, clock_gettime};
 
 const FILES: usize = 5000;
@@ -50,9 +50,9 @@ fn create(name: &str) -> rustix::io::Result<()> {
     open(name, OFlags::CREATE | OFlags::WRONLY)
 }
 
-/// Through rustix, because the standard library hides EINTR.
+/// The same `openat` that libc makes. The standard library would hide EINTR.
 fn open(name: &str, flags: OFlags) -> rustix::io::Result<()> {
-    rustix::fs::open(name, flags, Mode::from(0o644)).map(drop)
+    rustix::fs::openat(CWD, name, flags, Mode::from(0o644)).map(drop)
 }
 
 /// The monotonic clock, in seconds, when the call returned.
