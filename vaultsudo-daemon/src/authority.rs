@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use vaultsudo_common::Digest;
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 
+use crate::advice::Advise;
 use crate::cgroup::Whereabouts;
 use crate::daemon::Daemon;
 use crate::peer::Peer;
@@ -36,18 +37,18 @@ pub async fn approve(
 
 /// A failure here leaves the request open.
 async fn authenticate(daemon: &Arc<Daemon>, peer: &Peer, pending: &Pending) -> Result<Proof> {
-    const BROKEN: &str = "polkit cannot check your password, so only root can approve. See \
-                          `vaultsudo doctor`";
+    const BROKEN: &str = "polkit cannot check your password";
+    const REMEDY: &str = "Approve as root, and see `vaultsudo doctor`.";
     if peer.party.uid == 0 || pending.live.dossier.drill {
         return Ok(Proof::PeerCredentials);
     }
     let _chore = daemon.chore(peer)?;
-    let Some(polkit) = bus::polkit(daemon).await.context(BROKEN)? else {
+    let Some(polkit) = bus::polkit(daemon).await.advise(BROKEN, REMEDY)? else {
         return Ok(Proof::PeerCredentials);
     };
     let asked = polkit.ask(peer.party.uid, peer.process.identity, pending, peer.process.ended());
     let id = &pending.id;
-    match asked.await.context(BROKEN)? {
+    match asked.await.advise(BROKEN, REMEDY)? {
         Response::Authorised => Ok(Proof::Polkit),
         Response::Refused => bail!("polkit did not authorise you, so request {id} is still open"),
         Response::NoAgent => bail!(

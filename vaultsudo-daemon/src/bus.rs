@@ -88,11 +88,16 @@ pub async fn in_time<T>(call: impl Future<Output = Result<T>>) -> Result<T> {
     timeout(PATIENCE, call).await.ok().context("there was no answer on the system bus")?
 }
 
+/// zbus gives the same words as an error and as its source.
+pub fn plain(error: zbus::Error) -> anyhow::Error {
+    anyhow::Error::msg(error.to_string())
+}
+
 async fn connect(daemon: &Arc<Daemon>) -> Result<Option<Link>> {
     let builder = Builder::system().serve_at(dbus::PATH, dbus::Service(daemon.clone()));
     let connection = match builder.build().await {
         Err(zbus::Error::Connection(error, _)) if is_absence(&error) => return Ok(None),
-        result => result?,
+        result => result.map_err(plain)?,
     };
     let flags = zbus::fdo::RequestNameFlags::DO_NOT_QUEUE;
     let name_fault =

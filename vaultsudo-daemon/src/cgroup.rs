@@ -11,6 +11,7 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::session::{AGENT, GATEWAY, SUPERVISOR};
 use vaultsudo_common::{Bytes, Digest};
 
+use crate::advice::Advise;
 use crate::process::Process;
 
 const ROLES: [&str; 3] = [AGENT, SUPERVISOR, GATEWAY];
@@ -71,9 +72,10 @@ impl Cgroup {
 
     pub fn create(&self) -> Result<()> {
         let made = ROLES.iter().try_for_each(|role| fs::create_dir_all(self.path().join(role)));
-        made.with_context(|| {
-            format!("cannot make the cgroup {}. In a container, mount cgroup2 writable", self.0)
-        })
+        made.advise(
+            &format!("cannot make the cgroup {}", self.0),
+            "In a container, mount cgroup2 writable.",
+        )
     }
 
     /// Kills all that is in it and removes it. The keeper may be doing the same.

@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use tokio::net::{UnixListener, UnixStream};
 use vaultsudo_common::wire;
 
+use crate::advice::Advise;
 use crate::limits;
 
 /// Gives descriptors time to free up when `accept` has run out of them.
@@ -31,7 +32,7 @@ pub async fn first_message<T: DeserializeOwned>(
 ) -> Result<(T, Vec<OwnedFd>)> {
     let message = tokio::time::timeout(limits::FIRST_MESSAGE, wire::receive_async(socket, limit));
     let message = message.await.ok().context("no message came in time")?;
-    message.context("the daemon cannot read that message. Are both programs the same version?")
+    message.advise("the daemon cannot read that message", "Are both programs the same version?")
 }
 
 /// Waits on a peer that has nothing more to say. Speaking out of turn counts as leaving.

@@ -17,6 +17,7 @@ use vaultsudo_common::session::{Account, Blueprint, Charter, Keeper, Session};
 use vaultsudo_common::{Digest, wire};
 use vaultsudo_policy::Policy;
 
+use crate::advice::Advise;
 use crate::daemon::Daemon;
 use crate::peer::Peer;
 use crate::places::{self, View};
@@ -192,7 +193,7 @@ async fn place_order(
     let answer = tokio::time::timeout(launcher::PATIENCE, exchange).await;
     let (keeper, _) = answer
         .unwrap_or_else(|late| Err(late.into()))
-        .context("the launcher did not start the session. See the daemon's log")?;
+        .advise("the launcher did not start the session", "See the daemon's log.")?;
     Ok(keeper)
 }
 

@@ -15,6 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::wire;
 
+use crate::advice::Advise;
 use crate::journal::Journal;
 use crate::peer::Credentials;
 use crate::process::Process;
@@ -93,8 +94,9 @@ pub async fn connect(layout: &Layout) -> Result<(UnixStream, Process)> {
             result => break result,
         }
     };
-    let socket = socket.context(
-        "the launcher is not running. See `systemctl status vaultsudo-launcher` or the daemon's log",
+    let socket = socket.advise(
+        "the launcher is not running",
+        "See `systemctl status vaultsudo-launcher` or the daemon's log.",
     )?;
     let Credentials { pid, pidfd, .. } = Credentials::of(&socket)?;
     let pid = pid.context("the launcher is outside the daemon's PID namespace")?;

@@ -4,6 +4,7 @@
 //! An answer comes through [`clients`], [`dbus`] or a [`prompt`], and [`authority`] says whether
 //! it counts.
 
+mod advice;
 mod alarm;
 mod authority;
 mod bus;

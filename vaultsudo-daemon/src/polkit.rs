@@ -53,7 +53,7 @@ impl Polkit {
             _ = pending.closed() => {}
             () = withdraw => {}
             result = self.0.check_authorization(&subject, &action, &details, flags, &ticket) => {
-                let result = result?;
+                let result = result.map_err(bus::plain)?;
                 return Ok(match (result.is_authorized, result.is_challenge) {
                     (true, _) => Response::Authorised,
                     (false, true) => Response::NoAgent,
@@ -71,7 +71,7 @@ impl Polkit {
         let (subject, action) = (subject(uid, process)?, action(Kind::Write));
         let (details, flags) = (HashMap::new(), CheckAuthorizationFlags::empty());
         let check = self.0.check_authorization(&subject, &action, &details, flags, "");
-        bus::in_time(async { Ok(check.await.map(drop)?) }).await
+        bus::in_time(async { check.await.map(drop).map_err(bus::plain) }).await
     }
 }
 

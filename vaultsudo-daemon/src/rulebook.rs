@@ -15,6 +15,7 @@ use vaultsudo_common::rule::Rule;
 use vaultsudo_common::text::printable;
 use vaultsudo_policy::Source;
 
+use crate::advice::Advise;
 use crate::journal::Journal;
 use crate::recorder::Recorder;
 use crate::sources::{self, Text};
@@ -50,9 +51,10 @@ impl Rulebook {
             Ok(edition) => (edition, None),
             Err(cause) => {
                 recorder.note(Event::PolicyRejected { cause: cause.clone() });
-                let edition = last_good(layout).with_context(|| {
-                    format!("{cause}. Fix or remove that file; the daemon cannot start without it")
-                })?;
+                let edition = last_good(layout).advise(
+                    &format!("{cause}. The daemon cannot start"),
+                    "Fix or remove that file.",
+                )?;
                 (edition, Some(cause))
             }
         };
