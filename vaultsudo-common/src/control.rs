@@ -50,3 +50,10 @@ pub enum FromInit {
     Exited(i32),
     Killed(i32),
 }
+
+/// The supervisor's answer when the init has sent it the seccomp listener and the session's root.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Supervising {
+    /// The project's own temporary folder.
+    pub tmpdir: Bytes,
+}

@@ -67,7 +67,7 @@ pub enum FromGateway {
     WhoConnected { cookie: u64 },
     /// Tells the process that connected why it was refused. The supervisor answers with a
     /// [`Caller`] once it has.
-    Tell { cookie: u64, action: Action, decision: Decision },
+    Tell { cookie: u64, action: Box<Action>, decision: Decision },
 }
 
 /// Empty if the supervisor did not see the connect, or the process has ended.

@@ -1,0 +1,167 @@
+//! Process 1 of a session. It builds the floor as root, gives root up, and only then hears from
+//! `vaultsudo-run`. When it exits, the kernel kills whatever is left in the session.
+
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use anyhow::{Context, Result, bail};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{Mode, OFlags};
+use rustix::io::Errno;
+use rustix::net::{AddressFamily, SocketType, ipproto};
+use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
+use rustix::pty::{self, OpenptFlags};
+use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use vaultsudo_common::control::{FromInit, Start, Stream, Supervising, ToInit};
+use vaultsudo_common::session::Blueprint;
+use vaultsudo_common::{Bytes, wire};
+
+use crate::filter::Filter;
+use crate::rights::{self, Limits};
+use crate::{floor, sys};
+
+pub fn run(
+    blueprint: &Blueprint,
+    limits: &Limits,
+    filter: &Filter,
+    control: &OwnedFd,
+    supervisor: &UnixStream,
+) -> Result<()> {
+    prove_network_hooks()?;
+    floor::build(blueprint)?;
+    limits.apply()?;
+    rights::become_only(&blueprint.user)?;
+
+    let (start, pipes) = wire::receive_with_fds::<Start>(control)?;
+    process::setsid()?;
+    process::umask(Mode::from(start.umask));
+    process::chdir(start.cwd.as_path())
+        .with_context(|| format!("cannot enter {} in the session", start.cwd))?;
+    let null = rustix::fs::open("/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
+    let terminal = start.terminal.then(|| open_terminal(control)).transpose()?;
+    take_streams(streams(&start, &pipes, &null, terminal.as_ref())?)?;
+    drop(pipes);
+
+    // Nothing before this line is trapped, and nothing of the agent's runs before the answer.
+    let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    wire::send(supervisor, &(), &[filter.install()?.as_fd(), root.as_fd()])?;
+    let Supervising { tmpdir } = wire::receive::<Result<_, String>>(supervisor)
+        .context("the supervisor did not start")?
+        .map_err(anyhow::Error::msg)?;
+
+    // SIGTTOU would stop the command as it takes the terminal from the background.
+    SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTTOU]).thread_block()?;
+    let command = sys::fork(|| exec(&start, &tmpdir, terminal.as_ref()))?;
+    // Both sides do this, so that a signal to the group cannot come too early.
+    let _ = process::setpgid(Some(command), Some(command));
+    take_streams([&null; 3])?;
+
+    let ending = monitor(command, control)?;
+    // In a PID namespace, -1 means all but the init.
+    let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(-1), Signal::SIGKILL);
+    while process::wait(WaitOptions::empty()).is_ok() {}
+    Ok(wire::send(control, &ending, &[])?)
+}
+
+/// Root may open a raw socket, unless the hooks are on this cgroup.
+fn prove_network_hooks() -> Result<()> {
+    match rustix::net::socket(AddressFamily::INET, SocketType::RAW, Some(ipproto::ICMP)) {
+        Err(Errno::PERM) => Ok(()),
+        _ => bail!("the eBPF network hooks are not in force. Run `vaultsudo doctor`"),
+    }
+}
+
+/// Makes a terminal in the session's own devpts, and hands its master to `vaultsudo-run`.
+fn open_terminal(control: &OwnedFd) -> Result<OwnedFd> {
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    let master = pty::openpt(flags).context("cannot open a terminal")?;
+    pty::unlockpt(&master)?;
+    let terminal = pty::ioctl_tiocgptpeer(&master, flags)?;
+    process::ioctl_tiocsctty(&terminal)?;
+    wire::send(control, &FromInit::Terminal, &[master.as_fd()])?;
+    while !matches!(wire::receive(control)?, ToInit::TerminalReady) {}
+    Ok(terminal)
+}
+
+fn streams<'a>(
+    start: &Start,
+    pipes: &'a [OwnedFd],
+    null: &'a OwnedFd,
+    terminal: Option<&'a OwnedFd>,
+) -> Result<[&'a OwnedFd; 3]> {
+    const PIPEFS_MAGIC: i64 = 0x5049_5045;
+    let is_pipe = |fd: &&OwnedFd| rustix::fs::fstatfs(fd).is_ok_and(|fs| fs.f_type == PIPEFS_MAGIC);
+    let mut pipes = pipes.iter();
+    let [input, output, error] = start.streams.map(|stream| match stream {
+        Stream::Terminal => terminal.context("a stream needs a terminal"),
+        Stream::Pipe => pipes.next().filter(is_pipe).context("only a pipe may enter a session"),
+        Stream::Null => Ok(null),
+    });
+    Ok([input?, output?, error?])
+}
+
+fn take_streams([input, output, error]: [&OwnedFd; 3]) -> Result<(), Errno> {
+    dup2_stdin(input).and(dup2_stdout(output)).and(dup2_stderr(error))
+}
+
+/// Becomes the command, or returns the status that a shell would.
+fn exec(start: &Start, tmpdir: &Bytes, terminal: Option<&OwnedFd>) -> i32 {
+    let Some((program, args)) = start.argv.split_first() else { return 127 };
+    let prepare = || {
+        process::setpgid(None, None)?;
+        if let Some(terminal) = terminal {
+            rustix::termios::tcsetpgrp(terminal, process::getpid())?;
+        }
+        sys::reset_signals();
+        // The supervisor must read the arguments of the execve that follows.
+        process::set_dumpable_behavior(DumpableBehavior::Dumpable)
+    };
+    let error = match prepare() {
+        Err(errno) => errno.into(),
+        Ok(()) => Command::new(program.as_os_str())
+            .args(args.iter().map(Bytes::as_os_str))
+            .env_clear()
+            .envs(start.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())))
+            .env("TMPDIR", tmpdir.as_os_str())
+            .exec(),
+    };
+    eprintln!("vaultsudo-run: cannot run {program}: {error}");
+    if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
+}
+
+/// Reaps orphans, and relays signals and stops, until the command ends or the channel closes.
+fn monitor(command: Pid, control: &OwnedFd) -> Result<FromInit> {
+    let children = SignalFd::with_flags(&SigSet::from(Signal::SIGCHLD), SfdFlags::SFD_NONBLOCK)?;
+    loop {
+        children.read_signal()?;
+        while let Some((pid, status)) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)?
+        {
+            if pid != command {
+                continue;
+            }
+            if let Some(signal) = status.stopping_signal() {
+                wire::send(control, &FromInit::Stopped(signal), &[])?;
+            }
+            let exited = status.exit_status().map(FromInit::Exited);
+            if let Some(ending) = exited.or(status.terminating_signal().map(FromInit::Killed)) {
+                return Ok(ending);
+            }
+        }
+        let mut sources =
+            [PollFd::new(control, PollFlags::IN), PollFd::new(&children, PollFlags::IN)];
+        poll(&mut sources, None)?;
+        if !sources[0].revents().is_empty()
+            && let ToInit::Signal(signal) = wire::receive(control)?
+            && let Some(signal) = process::Signal::from_named_raw(signal)
+        {
+            // Fails only if the command has just ended.
+            let _ = process::getpgid(Some(command))
+                .and_then(|group| process::kill_process_group(group, signal));
+        }
+    }
+}

@@ -1,0 +1,232 @@
+//! The root process that starts a session's parts, and ends all of them when one ends.
+//!
+//! ```text
+//! keeper ─┬─ gateway
+//!         └─ supervisor ── init ── the command
+//! ```
+//! The supervisor is the init's parent because Yama lets only an ancestor read a process's memory.
+
+use std::convert::Infallible;
+use std::ffi::{CStr, CString};
+use std::fs::{self, File};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
+use rustix::process::{self, WaitOptions};
+use rustix::thread::{ThreadNameSpaceType as Namespaces, move_into_thread_name_spaces};
+use vaultsudo_common::control::FromInit;
+use vaultsudo_common::session::{
+    AGENT, Account, Blueprint, Charter, GATEWAY, INSIDE_GID, Keeper, SUPERVISOR,
+};
+use vaultsudo_common::wire;
+
+use crate::masks::{Masks, Watch};
+use crate::rights::{self, Limits};
+use crate::{Parts, init, sys};
+
+const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
+
+struct Session<'a> {
+    parts: &'a Parts,
+    blueprint: Blueprint,
+    client: OwnedFd,
+    control: OwnedFd,
+    cgroup: OwnedFd,
+    ledger: OwnedFd,
+}
+
+/// A pidfd for each part.
+struct Running {
+    init: OwnedFd,
+    supervisor: OwnedFd,
+    gateway: OwnedFd,
+}
+
+pub fn keep(daemon: &UnixStream, parts: &Parts) -> i32 {
+    match Session::accept(daemon, parts) {
+        Ok((session, terminate)) => {
+            let status = report(&session.control, session.run(&terminate));
+            session.clear();
+            status
+        }
+        // The daemon connects with nothing to say, to learn whether the launcher is there.
+        Err(_) => 1,
+    }
+}
+
+/// Tells `vaultsudo-run` why, and gives an exit status.
+pub fn report<T>(control: &OwnedFd, result: Result<T>) -> i32 {
+    let Err(error) = result else { return 0 };
+    // The client may be gone, or not reading. Either way the session must end.
+    let _ = rustix::io::ioctl_fionbio(control, true);
+    let _ = wire::send(control, &FromInit::Failed(format!("{error:#}")), &[]);
+    1
+}
+
+impl<'a> Session<'a> {
+    fn accept(daemon: &UnixStream, parts: &'a Parts) -> Result<(Self, SignalFd)> {
+        ensure!(rustix::net::sockopt::socket_peercred(daemon)?.uid.is_root());
+        sys::reset_signals();
+        process::setsid()?;
+        process::set_child_subreaper(Some(process::getpid()))?;
+        let terminate = SigSet::from(Signal::SIGTERM);
+        terminate.thread_block()?;
+        let terminate = SignalFd::with_flags(&terminate, SfdFlags::SFD_CLOEXEC)?;
+        let (blueprint, fds) = wire::receive_with_fds(daemon)?;
+        let [client, control, cgroup, ledger] = fds.try_into().ok().context("four descriptors")?;
+        wire::send(daemon, &Keeper { pid: std::process::id() }, &[])?;
+        Ok((Self { parts, blueprint, client, control, cgroup, ledger }, terminate))
+    }
+
+    fn run(&self, terminate: &SignalFd) -> Result<()> {
+        let running = self.start()?;
+        let user = &self.blueprint.user;
+        let watch = move_into_thread_name_spaces(running.init.as_fd(), Namespaces::MOUNT)
+            .context("cannot enter the session")
+            .and_then(|()| {
+                rights::with_file_access(user, || Watch::start(Masks::of(&self.blueprint)))
+            });
+        let mut watch = match watch {
+            // A short command can be over by now, and its /proc with it.
+            Err(_) if is_ending(&running.init) => return Ok(()),
+            watch => watch?,
+        };
+        loop {
+            let Running { init, supervisor, gateway } = &running;
+            let sources = [
+                terminate.as_fd(),
+                supervisor.as_fd(),
+                init.as_fd(),
+                gateway.as_fd(),
+                watch.as_fd(),
+            ];
+            let mut sources = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            poll(&mut sources, None)?;
+            match sources.map(|source| !source.revents().is_empty()) {
+                [true, ..] | [_, false, true, ..] => return Ok(()),
+                [_, true, ..] => bail!("the supervisor died"),
+                [_, _, _, true, _] => bail!("the gateway died"),
+                _ => rights::with_file_access(user, || watch.react())?,
+            }
+        }
+    }
+
+    fn start(&self) -> Result<Running> {
+        let Blueprint { charter, gateway_token, user, gateway_user, client, .. } = &self.blueprint;
+        let supervisor_program = self.parts.program("vaultsudo-supervisor")?;
+        let gateway_program = self.parts.program("vaultsudo-gateway")?;
+        let wardens = rustix::fs::open(self.blueprint.wardens.as_path(), FOLDER, Mode::empty())
+            .context("cannot open the daemon's folder")?;
+        let limits = Limits::of(*client).context("cannot read the caller's limits")?;
+        self.join_caller()?;
+
+        let (to_supervisor, supervisor_stdin) = UnixStream::pair()?;
+        let (to_init, init_end) = UnixStream::pair()?;
+        let agent = self.cgroup(AGENT)?;
+        let supervisor = sys::fork_into(self.cgroup(SUPERVISOR)?.as_fd(), 0, || {
+            report(
+                &self.control,
+                (|| {
+                    let namespaces = libc::CLONE_NEWPID | libc::CLONE_NEWNS | libc::CLONE_NEWIPC;
+                    let init = sys::fork_into(agent.as_fd(), namespaces, || {
+                        sys::close_all_but(&[&self.control, &init_end]);
+                        let Self { blueprint, parts, control, .. } = self;
+                        report(
+                            control,
+                            init::run(blueprint, &limits, &parts.filter, control, &init_end),
+                        )
+                    })
+                    .context(
+                        "cannot make namespaces; in a container, VaultSudo needs CAP_SYS_ADMIN",
+                    )?;
+                    wire::send(&supervisor_stdin, &(), &[init.as_fd()])?;
+                    let marked =
+                        Account { groups: [&user.groups[..], &[INSIDE_GID]].concat(), ..*user };
+                    exec(&supervisor_program, c"vaultsudo-supervisor", &marked, &supervisor_stdin)
+                })(),
+            )
+        })
+        .context("cannot start the supervisor")?;
+        drop((supervisor_stdin, init_end));
+
+        let (to_gateway, gateway_stdin) = UnixStream::pair()?;
+        let gateway = sys::fork_into(self.cgroup(GATEWAY)?.as_fd(), 0, || {
+            let program = &gateway_program;
+            report(&self.control, exec(program, c"vaultsudo-gateway", gateway_user, &gateway_stdin))
+        })
+        .context("cannot start the gateway")?;
+        drop(gateway_stdin);
+
+        let (one, other) = UnixStream::pair()?;
+        let fds = [wardens.as_fd(), one.as_fd(), to_init.as_fd(), self.ledger.as_fd()];
+        wire::send(&to_supervisor, charter, &fds).context("the supervisor did not start")?;
+        let charter = Charter { token: gateway_token.clone(), ..charter.clone() };
+        wire::send(&to_gateway, &charter, &[wardens.as_fd(), other.as_fd()])
+            .context("the gateway did not start")?;
+        let ((), mut init) =
+            wire::receive_with_fds(&to_supervisor).context("the init did not start")?;
+        Ok(Running { init: init.pop().context("no pidfd")?, supervisor, gateway })
+    }
+
+    /// A session sees no more of the files or the network than its caller does.
+    fn join_caller(&self) -> Result<()> {
+        let root = fs::metadata(format!("/proc/{}/root", self.blueprint.client))
+            .context("cannot see the caller's root folder")?;
+        let namespaces =
+            Namespaces::MOUNT | Namespaces::NETWORK | Namespaces::HOST_NAME_AND_NIS_DOMAIN_NAME;
+        move_into_thread_name_spaces(self.client.as_fd(), namespaces)
+            .context("cannot enter the caller's namespaces")?;
+        let own = fs::metadata("/")?;
+        ensure!(
+            (own.dev(), own.ino()) == (root.dev(), root.ino()),
+            "a session cannot start inside a chroot. Run vaultsudo-run outside it"
+        );
+        ensure!(
+            fs::read_link("/proc/self").is_ok_and(|pid| pid == std::process::id().to_string()),
+            "the caller's /proc is of another PID namespace. Run a daemon in that container"
+        );
+        Ok(())
+    }
+
+    fn cgroup(&self, name: &str) -> Result<OwnedFd> {
+        openat(&self.cgroup, name, FOLDER, Mode::empty())
+            .with_context(|| format!("cannot open the cgroup {name}"))
+    }
+
+    /// The daemon does this too, but it may be down.
+    fn clear(&self) {
+        let kill = openat(&self.cgroup, "cgroup.kill", OFlags::WRONLY, Mode::empty());
+        if kill.and_then(|kill| rustix::io::write(kill, b"1")).is_ok() {
+            while process::wait(WaitOptions::empty()).is_ok() {}
+        }
+        for name in [AGENT, SUPERVISOR, GATEWAY] {
+            let _ = unlinkat(&self.cgroup, name, AtFlags::REMOVEDIR);
+        }
+    }
+}
+
+fn is_ending(init: impl AsFd) -> bool {
+    let init: BorrowedFd = init.as_fd();
+    let second = rustix::time::Timespec { tv_sec: 1, tv_nsec: 0 };
+    poll(&mut [PollFd::new(&init, PollFlags::IN)], Some(&second)) == Ok(1)
+}
+
+fn exec(program: &File, name: &CStr, account: &Account, stdin: &UnixStream) -> Result<Infallible> {
+    sys::reset_signals();
+    rustix::stdio::dup2_stdin(stdin)?;
+    rustix::stdio::dup2_stdout(rustix::stdio::stderr())?;
+    let files = process::getrlimit(process::Resource::Nofile);
+    process::setrlimit(
+        process::Resource::Nofile,
+        process::Rlimit { current: files.maximum, ..files },
+    )?;
+    rights::become_only(account)?;
+    nix::unistd::fexecve::<_, _, CString>(program, &[name], &[])
+        .with_context(|| format!("cannot run {}", name.to_string_lossy()))
+}

@@ -1,0 +1,94 @@
+//! Giving up root.
+
+use anyhow::{Context, Result};
+use nix::unistd::{self, Gid, Uid};
+use rustix::process::{DumpableBehavior, Signal};
+use rustix::thread::{self, CapabilitiesSecureBits as Bits, CapabilitySet, CapabilitySets};
+use vaultsudo_common::session::Account;
+
+use crate::sys;
+
+/// Becomes `account` with no capability and no way to gain one, even if it is root. The process
+/// then dies with its parent, and cannot be traced by its own user.
+pub fn become_only(account: &Account) -> Result<()> {
+    let (uid, gid) = (Uid::from_raw(account.uid), Gid::from_raw(account.gid));
+    take_groups(account)?;
+    unistd::setresgid(gid, gid, gid).context("cannot set the group")?;
+    // Otherwise uid 0 regains every capability at each exec.
+    thread::set_capabilities_secure_bits(Bits::NO_ROOT | Bits::NO_ROOT_LOCKED)
+        .context("cannot set the secure bits; the launcher needs CAP_SETPCAP")?;
+    for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
+        match thread::remove_capability_from_bounding_set(capability) {
+            Err(rustix::io::Errno::INVAL) => break,
+            dropped => dropped.context("cannot empty the bounding set")?,
+        }
+    }
+    unistd::setresuid(uid, uid, uid).context("cannot set the user")?;
+    let none = CapabilitySet::empty();
+    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    thread::set_capabilities(None, sets).context("cannot drop capabilities")?;
+    thread::set_no_new_privs(true)?;
+    // A change of user resets both of these, so they come last.
+    rustix::process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+}
+
+/// Runs `work` with the user's access to files and root's right to mount. Root thus opens no path
+/// that the user could not, and homes on NFS or FUSE, which shut root out, still work.
+pub fn with_file_access<T>(account: &Account, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    take_groups(account)?;
+    let gid = unistd::setfsgid(Gid::from_raw(account.gid));
+    let uid = unistd::setfsuid(Uid::from_raw(account.uid));
+    let result = work();
+    unistd::setfsuid(uid);
+    unistd::setfsgid(gid);
+    result
+}
+
+fn take_groups(account: &Account) -> Result<()> {
+    let groups: Vec<Gid> = account.groups.iter().copied().map(Gid::from_raw).collect();
+    unistd::setgroups(&groups).context("cannot set the supplementary groups")
+}
+
+/// A process's resource limits: soft and hard, in the order of their numbers.
+pub struct Limits(Vec<(u64, u64)>);
+
+impl Limits {
+    /// From `/proc`, because `prlimit` on another user's process needs CAP_SYS_RESOURCE.
+    pub fn of(pid: u32) -> Result<Self> {
+        const NAME_COLUMNS: usize = 26;
+        let table = std::fs::read_to_string(format!("/proc/{pid}/limits"))?;
+        let row = |line: &str| {
+            let mut values = line.get(NAME_COLUMNS..)?.split_whitespace().map(|word| match word {
+                "unlimited" => Some(u64::MAX),
+                number => number.parse().ok(),
+            });
+            values.next()?.zip(values.next()?)
+        };
+        table.lines().skip(1).map(row).collect::<Option<_>>().map(Self).context("unknown format")
+    }
+
+    pub fn apply(&self) -> Result<()> {
+        (0..).zip(&self.0).try_for_each(|(resource, &(soft, hard))| {
+            sys::set_limit(resource, soft, hard)
+                .with_context(|| format!("cannot set resource limit {resource}"))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rustix::process::{Resource, getrlimit};
+
+    use super::*;
+
+    #[test]
+    fn limits_are_read_in_the_order_of_their_numbers() {
+        let Limits(limits) = Limits::of(std::process::id()).unwrap();
+        for resource in [Resource::Stack, Resource::Nofile, Resource::Rttime] {
+            let own = getrlimit(resource);
+            let expected = (own.current.unwrap_or(u64::MAX), own.maximum.unwrap_or(u64::MAX));
+            assert_eq!(limits[resource as usize], expected);
+        }
+    }
+}
