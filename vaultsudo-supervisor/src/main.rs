@@ -1,1 +1,81 @@
-fn main() {}
+//! Judges and performs the calls that a session's seccomp filter traps.
+//!
+//! One call goes: [`call`] copies its arguments, [`walk`] pins what they name, [`view`] finds where
+//! that really is, [`guards`] gathers what policy has against it, the [`gate`] decides, and a
+//! handler in [`calls`] performs it. [`serve`] runs that, and [`hold`] waits for a person.
+
+mod call;
+mod caller;
+mod calls;
+mod gate;
+mod gateway;
+mod guards;
+mod hold;
+mod patience;
+mod serve;
+mod sys;
+mod view;
+mod walk;
+
+use std::os::fd::OwnedFd;
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use anyhow::{Context, Result};
+use vaultsudo_common::control::Supervising;
+use vaultsudo_common::line::Commission;
+use vaultsudo_common::rule::Rule;
+use vaultsudo_common::session::{Charter, Places};
+use vaultsudo_common::wire;
+use vaultsudo_policy::Policy;
+
+use crate::gateway::Gateway;
+use crate::guards::{Guards, Scratch};
+use crate::serve::{State, Supervisor};
+use crate::view::Views;
+
+fn main() -> Result<()> {
+    let Commission { charter, line, peer, rest } = Commission::accept()?;
+    let [init, ledger] = rest.try_into().ok().context("the launcher sends two descriptors")?;
+    let (listener, state) = match prepare(&charter, &init, ledger) {
+        Ok(prepared) => prepared,
+        Err(error) => {
+            // The init reports this and exits, and the keeper then ends this process.
+            let _ = wire::send(&init, &Err::<Supervising, _>(format!("{error:#}")), &[]);
+            loop {
+                thread::park();
+            }
+        }
+    };
+    let Charter { session, places, mut rules, .. } = charter;
+    let gateway = Gateway::new(peer);
+    let supervisor = Supervisor { session, listener, line, gateway, state: Mutex::new(state) };
+    let supervisor: &'static Supervisor = Box::leak(Box::new(supervisor));
+
+    thread::spawn(|| supervisor.gateway.answer(&supervisor.session));
+    thread::spawn(move || {
+        supervisor.line.follow(|latest| {
+            if latest != rules {
+                let policy = compile(&latest, &places).expect("the daemon checked these rules");
+                supervisor.state.lock().unwrap().guards.policy = policy;
+                rules = latest;
+            }
+        })
+    });
+    supervisor.serve()
+}
+
+fn prepare(charter: &Charter, init: &OwnedFd, ledger: OwnedFd) -> Result<(sys::Listener, State)> {
+    let policy = compile(&charter.rules, &charter.places)?;
+    let mut scratch = Scratch::new(ledger);
+    let tmpdir = scratch.tmpdir().context("cannot make the project's folder in /tmp")?.into();
+    let ((), fds) = wire::receive_with_fds(init)?;
+    let [listener, root] = fds.try_into().ok().context("the init sends two descriptors")?;
+    let views = Views::new(root).context("cannot see the session's mounts")?;
+    wire::send(init, &Ok::<_, String>(Supervising { tmpdir }), &[])?;
+    Ok((sys::Listener::new(listener), State::new(views, Guards::new(policy, scratch))))
+}
+
+fn compile(rules: &[Rule], places: &Places) -> Result<Arc<Policy>> {
+    Ok(Arc::new(Policy::new(rules, places, view::real_path)?))
+}

@@ -1,0 +1,156 @@
+//! Changing a file's length, mode, owner, times or extended attributes, and `access(W_OK)`.
+
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{
+    self, Access, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Uid, XattrFlags,
+};
+use rustix::io::Errno;
+use vaultsudo_common::action::{Change, Number};
+use vaultsudo_common::{Action, Digest};
+
+use super::{Attempt, is_never, target};
+use crate::call::{Attribute, Subject};
+use crate::gate::{Stop, strictest};
+use crate::guards::against_mode;
+use crate::serve::{DONE, Reply};
+use crate::sys;
+use crate::view::{Footing, Pinned, Place, by_descriptor, is_read_only};
+
+impl Attempt<'_> {
+    pub(super) fn set(&mut self, subject: &Subject, attribute: &Attribute) -> Result<Reply, Stop> {
+        let file = self.pin(subject)?;
+        let mapped;
+        let attribute = match *attribute {
+            Attribute::Owner { uid, gid } => {
+                mapped = Attribute::Owner {
+                    uid: self.host_id("uid_map", uid)?,
+                    gid: self.host_id("gid_map", gid)?,
+                };
+                &mapped
+            }
+            _ => attribute,
+        };
+        // The mode of an entry in /proc is the same in every mount of it, the host's too.
+        if matches!(file.place, Place::Proc) && !matches!(attribute, Attribute::Length(_)) {
+            return Err(Errno::PERM.into());
+        }
+        let against_file = self.against_file(&file).filter(|objection| {
+            // A folder's mode and times run no code, and `tar` sets them on each.
+            let harmless = objection.guard.is_some() && file.stat.is_folder();
+            objection.is_never() || !harmless && !self.completes_approval(subject, &file, attribute)
+        });
+        let against_mode = match attribute {
+            Attribute::Mode(mode) if !file.stat.is_folder() && file.path().is_some() => {
+                against_mode(*mode)
+            }
+            _ => None,
+        };
+        let objection = strictest([against_file, against_mode]);
+        let never = is_never(&objection);
+        let permit = self.decide(objection, || {
+            if !never {
+                could_set(&file, attribute)?;
+            }
+            Ok(describe(target(&file)?, attribute))
+        })?;
+        file.with(permit, |fd| apply(fd, attribute))?;
+        Ok(DONE)
+    }
+
+    /// `touch` and `cp -p` finish an approved write by setting attributes through its descriptor.
+    fn completes_approval(&self, subject: &Subject, file: &Pinned, attribute: &Attribute) -> bool {
+        let approved = |created| self.memory.approved.contains(&(file.stat.identity(), created));
+        matches!(subject, Subject::Open(_))
+            && (approved(true) || approved(false) && matches!(attribute, Attribute::Times(_)))
+            && fs::fcntl_getfl(&file.fd).is_ok_and(|flags| flags.intersects(OFlags::ACCMODE))
+    }
+
+    /// An id in the caller's user namespace, as the supervisor's knows it.
+    fn host_id(&self, map: &str, id: Option<u32>) -> Result<Option<u32>, Errno> {
+        let Some(id) = id else { return Ok(None) };
+        let ranges = self.caller.read(map, u64::MAX)?;
+        let ranges: Vec<u32> =
+            String::from_utf8_lossy(&ranges).split_whitespace().flat_map(str::parse).collect();
+        let outside = ranges.as_chunks().0.iter().find_map(|&[inside, outside, count]| {
+            id.checked_sub(inside).filter(|&offset| offset < count).map(|offset| outside + offset)
+        });
+        outside.map(Some).ok_or(Errno::INVAL)
+    }
+
+    /// Says what the host would, so that a program goes on to the call that can be asked about.
+    pub(super) fn access(&mut self, subject: &Subject, mode: u32) -> Result<Reply, Stop> {
+        let (fd, mode) = (self.find(subject)?, Access::from_bits_retain(mode as _));
+        match fs::accessat(CWD, by_descriptor(&fd), mode, AtFlags::empty()) {
+            Err(Errno::ROFS) => {
+                self.views.locate(self.caller, fd).map_err(|_| Errno::ROFS)?.could(mode)?
+            }
+            answer => answer?,
+        }
+        Ok(DONE)
+    }
+}
+
+fn could_set(file: &Pinned, attribute: &Attribute) -> Result<(), Errno> {
+    let frozen = match file.footing() {
+        Footing::Floor => is_read_only(file.on_host()?)?,
+        Footing::Zone | Footing::Foreign => is_read_only(&file.fd)?,
+    };
+    let owner = file.stat.0.stx_uid == rustix::process::geteuid().as_raw();
+    match attribute {
+        Attribute::Length(_) if file.stat.is_folder() => Err(Errno::ISDIR),
+        Attribute::Length(_) if file.stat.kind() != FileType::RegularFile => Err(Errno::INVAL),
+        _ if frozen => Err(Errno::ROFS),
+        Attribute::Mode(_) | Attribute::Owner { .. } if !owner => Err(Errno::PERM),
+        Attribute::Length(_) => file.could(Access::WRITE_OK),
+        _ if owner => Ok(()),
+        _ => file.could(Access::WRITE_OK),
+    }
+}
+
+fn describe(file: vaultsudo_common::action::Target, attribute: &Attribute) -> Action {
+    let time = |time: Timespec| match time.tv_nsec {
+        libc::UTIME_NOW => "now".into(),
+        libc::UTIME_OMIT => "keep".into(),
+        nanos => format!("{}.{nanos:09}", time.tv_sec),
+    };
+    let change = match attribute {
+        Attribute::Length(length) => return Action::Truncate { file, length: Number(*length) },
+        Attribute::Mode(mode) => Change::Mode(*mode),
+        Attribute::Owner { uid, gid } => Change::Owner { uid: *uid, gid: *gid },
+        Attribute::Times(times) => Change::Times {
+            accessed: time(times.last_access),
+            modified: time(times.last_modification),
+        },
+        Attribute::SetXattr { name, value, .. } => {
+            Change::SetXattr { name: name.as_bytes().into(), value: Digest::of(value) }
+        }
+        Attribute::RemoveXattr { name } => Change::RemoveXattr { name: name.as_bytes().into() },
+    };
+    Action::Attributes { file, change }
+}
+
+fn apply(fd: &OwnedFd, attribute: &Attribute) -> Result<(), Errno> {
+    match attribute {
+        Attribute::Length(length) => {
+            nix::unistd::truncate(by_descriptor(fd).as_str(), *length as i64).map_err(sys::errno)
+        }
+        Attribute::Mode(mode) => fs::chmod(by_descriptor(fd), Mode::from_raw_mode(*mode)),
+        // The supervisor's marker group is not the user's to give.
+        Attribute::Owner { gid: Some(vaultsudo_common::session::INSIDE_GID), .. } => {
+            Err(Errno::PERM)
+        }
+        Attribute::Owner { uid, gid } => fs::chownat(
+            fd,
+            c"",
+            uid.map(Uid::from_raw),
+            gid.map(Gid::from_raw),
+            AtFlags::EMPTY_PATH,
+        ),
+        Attribute::Times(times) => fs::utimensat(fd, c"", times, AtFlags::EMPTY_PATH),
+        Attribute::SetXattr { name, value, flags } => {
+            fs::setxattr(by_descriptor(fd), name, value, XattrFlags::from_bits_retain(*flags))
+        }
+        Attribute::RemoveXattr { name } => fs::removexattr(by_descriptor(fd), name),
+    }
+}

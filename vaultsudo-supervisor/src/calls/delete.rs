@@ -1,0 +1,72 @@
+//! `unlink` and `rmdir`.
+
+use rustix::fs::{self, AtFlags, Dir, OFlags};
+use rustix::io::Errno;
+use vaultsudo_common::Action;
+
+use super::entry::Entry;
+use super::{Attempt, is_never};
+use crate::call::At;
+use crate::gate::{Permit, Stop};
+use crate::serve::{DONE, Reply};
+use crate::view::Stat;
+use crate::walk::is_dots;
+
+impl Attempt<'_> {
+    pub(super) fn delete(&mut self, at: &At, flags: AtFlags) -> Result<Reply, Stop> {
+        let entry = self.entry(at)?;
+        let file = entry.found?;
+        let permit = self.pass_to_delete(&entry, &file, flags.contains(AtFlags::REMOVEDIR))?;
+        entry.not_mounted_on()?;
+        entry.folder.with(permit, |folder| fs::unlinkat(folder, &entry.name[..], flags))?;
+        if let Some(path) = &entry.path {
+            self.guards.scratch.forget(path, &file);
+        }
+        Ok(DONE)
+    }
+
+    fn pass_to_delete(&mut self, entry: &Entry, file: &Stat, rmdir: bool) -> Result<Permit, Stop> {
+        let Some(path) = &entry.path else { return self.gate.harmless() };
+        let objection = self.guards.removal(self.views, path, file);
+        if objection.is_none() || is_never(&objection) {
+            return self.decide(objection, || Ok(Action::Delete { file: entry.target()? }));
+        }
+        self.could_delete(entry, file, rmdir)?;
+        if !self.gate.holds_approval() && self.memory.intents.covers(self.caller, self.views, path)
+        {
+            return self.gate.harmless();
+        }
+        let Some(tree) = self.subtree(path) else {
+            return self.decide(objection, || Ok(Action::Delete { file: entry.target()? }));
+        };
+        let permit = self.decide(objection, || Ok(Action::DeleteTree { file: tree.clone() }))?;
+        self.memory.intents.approved_tree(self.caller, tree);
+        Ok(permit)
+    }
+
+    /// Programs try `unlink` on a folder and `rmdir` on a full one to learn what it is.
+    fn could_delete(&self, entry: &Entry, file: &Stat, rmdir: bool) -> Result<(), Errno> {
+        entry.could_change()?;
+        let folder = &entry.folder.stat.0;
+        let user = rustix::process::geteuid().as_raw();
+        if u32::from(folder.stx_mode) & libc::S_ISVTX != 0
+            && ![folder.stx_uid, file.0.stx_uid].contains(&user)
+        {
+            return Err(Errno::PERM);
+        }
+        match (file.is_folder(), rmdir) {
+            (true, false) => Err(Errno::ISDIR),
+            (false, _) if rmdir || entry.name.ends_with(b"/") => Err(Errno::NOTDIR),
+            (true, true) if has_entries(entry) => Err(Errno::NOTEMPTY),
+            _ => entry.not_mounted_on(),
+        }
+    }
+}
+
+fn has_entries(entry: &Entry) -> bool {
+    let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let folder = fs::openat(&entry.folder.fd, &entry.name[..], flags, fs::Mode::empty());
+    folder
+        .and_then(Dir::new)
+        .is_ok_and(|names| names.flatten().any(|name| !is_dots(name.file_name().to_bytes())))
+}

@@ -1,0 +1,111 @@
+//! `execve`. Only the kernel can perform it, and it reads the arguments again, so a `run` rule is a
+//! guardrail: the program's effects are judged all the same.
+
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{self, Access, AtFlags, CWD, FileType};
+use rustix::io::Errno;
+use vaultsudo_common::action::Target;
+use vaultsudo_common::{Action, Bytes};
+
+use super::subtree::{is_recursive_rm, operands};
+use super::{Attempt, is_never};
+use crate::call::{Call, Subject};
+use crate::gate::{Objection, Stop};
+use crate::serve::Reply;
+use crate::view::{Stat, by_descriptor};
+
+/// The kernel's `MAX_ARG_STRLEN`, and the most that a request can show.
+const MAX_ARGUMENT: usize = 128 << 10;
+const MAX_COMMAND_LINE: usize = 2 << 20;
+
+impl Attempt<'_> {
+    pub(super) fn exec(&mut self, program: &Subject, argv: u64) -> Result<Reply, Stop> {
+        if !self.gate.holds_approval() {
+            return self.judge_exec(program, argv);
+        }
+        // Catches a path that was changed during the hold.
+        let Call::Exec { program, argv } = Call::copy(self.trap, self.caller)? else {
+            unreachable!("the same trap is the same call")
+        };
+        self.judge_exec(&program, argv)
+    }
+
+    fn judge_exec(&mut self, program: &Subject, argv: u64) -> Result<Reply, Stop> {
+        let file = self.find(program)?;
+        let path = Bytes::from(self.views.spelling(&file)?);
+        let mut names = vec![path.clone()];
+        if let Subject::Named { at, .. } = program {
+            names.push(Bytes(at.path.clone()));
+        }
+        // A multi-call program goes by argv[0].
+        names.extend(self.arguments(argv).next().transpose()?);
+        names.retain(|name| !name.0.is_empty());
+        names.dedup();
+
+        let file_names = || names.iter().filter_map(|name| name.as_path().file_name());
+        let policy = self.guards.policy.clone();
+        let watched = file_names().any(|name| policy.watches_program(name.as_encoded_bytes()));
+        let _permit = if watched || file_names().any(|name| name == "rm" || name == "busybox") {
+            let (argv, cwd) = (self.command_line(argv)?, self.caller.link("cwd")?);
+            let program = Target { path, folder: None, object: Some(runnable(&file)?.identity()) };
+            self.stop_wipe(&argv, &cwd)?;
+            let action = Action::Run { program, names, argv, cwd };
+            self.decide(Objection::of(policy.judge(&action)), || Ok(action))?
+        } else {
+            self.gate.harmless()?
+        };
+        self.memory.intents.exec(self.caller);
+        Ok(Reply::Release)
+    }
+
+    /// `rm -rf ~` would empty the workspace before it met anything that asks.
+    fn stop_wipe(&mut self, argv: &[Bytes], cwd: &Bytes) -> Result<(), Stop> {
+        if !is_recursive_rm(argv) {
+            return Ok(());
+        }
+        for top in operands(argv, cwd.as_path()) {
+            let objection = self.guards.whole(&top);
+            if let Some(file) = is_never(&objection).then(|| self.tree(&top)).flatten() {
+                return self.decide(objection, || Ok(Action::DeleteTree { file })).map(drop);
+            }
+        }
+        Ok(())
+    }
+
+    fn command_line(&self, argv: u64) -> Result<Vec<Bytes>, Errno> {
+        let mut room = MAX_COMMAND_LINE;
+        let fits = |argument: Result<Bytes, Errno>| {
+            let argument = argument?;
+            room = room.checked_sub(argument.0.len() + size_of::<usize>()).ok_or(Errno::TOOBIG)?;
+            Ok(argument)
+        };
+        let argv = self.arguments(argv).map(fits).collect();
+        if self.supervisor.listener.is_waiting(self.trap) { argv } else { Err(Errno::SRCH) }
+    }
+
+    fn arguments(&self, argv: u64) -> impl Iterator<Item = Result<Bytes, Errno>> {
+        let slots =
+            (0..).take_while(move |_| argv != 0).map(move |i: u64| argv.wrapping_add(8 * i));
+        slots.map_while(|slot| match self.caller.words(slot) {
+            Ok([0]) => None,
+            Ok([text]) => {
+                Some(self.caller.string(text as u64, MAX_ARGUMENT).map(Bytes).map_err(|errno| {
+                    if errno == Errno::NAMETOOLONG { Errno::TOOBIG } else { errno }
+                }))
+            }
+            Err(errno) => Some(Err(errno)),
+        })
+    }
+}
+
+fn runnable(file: &OwnedFd) -> Result<Stat, Errno> {
+    let stat = Stat::of(file)?;
+    match stat.kind() {
+        FileType::RegularFile => {
+            fs::accessat(CWD, by_descriptor(file), Access::EXEC_OK, AtFlags::empty()).map(|()| stat)
+        }
+        FileType::Symlink => Err(Errno::LOOP),
+        _ => Err(Errno::ACCESS),
+    }
+}

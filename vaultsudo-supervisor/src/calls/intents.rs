@@ -1,0 +1,90 @@
+//! One question for one intent: what a process was just told, good or bad, also answers the calls
+//! that it makes next toward the same end.
+
+use std::path::Path;
+use std::time::Duration;
+
+use vaultsudo_common::Action;
+use vaultsudo_common::action::Target;
+use vaultsudo_common::time::BootTime;
+
+use crate::caller::Caller;
+use crate::view::Views;
+
+/// How long an approved delete of a folder may take before it asks again.
+const TREE_LASTS: Duration = Duration::from_secs(600);
+/// A refusal is remembered while the process keeps trying at least this often.
+const REFUSAL_LASTS: Duration = Duration::from_secs(1);
+
+struct Intent<T> {
+    /// Held open, so that a later process with the same number inherits nothing.
+    process: Caller,
+    until: BootTime,
+    what: T,
+}
+
+#[derive(Default)]
+pub struct Intents {
+    trees: Vec<Intent<Target>>,
+    refusals: Vec<Intent<Action>>,
+}
+
+impl Intents {
+    pub fn approved_tree(&mut self, caller: &Caller, tree: Target) {
+        remember(&mut self.trees, caller, TREE_LASTS, tree);
+    }
+
+    /// Whether the caller's process may delete `path` as a part of an approved folder.
+    pub fn covers(&mut self, caller: &Caller, views: &Views, path: &Path) -> bool {
+        of(&mut self.trees, caller).any(|Intent { what: tree, .. }| {
+            let top = tree.path.as_path();
+            path.starts_with(top) && views.stat(top).ok().map(|top| top.identity()) == tree.object
+        })
+    }
+
+    /// Another program has taken the process over.
+    pub fn exec(&mut self, caller: &Caller) {
+        self.trees.retain(|tree| caller.pid().is_ok_and(|pid| pid != tree.process.tid));
+    }
+
+    pub fn refused(&mut self, caller: &Caller, action: &Action) {
+        remember(&mut self.refusals, caller, REFUSAL_LASTS, action.clone());
+    }
+
+    pub fn repeats(&mut self, caller: &Caller, action: &Action) -> bool {
+        let repeated =
+            of(&mut self.refusals, caller).find(|refusal| follows(&refusal.what, action));
+        repeated.map(|refusal| refusal.until = BootTime::after(REFUSAL_LASTS)).is_some()
+    }
+}
+
+fn follows(refused: &Action, next: &Action) -> bool {
+    match (refused, next) {
+        // `rm -r` goes on to the next file.
+        (
+            Action::DeleteTree { file: tree },
+            Action::DeleteTree { file } | Action::Delete { file },
+        ) => file.path.as_path().starts_with(tree.path.as_path()),
+        // `touch` tries `utimensat` when `open` fails.
+        (Action::Write { file: a, .. }, Action::Attributes { file: b, .. }) => a.path == b.path,
+        // A search of PATH finds one program under both /bin and /usr/bin.
+        (Action::Run { program: a, argv: x, .. }, Action::Run { program: b, argv: y, .. }) => {
+            (a, x) == (b, y)
+        }
+        _ => false,
+    }
+}
+
+fn remember<T>(all: &mut Vec<Intent<T>>, caller: &Caller, lasts: Duration, what: T) {
+    all.retain(|intent| !intent.until.has_passed());
+    if let Some(process) = caller.pid().and_then(Caller::open).ok().filter(|_| caller.is_alive()) {
+        all.push(Intent { process, until: BootTime::after(lasts), what });
+    }
+}
+
+fn of<'a, T>(all: &'a mut [Intent<T>], caller: &Caller) -> impl Iterator<Item = &'a mut Intent<T>> {
+    let pid = caller.pid();
+    all.iter_mut().filter(move |intent| {
+        pid == Ok(intent.process.tid) && intent.process.is_alive() && !intent.until.has_passed()
+    })
+}

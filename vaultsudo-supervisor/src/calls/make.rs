@@ -1,0 +1,86 @@
+//! Making a folder, a symlink, a FIFO or a socket's name.
+
+use rustix::fs::{self, FileType, Mode};
+use rustix::io::Errno;
+use vaultsudo_common::{Action, Bytes};
+
+use super::entry::Entry;
+use super::{Attempt, is_never};
+use crate::call::{At, New};
+use crate::gate::{Permit, Stop, strictest};
+use crate::guards::{Arrivals, against_mode};
+use crate::serve::{DONE, Reply};
+
+impl Attempt<'_> {
+    pub(super) fn make(&mut self, at: &At, new: &New) -> Result<Reply, Stop> {
+        let node = match new {
+            New::Node { mode } => node_kind(*mode)?,
+            New::Folder { .. } | New::Symlink { .. } => FileType::Unknown,
+        };
+        let entry = self.entry(at)?;
+        let permit = self.pass_to_make(&entry, new)?;
+        let name = &entry.name[..];
+        entry.folder.with(permit, |folder| match new {
+            New::Folder { mode } => fs::mkdirat(folder, name, Mode::from_raw_mode(*mode)),
+            New::Node { mode } => fs::mknodat(folder, name, node, Mode::from_raw_mode(*mode), 0),
+            New::Symlink { points_to } => fs::symlinkat(&points_to[..], folder, name),
+        })?;
+        self.made(&entry);
+        Ok(DONE)
+    }
+
+    pub(super) fn pass_to_make(&mut self, entry: &Entry, new: &New) -> Result<Permit, Stop> {
+        // `mkdir -p` tries every folder on its way.
+        if entry.found.is_ok() {
+            return Err(Errno::EXIST.into());
+        }
+        let mut arrivals = Arrivals::default();
+        if let Some(path) = &entry.path {
+            arrivals.object(match new {
+                // An empty folder runs no code.
+                New::Folder { .. } => {
+                    self.guards.name(self.views, path).filter(|o| o.guard.is_none())
+                }
+                New::Node { mode } => {
+                    strictest([self.guards.name(self.views, path), against_mode(*mode)])
+                }
+                New::Symlink { .. } => self.guards.symlink(self.views, path),
+            });
+            self.guards.completion(self.views, path, &mut arrivals)?;
+        }
+        let never = is_never(&arrivals.objection);
+        let permit = self.decide(arrivals.objection, || {
+            if !never {
+                entry.vacant().and_then(|()| entry.could_change())?;
+            }
+            let file = entry.target()?;
+            Ok(match *new {
+                New::Folder { mode } => Action::MakeFolder { file, mode },
+                New::Node { mode } => Action::MakeNode { file, mode },
+                New::Symlink { ref points_to } => {
+                    Action::Symlink { file, points_to: Bytes(points_to.clone()) }
+                }
+            })
+        })?;
+        self.memory.umasks.adopt(self.caller)?;
+        Ok(permit)
+    }
+
+    /// Call when the session has put something new at this name.
+    pub(super) fn made(&mut self, entry: &Entry) {
+        if let Some(path) = &entry.path {
+            self.guards.scratch.claim(self.views, path);
+        }
+    }
+}
+
+fn node_kind(mode: u32) -> Result<FileType, Errno> {
+    match (mode & libc::S_IFMT, FileType::from_raw_mode(mode)) {
+        (0, _) => Ok(FileType::RegularFile),
+        (_, kind @ (FileType::RegularFile | FileType::Fifo | FileType::Socket)) => Ok(kind),
+        (_, FileType::CharacterDevice | FileType::BlockDevice | FileType::Directory) => {
+            Err(Errno::PERM)
+        }
+        _ => Err(Errno::INVAL),
+    }
+}

@@ -1,0 +1,132 @@
+//! One handler for each kind of call. Each pins, gathers objections, passes the gate, and performs.
+
+mod attributes;
+mod delete;
+mod entry;
+mod exec;
+mod intents;
+mod make;
+mod nested;
+mod open;
+mod rename;
+mod sockets;
+mod subtree;
+mod umask;
+
+use std::collections::HashSet;
+use std::os::fd::OwnedFd;
+use std::sync::Arc;
+
+use rustix::io::Errno;
+use vaultsudo_common::Action;
+use vaultsudo_common::action::{Identity, Target};
+
+pub use self::subtree::measure_tree;
+use crate::call::{Call, Subject};
+use crate::caller::Caller;
+use crate::gate::{Gate, Objection, Permit, Stop};
+use crate::guards::Guards;
+use crate::serve::{Reply, Supervisor};
+use crate::sys::Trap;
+use crate::view::{Pinned, Views};
+use crate::walk::{Found, Walk};
+
+/// What the handlers keep from one call to the next.
+#[derive(Default)]
+pub struct Memory {
+    pub intents: intents::Intents,
+    umasks: umask::Umasks,
+    sockets: sockets::Bound,
+    /// Files that an approval opened for writing, and whether it created them.
+    approved: HashSet<(Identity, bool)>,
+}
+
+pub struct Attempt<'a> {
+    pub supervisor: &'a Supervisor,
+    pub trap: &'a Trap,
+    pub caller: &'a Arc<Caller>,
+    pub views: &'a mut Views,
+    pub guards: &'a mut Guards,
+    pub memory: &'a mut Memory,
+    pub gate: &'a mut Gate,
+}
+
+impl Attempt<'_> {
+    pub fn perform(&mut self, call: &Call) -> Result<Reply, Stop> {
+        self.memory.umasks.saw(self.caller);
+        let names = matches!(
+            call,
+            Call::Open { .. }
+                | Call::Make { .. }
+                | Call::Delete { .. }
+                | Call::Link { .. }
+                | Call::Rename { .. }
+                | Call::Bind { .. }
+        );
+        let _turn = names.then(|| self.guards.scratch.take_turn()).transpose()?;
+        match call {
+            Call::Open { at, flags, mode } => self.open(at, *flags, *mode),
+            Call::Make { at, new } => self.make(at, new),
+            Call::Delete { at, flags } => self.delete(at, *flags),
+            Call::Link { from, to } => self.link(from, to),
+            Call::Rename { from, to, flags } => self.rename(from, to, *flags),
+            Call::Set { file, attribute } => self.set(file, attribute),
+            Call::Access { file, mode } => self.access(file, *mode),
+            Call::Exec { program, argv } => self.exec(program, *argv),
+            Call::Connect { socket, address } => self.connect(*socket, address),
+            Call::Bind { socket, address } => self.bind(*socket, address),
+            Call::DatagramSocket { flags, protocol, pair } => {
+                self.datagram_socket(*flags, *protocol, *pair)
+            }
+            Call::Mount(mount) => self.mount(mount),
+            Call::Umask(mask) => {
+                self.memory.umasks.changing(self.caller, *mask);
+                Ok(Reply::Release)
+            }
+        }
+    }
+
+    fn walk(&mut self) -> Walk<'_> {
+        Walk::new(self.caller, self.views)
+    }
+
+    fn find(&mut self, subject: &Subject) -> Result<OwnedFd, Errno> {
+        match self.walk().subject(subject)? {
+            Found::Present(fd) => Ok(fd),
+            Found::Absent(_, errno) => Err(errno),
+        }
+    }
+
+    fn pin(&mut self, subject: &Subject) -> Result<Pinned, Errno> {
+        let fd = self.find(subject)?;
+        self.views.locate(self.caller, fd)
+    }
+
+    /// Against changing this inode. Nothing stands against what only the session can see.
+    fn against_file(&mut self, file: &Pinned) -> Option<Objection> {
+        self.guards.file(self.views, file.path()?, &file.stat)
+    }
+
+    /// The gate, but for a call that only repeats one that was just refused.
+    fn decide(
+        &mut self,
+        objection: Option<Objection>,
+        describe: impl FnOnce() -> Result<Action, Errno>,
+    ) -> Result<Permit, Stop> {
+        match self.gate.decide(objection, describe) {
+            Err(Stop::Objected(case)) if self.memory.intents.repeats(self.caller, &case.action) => {
+                Err(Errno::PERM.into())
+            }
+            decided => decided,
+        }
+    }
+}
+
+fn target(file: &Pinned) -> Result<Target, Errno> {
+    let path = file.path().ok_or(Errno::PERM)?.into();
+    Ok(Target { path, folder: None, object: Some(file.stat.identity()) })
+}
+
+fn is_never(objection: &Option<Objection>) -> bool {
+    objection.as_ref().is_some_and(Objection::is_never)
+}

@@ -1,0 +1,184 @@
+//! `rename` and `link`, which have two ends.
+
+use std::os::fd::OwnedFd;
+
+use rustix::fs::{self, AtFlags, CWD, RenameFlags};
+use rustix::io::Errno;
+use vaultsudo_common::Action;
+use vaultsudo_common::action::Target;
+
+use super::entry::Entry;
+use super::{Attempt, is_never, target};
+use crate::call::{At, Subject};
+use crate::gate::{Permit, Stop};
+use crate::guards::Arrivals;
+use crate::serve::{DONE, Reply};
+use crate::view::{Footing, Pinned, Stat, by_descriptor};
+
+impl Attempt<'_> {
+    pub(super) fn rename(&mut self, from: &At, to: &At, flags: RenameFlags) -> Result<Reply, Stop> {
+        let (from, to) = (self.entry(from)?, self.entry(to)?);
+        let exchange = flags == RenameFlags::EXCHANGE;
+        let bridge = Bridge::between(&from.folder, &to.folder)?;
+        let arrivals = self.against_rename(&from, &to, flags)?;
+        let never = is_never(&arrivals.objection);
+        let permit = self.decide(arrivals.objection.clone(), || {
+            if !never {
+                [&from, &to]
+                    .iter()
+                    .try_for_each(|end| end.could_change().and(end.not_mounted_on()))?;
+            }
+            let (from, to) =
+                (by_content(from.target()?, &arrivals), by_content(to.target()?, &arrivals));
+            Ok(Action::Rename { from, to, exchange, content: arrivals.content() })
+        })?;
+        from.not_mounted_on().and(to.not_mounted_on())?;
+        bridge.cross(permit, |old, new| {
+            fs::renameat_with(old, &from.name[..], new, &to.name[..], flags)
+        })?;
+        for end in [&from, &to] {
+            if let (Some(path), Ok(gone)) = (&end.path, &end.found) {
+                self.guards.scratch.forget(path, gone);
+            }
+        }
+        self.made(&to);
+        if exchange {
+            self.made(&from);
+        }
+        Ok(DONE)
+    }
+
+    fn against_rename(
+        &mut self,
+        from: &Entry,
+        to: &Entry,
+        flags: RenameFlags,
+    ) -> Result<Arrivals, Errno> {
+        let mut all = Arrivals::default();
+        // With a private folder or dots at one end, the kernel refuses or nothing outside changes.
+        let (Some(old), Some(new)) = (&from.path, &to.path) else { return Ok(all) };
+        let moved = from.found?;
+        match (to.found, flags) {
+            (Ok(_), RenameFlags::NOREPLACE) => return Err(Errno::EXIST),
+            (Err(errno), RenameFlags::EXCHANGE) => return Err(errno),
+            (Ok(other), RenameFlags::EXCHANGE) => {
+                all.object(self.guards.departure(self.views, new, &other));
+                self.guards.arrival(self.views, new, &other, old, &mut all)?;
+            }
+            (Ok(_), _) => all.object(self.guards.whole(new)),
+            (Err(_), _) => {}
+        }
+        all.object(self.guards.departure(self.views, old, &moved));
+        if !is_never(&all.objection) {
+            self.guards.arrival(self.views, old, &moved, new, &mut all)?;
+        }
+        Ok(all)
+    }
+
+    pub(super) fn link(&mut self, from: &Subject, to: &At) -> Result<Reply, Stop> {
+        let (mut file, to) = (self.pin(from)?, self.entry(to)?);
+        if to.found.is_ok() || to.name.ends_with(b"/") {
+            return Err(to.vacant().err().unwrap_or(Errno::NOENT).into());
+        }
+        let mut arrivals = Arrivals::default();
+        if let Some(new) = &to.path {
+            self.against_link(&file, new, &mut arrivals)?;
+        }
+        if let Some(path) = file.path().filter(|path| arrivals.includes(path)) {
+            // It has a new inode now.
+            file = self.views.locate(self.caller, self.views.open(path)?)?;
+        }
+        let bridge = Bridge::between(&file, &to.folder)?;
+        let never = is_never(&arrivals.objection);
+        let permit = self.decide(arrivals.objection.clone(), || {
+            if !never {
+                to.vacant().and_then(|()| to.could_change())?;
+            }
+            let from = by_content(target(&file)?, &arrivals);
+            Ok(Action::Link { from, to: to.target()?, content: arrivals.content() })
+        })?;
+        bridge.cross(permit, |file, folder| {
+            fs::linkat(CWD, by_descriptor(file), folder, &to.name[..], AtFlags::SYMLINK_FOLLOW)
+        })?;
+        self.made(&to);
+        if let (Some(old), Some(new)) = (file.path(), &to.path) {
+            self.guards.linked(&file.stat, old, new);
+        }
+        Ok(DONE)
+    }
+
+    /// Where the answer is EXDEV, `git clone`, pnpm and uv copy the file instead, with no question.
+    fn against_link(
+        &mut self,
+        file: &Pinned,
+        new: &std::path::Path,
+        all: &mut Arrivals,
+    ) -> Result<(), Errno> {
+        if file.stat.is_folder() {
+            return Err(Errno::PERM);
+        }
+        let at_new = self.guards.name(self.views, new);
+        let Some(old) = file.path() else {
+            // An `O_TMPFILE` has no name to seal it under, or to show in a request.
+            all.object(at_new);
+            self.guards.completion(self.views, new, all)?;
+            return if all.objection.is_some() { Err(Errno::XDEV) } else { Ok(()) };
+        };
+        let at_old = self.guards.name(self.views, old);
+        if at_new.is_none() && at_old.as_ref().is_some_and(|o| o.guard.is_none() && !o.is_never()) {
+            return Err(Errno::XDEV);
+        }
+        all.object(at_old);
+        self.guards.arrival(self.views, old, &file.stat, new, all)?;
+        // A new name in /tmp makes the inode the project's, under its other names there too.
+        if all.objection.is_none()
+            && crate::guards::is_scratch_top(new)
+            && self.against_file(file).is_some()
+        {
+            return Err(Errno::XDEV);
+        }
+        Ok(())
+    }
+}
+
+/// A sealed file gets a new inode at each attempt, so its content stands for it.
+fn by_content(file: Target, arrivals: &Arrivals) -> Target {
+    let object = file.object.filter(|_| !arrivals.includes(file.path.as_path()));
+    Target { object, ..file }
+}
+
+/// The two ends on one mount. The floor and the zones are separate mounts where the host has one,
+/// so between them the call goes through the host's view.
+enum Bridge<'a> {
+    Direct(&'a OwnedFd, &'a OwnedFd),
+    Host(OwnedFd, OwnedFd),
+}
+
+impl<'a> Bridge<'a> {
+    fn between(a: &'a Pinned, b: &'a Pinned) -> Result<Self, Errno> {
+        let same_mount = a.stat.mount() == b.stat.mount();
+        if same_mount && b.footing() != Footing::Floor {
+            return Ok(Self::Direct(&a.fd, &b.fd));
+        }
+        if [a, b].iter().any(|end| end.footing() == Footing::Foreign) {
+            return Err(Errno::XDEV);
+        }
+        let (a, b) = (a.on_host()?, b.on_host()?);
+        if Stat::of(&a)?.mount() == Stat::of(&b)?.mount() {
+            Ok(Self::Host(a, b))
+        } else {
+            Err(Errno::XDEV)
+        }
+    }
+
+    fn cross(
+        self,
+        _: Permit,
+        call: impl FnOnce(&OwnedFd, &OwnedFd) -> Result<(), Errno>,
+    ) -> Result<(), Errno> {
+        match &self {
+            Self::Direct(a, b) => call(a, b),
+            Self::Host(a, b) => call(a, b),
+        }
+    }
+}

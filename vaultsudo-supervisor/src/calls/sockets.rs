@@ -1,0 +1,159 @@
+//! `connect` and `bind`. Unix sockets are judged here, since a read-only mount does not stop them.
+//! IP sockets are the hooks' and the gateway's business.
+
+mod names;
+
+use std::os::fd::{AsFd, OwnedFd};
+
+use rustix::fs::{self, AtFlags, FileType, OFlags};
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use vaultsudo_common::{Action, Bytes};
+
+pub use self::names::Bound;
+use self::names::{Name, address_of};
+use super::{Attempt, target};
+use crate::call::{At, New, Subject};
+use crate::gate::{Objection, Stop};
+use crate::serve::{DONE, Reply};
+use crate::sys;
+use crate::view::{Stat, by_descriptor};
+
+impl Attempt<'_> {
+    pub(super) fn connect(&mut self, socket: i32, address: &[u8]) -> Result<Reply, Stop> {
+        let socket = self.caller.descriptor(socket)?;
+        let domain = sockopt::socket_domain(&socket)?;
+        if matches!(domain, AddressFamily::INET | AddressFamily::INET6) {
+            self.supervisor.gateway.expect(sockopt::socket_cookie(&socket)?, self.caller.pid()?);
+        }
+        match Name::of(domain, address)? {
+            Name::Path(path) => self.connect_path(socket, path),
+            Name::Abstract(name) => self.connect_abstract(socket, name, address),
+            Name::Other => {
+                let _permit = self.gate.harmless()?;
+                Ok(connect(socket, address.to_vec(), None)?)
+            }
+        }
+    }
+
+    fn connect_path(&mut self, socket: OwnedFd, path: &[u8]) -> Result<Reply, Stop> {
+        let at = At { from: libc::AT_FDCWD, path: path.to_vec() };
+        let server = self.pin(&Subject::Named { at, flags: AtFlags::empty() })?;
+        let address = address_of(by_descriptor(&server.fd).as_bytes());
+        let _permit = if server.path().is_none() || self.memory.sockets.has_file(&server.stat) {
+            self.gate.harmless()?
+        } else {
+            let action = Action::ConnectUnix { socket: target(&server)? };
+            let objection = Objection::of(self.guards.policy.judge(&action));
+            self.decide(objection, || {
+                names::is_listening(&address)?;
+                Ok(action)
+            })?
+        };
+        Ok(connect(socket, address, Some(server.fd))?)
+    }
+
+    fn connect_abstract(
+        &mut self,
+        socket: OwnedFd,
+        name: &[u8],
+        address: &[u8],
+    ) -> Result<Reply, Stop> {
+        let _permit = if self.memory.sockets.has_name(&socket, name)? {
+            self.gate.harmless()?
+        } else {
+            let action = Action::ConnectAbstract { name: name.into() };
+            let objection = Objection::of(self.guards.policy.judge(&action));
+            self.decide(objection, || names::is_taken(&socket, address).map(|()| action))?
+        };
+        Ok(connect(socket, address.to_vec(), None)?)
+    }
+
+    pub(super) fn bind(&mut self, socket: i32, address: &[u8]) -> Result<Reply, Stop> {
+        let socket = self.caller.descriptor(socket)?;
+        match Name::of(sockopt::socket_domain(&socket)?, address)? {
+            Name::Path(path) => return self.bind_path(&socket, path, address),
+            // The user's X11, ICE and D-Bus clients try such a name before the real server's.
+            Name::Abstract([b'/', ..]) if names::is_on_host_network(&socket)? => {
+                return Err(Errno::ACCESS.into());
+            }
+            name => {
+                let _permit = self.gate.harmless()?;
+                sys::bind(socket.as_fd(), address)?;
+                if !matches!(name, Name::Other) || address.len() == size_of::<libc::sa_family_t>() {
+                    self.memory.sockets.add_name(&socket);
+                }
+            }
+        }
+        Ok(DONE)
+    }
+
+    fn bind_path(&mut self, socket: &OwnedFd, path: &[u8], address: &[u8]) -> Result<Reply, Stop> {
+        let entry = self.entry(&At { from: libc::AT_FDCWD, path: path.to_vec() })?;
+        let new = New::Node { mode: FileType::Socket.as_raw_mode() | 0o777 };
+        let permit = self.pass_to_make(&entry, &new).map_err(|stop| match stop {
+            Stop::Failed(Errno::EXIST) => Errno::ADDRINUSE.into(),
+            stop => stop,
+        })?;
+        // `bind` takes no descriptor, and `getsockname` repeats its path to programs that then
+        // connect to it. So the caller's spelling is used where it plainly means the same here.
+        let spelled = Bytes::from(path);
+        let cwd = self.caller.link("cwd")?;
+        let same =
+            entry.path.as_ref().is_some_and(|real| *real == cwd.as_path().join(spelled.as_path()))
+                && entry.folder.on_host().is_ok()
+                && !crate::view::is_read_only(&entry.folder.fd)?;
+        entry.folder.with(permit, |folder| {
+            let bound = match same {
+                true => rustix::process::chdir(cwd.as_path())
+                    .and_then(|()| sys::bind(socket.as_fd(), address)),
+                false => rustix::process::fchdir(folder)
+                    .and_then(|()| sys::bind(socket.as_fd(), &address_of(&entry.name))),
+            };
+            rustix::process::chdir("/").and(bound)
+        })?;
+        self.made(&entry);
+        self.memory.sockets.add_file(&Stat::at(&entry.folder.fd, &entry.name[..])?);
+        Ok(DONE)
+    }
+
+    /// `SOCK_SEQPACKET` keeps message bounds as a datagram socket does, but sends only to its peer.
+    pub(super) fn datagram_socket(
+        &mut self,
+        flags: u32,
+        protocol: u32,
+        pair: Option<u64>,
+    ) -> Result<Reply, Stop> {
+        if ![0, libc::PF_UNIX as u32].contains(&protocol) {
+            return Err(Errno::PROTONOSUPPORT.into());
+        }
+        let flags = SocketFlags::from_bits_retain(flags);
+        let cloexec = flags.contains(SocketFlags::CLOEXEC);
+        let (family, kind) = (AddressFamily::UNIX, SocketType::SEQPACKET);
+        let Some(pair) = pair else {
+            return Ok(Reply::Descriptor {
+                fd: net::socket_with(family, kind, flags, None)?,
+                cloexec,
+            });
+        };
+        let (one, other) = net::socketpair(family, kind, flags, None)?;
+        let inject =
+            |fd: OwnedFd| self.supervisor.listener.inject(self.trap, fd.as_fd(), cloexec, false);
+        self.caller.write(
+            pair,
+            [inject(one)?.to_ne_bytes(), inject(other)?.to_ne_bytes()].as_flattened(),
+        )?;
+        Ok(DONE)
+    }
+}
+
+/// `pinned` is the descriptor that the address leads through.
+fn connect(socket: OwnedFd, address: Vec<u8>, pinned: Option<OwnedFd>) -> Result<Reply, Errno> {
+    if fs::fcntl_getfl(&socket)?.contains(OFlags::NONBLOCK) {
+        return sys::connect(socket.as_fd(), &address).map(|()| DONE);
+    }
+    Ok(Reply::Later(Box::new(move |patience| {
+        let _pinned = pinned;
+        patience.block_on(|| sys::connect(socket.as_fd(), &address)).map(|()| DONE)
+    })))
+}

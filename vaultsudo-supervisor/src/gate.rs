@@ -1,0 +1,150 @@
+//! The one place where a call is let through.
+
+use rustix::io::Errno;
+use vaultsudo_common::rule::{Citation, Guard};
+use vaultsudo_common::{Action, Digest, Verdict};
+use vaultsudo_policy::Ruling;
+
+/// Why a call is not simply allowed.
+#[derive(Clone)]
+pub struct Objection {
+    pub verdict: Verdict,
+    pub rule: Citation,
+    pub guard: Option<Guard>,
+    pub quiet: bool,
+}
+
+impl Objection {
+    pub fn of(ruling: Ruling) -> Option<Self> {
+        (ruling.verdict != Verdict::Allow).then(|| Self {
+            verdict: ruling.verdict,
+            rule: ruling.citation(),
+            guard: ruling.guard,
+            quiet: ruling.rule.quiet,
+        })
+    }
+
+    /// One that the supervisor raises from what it sees, and not from a rule.
+    pub fn own(verdict: Verdict, name: &str, reason: &str) -> Option<Self> {
+        let rule = Citation { name: name.into(), reason: reason.into() };
+        Some(Self { verdict, rule, guard: None, quiet: false })
+    }
+
+    pub fn is_never(&self) -> bool {
+        self.verdict == Verdict::Never
+    }
+}
+
+/// Of equals, the first.
+pub fn strictest(all: impl IntoIterator<Item = Option<Objection>>) -> Option<Objection> {
+    let rank = |o: &Objection| (o.verdict, o.guard.is_none(), o.guard == Some(Guard::Name));
+    all.into_iter().flatten().reduce(|a, b| if rank(&b) > rank(&a) { b } else { a })
+}
+
+/// Proof that the gate let this call through. Only the gate makes one, and performing the call
+/// consumes it.
+#[must_use]
+pub struct Permit {
+    pub approved: bool,
+    _made_here: (),
+}
+
+/// Why a handler did not finish.
+pub enum Stop {
+    /// The call fails, as it would have without VaultSudo.
+    Failed(Errno),
+    /// It needs a person, or is never allowed.
+    Objected(Box<Case>),
+    /// It is not the action that was approved.
+    Changed,
+}
+
+pub struct Case {
+    pub action: Action,
+    pub objection: Objection,
+}
+
+impl From<Errno> for Stop {
+    fn from(errno: Errno) -> Self {
+        Self::Failed(errno)
+    }
+}
+
+/// A handler runs once when its call arrives, and again from the start after an approval: it pins
+/// everything afresh, and the action that it then describes must have the approved hash.
+pub struct Gate {
+    approval: Option<Digest>,
+    spent: bool,
+}
+
+impl Gate {
+    pub fn new(approval: Option<Digest>) -> Self {
+        Self { approval, spent: false }
+    }
+
+    /// `describe` runs only if the call is not simply allowed. It fails if the call itself would,
+    /// so that nobody is asked in vain.
+    pub fn decide(
+        &mut self,
+        objection: Option<Objection>,
+        describe: impl FnOnce() -> Result<Action, Errno>,
+    ) -> Result<Permit, Stop> {
+        match (objection, self.approval) {
+            (None, None) => Ok(Permit { approved: false, _made_here: () }),
+            (Some(objection), approval) if objection.is_never() || approval.is_none() => {
+                Err(Stop::Objected(Box::new(Case { action: describe()?, objection })))
+            }
+            (_, approval) if !self.spent && approval == Some(describe()?.hash()) => {
+                self.spent = true;
+                Ok(Permit { approved: true, _made_here: () })
+            }
+            _ => Err(Stop::Changed),
+        }
+    }
+
+    /// For a call that changes nothing outside the session. An approved call that has come to
+    /// mean such a thing is not what was approved.
+    pub fn harmless(&mut self) -> Result<Permit, Stop> {
+        self.decide(None, || Err(Errno::PERM)).map_err(|_| Stop::Changed)
+    }
+
+    pub fn holds_approval(&self) -> bool {
+        self.approval.is_some()
+    }
+
+    pub fn is_spent(&self) -> bool {
+        self.spent
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn connect(port: u16) -> Result<Action, Errno> {
+        Ok(Action::Connect { to: ([127, 0, 0, 1], port).into() })
+    }
+
+    fn approved(port: u16) -> Gate {
+        Gate::new(Some(connect(port).unwrap().hash()))
+    }
+
+    fn objection(verdict: Verdict) -> Option<Objection> {
+        Objection::own(verdict, "rule", "")
+    }
+
+    #[test]
+    fn an_approval_serves_its_own_action_once() {
+        let mut gate = approved(1);
+        assert!(matches!(gate.decide(objection(Verdict::Ask), || connect(2)), Err(Stop::Changed)));
+        assert!(matches!(gate.decide(None, || connect(2)), Err(Stop::Changed)));
+        assert!(gate.decide(objection(Verdict::Ask), || connect(1)).is_ok());
+        assert!(matches!(gate.decide(objection(Verdict::Ask), || connect(1)), Err(Stop::Changed)));
+    }
+
+    #[test]
+    fn never_beats_an_approval() {
+        let refused = approved(1).decide(objection(Verdict::Never), || connect(1));
+        assert!(matches!(refused, Err(Stop::Objected(case)) if case.objection.is_never()));
+    }
+}

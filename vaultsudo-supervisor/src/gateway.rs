@@ -1,0 +1,68 @@
+//! The supervisor's end of the link to the gateway, which sees connections but not who made them.
+
+use std::collections::VecDeque;
+use std::io;
+use std::os::unix::net::UnixStream;
+use std::sync::{Mutex, OnceLock};
+
+use vaultsudo_common::session::Session;
+use vaultsudo_common::warden::{self, FromGateway};
+use vaultsudo_common::wire;
+
+use crate::caller::Caller;
+use crate::patience;
+
+/// How many connects are remembered, for the wording of requests.
+const REMEMBERED: usize = 8192;
+
+pub struct Gateway {
+    link: UnixStream,
+    ready: OnceLock<()>,
+    /// Each socket's cookie, and the process that connected it.
+    connects: Mutex<VecDeque<(u64, u32)>>,
+}
+
+impl Gateway {
+    pub fn new(link: UnixStream) -> Self {
+        Self { link, ready: OnceLock::new(), connects: Mutex::default() }
+    }
+
+    /// Call before connecting. The gateway starts beside the command, so the first call may wait.
+    pub fn expect(&self, cookie: u64, pid: u32) {
+        self.ready.wait();
+        let mut connects = self.connects.lock().unwrap();
+        connects.truncate(REMEMBERED);
+        connects.push_front((cookie, pid));
+    }
+
+    /// Runs until the gateway is gone, which ends the session.
+    pub fn answer(&self, session: &Session) -> io::Result<()> {
+        loop {
+            let caller = match wire::receive(&self.link)? {
+                FromGateway::Ready => {
+                    self.ready.get_or_init(|| ());
+                    continue;
+                }
+                FromGateway::WhoConnected { cookie } => self.caller(cookie),
+                FromGateway::Tell { cookie, action, decision } => {
+                    self.caller(cookie).inspect(|caller| {
+                        patience::tell(
+                            caller,
+                            &decision.explain(&action.describe(session.home.as_path())),
+                        );
+                    })
+                }
+            };
+            let processes = caller.map(|caller| caller.lineage()).unwrap_or_default();
+            wire::send(&self.link, &warden::Caller { processes }, &[])?;
+        }
+    }
+
+    fn caller(&self, cookie: u64) -> Option<Caller> {
+        let &(_, pid) = self.connects.lock().unwrap().iter().find(|seen| seen.0 == cookie)?;
+        // The number may have passed to a process outside. One that has ended has no root.
+        Caller::open(pid)
+            .ok()
+            .filter(|caller| caller.link("root").is_ok() && caller.is_in_session())
+    }
+}

@@ -1,0 +1,88 @@
+//! Waiting on a caller's behalf. Once its call is received, only a fatal signal wakes the caller,
+//! so the supervisor looks for the others and ends the wait as the kernel would have.
+
+use std::time::Duration;
+
+use nix::sys::signal::{SigEvent, SigevNotify, Signal};
+use nix::sys::time::TimeSpec;
+use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
+use nix::time::ClockId;
+use rustix::io::{Errno, Result};
+
+use crate::caller::Caller;
+use crate::serve::Trapped;
+use crate::sys::{self, Listener};
+
+pub const TICK: Duration = Duration::from_millis(50);
+/// The kernel's own code for "run the handler, then start again or say EINTR as it asked". It is
+/// acted on only if this very thread has a signal pending, and would otherwise reach the program.
+const ERESTARTSYS: Errno = Errno::from_raw_os_error(512);
+
+const fn bit(signal: i32) -> u64 {
+    1 << (signal - 1)
+}
+const ENDING: u64 = bit(libc::SIGINT) | bit(libc::SIGTERM) | bit(libc::SIGHUP) | bit(libc::SIGQUIT);
+const STOPPING: u64 = bit(libc::SIGTSTP) | bit(libc::SIGSTOP);
+
+pub struct Patience<'a> {
+    listener: &'a Listener,
+    trapped: &'a Trapped,
+}
+
+impl<'a> Patience<'a> {
+    pub fn new(listener: &'a Listener, trapped: &'a Trapped) -> Self {
+        Self { listener, trapped }
+    }
+
+    /// Fails once a held call should end: on Ctrl-C, Ctrl-Z and their kin, but not on a timer or a
+    /// child's exit, which would take the question away from the person reading it.
+    pub fn still_held(&self) -> Result<()> {
+        self.check(STOPPING)
+    }
+
+    /// Runs a call that blocks bare too, until it ends or any signal would have interrupted it.
+    pub fn block_on<T>(&self, mut call: impl FnMut() -> Result<T>) -> Result<T> {
+        let _ticks = ticks()?;
+        loop {
+            match call() {
+                Err(Errno::INTR) => self.check(u64::MAX)?,
+                result => return result,
+            }
+        }
+    }
+
+    fn check(&self, restarting: u64) -> Result<()> {
+        if !self.listener.is_waiting(&self.trapped.trap) {
+            return Err(Errno::INTR);
+        }
+        let status = self.trapped.caller.status()?;
+        let deliverable = !status.number("SigBlk", 16)?;
+        let own = status.number("SigPnd", 16)? & deliverable;
+        let shared = status.number("ShdPnd", 16)? & deliverable;
+        let certain = if status.number("Threads", 10)? == 1 { own | shared } else { own };
+        match () {
+            () if certain & restarting != 0 => Err(ERESTARTSYS),
+            () if (own | shared) & ENDING != 0 => Err(Errno::INTR),
+            () => Ok(()),
+        }
+    }
+}
+
+/// Writes one line to the caller's standard error, unless that would block for long.
+pub fn tell(caller: &Caller, text: &str) {
+    if let (Ok(stderr), Ok(_ticks)) = (caller.descriptor(2), ticks()) {
+        let _ = rustix::io::write(stderr, format!("vaultsudo: {text}\n").as_bytes());
+    }
+}
+
+/// While this lives, the thread's blocking calls fail with EINTR once a tick.
+fn ticks() -> Result<Timer> {
+    sys::interrupt_on(Signal::SIGURG);
+    let thread_id = rustix::thread::gettid().as_raw_pid();
+    let event = SigevNotify::SigevThreadId { signal: Signal::SIGURG, thread_id, si_value: 0 };
+    let mut timer =
+        Timer::new(ClockId::CLOCK_MONOTONIC, SigEvent::new(event)).map_err(sys::errno)?;
+    let every = Expiration::Interval(TimeSpec::from_duration(TICK));
+    timer.set(every, TimerSetTimeFlags::empty()).map_err(sys::errno)?;
+    Ok(timer)
+}

@@ -1,0 +1,152 @@
+//! The loop that receives calls. It handles each at once, and gives any wait a thread of its own.
+
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+use std::thread;
+
+use rustix::io::Errno;
+use vaultsudo_common::line::Line;
+use vaultsudo_common::session::Session;
+
+use crate::call::Call;
+use crate::caller::{Caller, Callers};
+use crate::calls::{Attempt, Memory};
+use crate::gate::{Gate, Stop};
+use crate::gateway::Gateway;
+use crate::guards::Guards;
+use crate::hold;
+use crate::patience::Patience;
+use crate::sys::{Listener, Trap};
+use crate::view::Views;
+
+/// How many calls of one session can wait at once. More fail with EAGAIN.
+const MAX_WAITING: usize = 2048;
+static WAITING: AtomicUsize = AtomicUsize::new(0);
+
+pub struct Supervisor {
+    pub session: Session,
+    pub listener: Listener,
+    pub line: Line,
+    pub gateway: Gateway,
+    /// Held from pinning to performing, so that no other call of the session comes between.
+    pub state: Mutex<State>,
+}
+
+pub struct State {
+    pub views: Views,
+    pub guards: Guards,
+    pub memory: Memory,
+}
+
+impl State {
+    pub fn new(views: Views, guards: Guards) -> Self {
+        Self { views, guards, memory: Memory::default() }
+    }
+}
+
+pub type Waiting = Box<dyn FnOnce(&Patience) -> Result<Reply, Errno> + Send>;
+
+pub enum Reply {
+    Value(i64),
+    Descriptor {
+        fd: OwnedFd,
+        cloexec: bool,
+    },
+    /// The kernel performs the call. Only for `execve`, and for `umask`, which is just watched.
+    Release,
+    /// The call is permitted, and performing it may block.
+    Later(Waiting),
+}
+
+pub const DONE: Reply = Reply::Value(0);
+
+/// A call on its way through the supervisor.
+pub struct Trapped {
+    pub trap: Trap,
+    pub caller: Arc<Caller>,
+    pub call: Call,
+}
+
+impl Supervisor {
+    pub fn serve(&'static self) -> ! {
+        let mut callers = Callers::default();
+        loop {
+            let Ok(trap) = self.listener.receive() else {
+                // The keeper is about to end this process.
+                if self.listener.is_deserted() {
+                    thread::park();
+                }
+                continue;
+            };
+            let copied = callers
+                .get(trap.tid)
+                .and_then(|caller| Ok(Trapped { trap, call: Call::copy(&trap, &caller)?, caller }));
+            match copied {
+                Ok(trapped) if self.listener.is_waiting(&trap) => self.handle(trapped),
+                Ok(_) => {}
+                Err(errno) => self.listener.answer(&trap, Err(errno)),
+            }
+        }
+    }
+
+    fn handle(&'static self, trapped: Trapped) {
+        let trap = trapped.trap;
+        match self.attempt(&trapped, &mut Gate::new(None)) {
+            Ok(reply @ Reply::Later(_)) => self.aside(trap, move || self.complete(&trapped, reply)),
+            Ok(reply) => self.reply(&trap, Ok(reply)),
+            Err(Stop::Failed(errno)) => self.reply(&trap, Err(errno)),
+            Err(Stop::Objected(case)) if !case.objection.quiet => {
+                self.aside(trap, move || hold::hear(self, &trapped, *case));
+            }
+            Err(Stop::Objected(_) | Stop::Changed) => self.reply(&trap, Err(Errno::PERM)),
+        }
+    }
+
+    pub fn attempt(&self, trapped: &Trapped, gate: &mut Gate) -> Result<Reply, Stop> {
+        let State { views, guards, memory } = &mut *self.state.lock().unwrap();
+        let Trapped { trap, caller, call } = trapped;
+        Attempt { supervisor: self, trap, caller, views, guards, memory, gate }.perform(call)
+    }
+
+    /// Sees a reply through that may block.
+    pub fn complete(&self, trapped: &Trapped, reply: Reply) -> Result<Reply, Errno> {
+        match reply {
+            Reply::Later(wait) => wait(&Patience::new(&self.listener, trapped)),
+            ready => Ok(ready),
+        }
+    }
+
+    fn aside(
+        &'static self,
+        trap: Trap,
+        wait: impl FnOnce() -> Result<Reply, Errno> + Send + 'static,
+    ) {
+        let finish = move || {
+            self.reply(&trap, wait());
+            WAITING.fetch_sub(1, Ordering::Relaxed);
+        };
+        if WAITING.fetch_add(1, Ordering::Relaxed) >= MAX_WAITING
+            || thread::Builder::new().spawn(finish).is_err()
+        {
+            WAITING.fetch_sub(1, Ordering::Relaxed);
+            self.listener.answer(&trap, Err(Errno::AGAIN));
+        }
+    }
+
+    fn reply(&self, trap: &Trap, reply: Result<Reply, Errno>) {
+        match reply {
+            Ok(Reply::Value(value)) => self.listener.answer(trap, Ok(value)),
+            Ok(Reply::Descriptor { fd, cloexec }) => {
+                // The caller is answered only once this copy is closed. While it is open, running
+                // a file that was just written would fail with ETXTBSY.
+                let injected = self.listener.inject(trap, fd.as_fd(), cloexec, false);
+                drop(fd);
+                self.listener.answer(trap, injected.map(i64::from));
+            }
+            Ok(Reply::Release) => self.listener.release(trap),
+            Ok(Reply::Later(_)) => unreachable!("`complete` runs these"),
+            Err(errno) => self.listener.answer(trap, Err(errno)),
+        }
+    }
+}
