@@ -79,7 +79,9 @@ impl Gate {
     /// The reason comes before the reset, which often ends the process that is to be told.
     pub async fn refuse(&self, client: Client, decision: Decision) {
         let (cookie, action) = (client.cookie, client.action());
-        self.supervisor.call(FromGateway::Tell { cookie, action, decision }).await;
+        self.supervisor
+            .call(FromGateway::Tell { cookie, action: Box::new(action), decision })
+            .await;
     }
 
     fn judge(&self, client: &Client) -> Judgement {
