@@ -1,0 +1,9 @@
+//! The installed service, under real systemd, polkit and D-Bus. Each test boots a container, so
+//! each tells a longer story than the other black-box tests do.
+
+mod bus;
+mod container;
+mod image;
+mod polkit;
+mod terminal;
+mod units;

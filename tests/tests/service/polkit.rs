@@ -1,0 +1,138 @@
+//! Passwords, prompts and administrators' rules.
+
+use std::fs;
+
+use vaultsudo_tests::{assert_mentions, wait_until};
+
+use crate::container::Container;
+use crate::terminal::Terminal;
+
+#[test]
+fn the_prompt_approves_only_with_the_right_password_each_time() {
+    let system = Container::serving();
+    let (draft, notes) = (system.give("sam", "draft.txt"), system.give("sam", "notes.txt"));
+    let session = Terminal::in_session(&system, "sam");
+    let desktop = Terminal::with_agent(&system, "sam");
+
+    session.start("rm ~/draft.txt");
+    desktop.asks_for_a_password();
+    desktop.types("sam-password");
+    assert_eq!(session.status(), 0);
+    assert!(!draft.exists());
+
+    let refusals: [&dyn Fn(); 2] = [&|| desktop.types("alex-password"), &|| desktop.presses("C-c")];
+    for refuse in refusals {
+        session.start("rm ~/notes.txt");
+        let request = system.request("notes.txt");
+        desktop.asks_for_a_password();
+        refuse();
+        assert_eq!(system.decision(&request), "denied by 1000 via prompt with polkit");
+        assert_eq!(session.status(), 1);
+        assert_mentions(&session.screen(), "denied: delete ~/notes.txt");
+        assert!(notes.exists());
+    }
+}
+
+#[test]
+fn with_no_agent_a_request_waits_for_a_password_in_another_terminal() {
+    let system = Container::serving();
+    let notes = system.give("sam", "notes.txt");
+    let session = Terminal::in_session(&system, "sam");
+    session.start("rm ~/notes.txt");
+    let request = system.request("notes.txt");
+    system.assert_open(&request);
+    let approve = format!("vaultsudo approve {}", request.id);
+
+    assert_eq!(Terminal::log_in(&system, "alex").run(&approve), 1);
+    let other = Terminal::log_in(&system, "sam");
+    assert_eq!(other.run(&format!("setsid --wait {approve}")), 1);
+    assert_mentions(&other.screen(), "nothing here can ask for your password");
+    other.start(&approve);
+    other.asks_for_a_password();
+    other.types("wrong");
+    assert_eq!(other.status(), 1);
+    system.assert_open(&request);
+    assert!(notes.exists());
+
+    other.start(&approve);
+    assert_mentions(&other.asks_for_a_password(), "wants to delete ~/notes.txt");
+    other.types("sam-password");
+    assert_eq!((other.status(), session.status()), (0, 0));
+    assert!(!notes.exists());
+    assert_eq!(system.decision(&request), "approved by 1000 via socket with polkit");
+}
+
+#[test]
+fn the_first_answer_dismisses_the_other_prompt() {
+    let system = Container::serving();
+    let session = Terminal::in_session(&system, "sam");
+    let desktop = Terminal::with_agent(&system, "sam");
+    let other = Terminal::log_in(&system, "sam");
+    let ask_in_both = |name: &str| {
+        let file = system.give("sam", name);
+        session.start(&format!("rm ~/{name}"));
+        let request = system.request(name);
+        assert_mentions(&desktop.asks_for_a_password(), name);
+        other.start(&format!("vaultsudo approve {}", request.id));
+        other.asks_for_a_password();
+        (file, request)
+    };
+
+    let (file, request) = ask_in_both("first.txt");
+    desktop.types("sam-password");
+    assert_eq!((session.status(), other.status()), (0, 1));
+    assert_mentions(&other.screen(), "already approved");
+    assert_eq!(system.decision(&request), "approved by 1000 via prompt with polkit");
+    assert!(!file.exists());
+
+    let (file, request) = ask_in_both("second.txt");
+    other.types("sam-password");
+    assert_eq!((session.status(), other.status()), (0, 0));
+    desktop.shows("AUTHENTICATION CANCELED");
+    assert_eq!(system.decision(&request), "approved by 1000 via socket with polkit");
+    assert!(!file.exists());
+}
+
+#[test]
+fn an_administrators_rule_decides_one_kind_of_action() {
+    const RULES: &str = r#"polkit.addRule(function (action, subject) {
+        if (action.id == "org.vaultsudo.write" && action.lookup("path") == "/home/sam/diary.txt")
+            return polkit.Result.YES;
+        if (action.id == "org.vaultsudo.connect")
+            return polkit.Result.NO;
+    });"#;
+    let system = Container::boot();
+    fs::write(system.path("/etc/polkit-1/rules.d/50-test.rules"), RULES).unwrap();
+    system.sh("systemctl restart polkit; systemctl start vaultsudo");
+    let session = Terminal::in_session(&system, "sam");
+    let diary = system.path("/home/sam/diary.txt");
+
+    assert_eq!(session.run("echo dear > ~/diary.txt"), 0);
+    assert_eq!(fs::read_to_string(&diary).unwrap(), "dear\n");
+    assert_eq!(session.run("busctl list"), 1);
+    assert_mentions(&session.screen(), "denied: connect");
+
+    for (command, wish) in [("rm ~/diary.txt", "delete"), ("echo > ~/other.txt", "create")] {
+        session.start(command);
+        let request = system.request(wish);
+        system.assert_open(&request);
+        system.sh(&format!("vaultsudo deny {}", request.id));
+        assert_eq!(session.status(), 1);
+    }
+    assert!(diary.exists() && !system.path("/home/sam/other.txt").exists());
+}
+
+#[test]
+fn roots_session_is_not_approved_by_being_roots() {
+    let system = Container::serving();
+    let notes = system.give("root", "notes.txt");
+    let session = Terminal::in_session(&system, "root");
+    session.start("rm ~/notes.txt");
+    let request = system.request("notes.txt");
+    system.assert_open(&request);
+    assert!(notes.exists());
+
+    system.sh(&format!("vaultsudo approve {}", request.id));
+    wait_until("the delete", || !notes.exists());
+    assert_eq!(system.decision(&request), "approved by 0 via socket with peer_credentials");
+}

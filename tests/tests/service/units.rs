@@ -1,0 +1,72 @@
+//! The service under systemd: starting, the journal, and restarts.
+
+use serde_json::Value;
+use vaultsudo_tests::{assert_mentions, wait_for};
+
+use crate::container::Container;
+use crate::terminal::Terminal;
+
+#[test]
+fn a_typed_password_finishes_a_held_delete_and_the_journal_shows_it() {
+    let system = Container::boot();
+    let notes = system.give("sam", "notes.txt");
+    let sam = Terminal::log_in(&system, "sam");
+    sam.start("systemctl start vaultsudo");
+    sam.asks_for_a_password();
+    sam.types("root-password");
+    assert_eq!(sam.status(), 0);
+    assert_eq!(sam.run("vaultsudo doctor"), 0);
+    assert_mentions(&sam.screen(), "approvals are authenticated");
+
+    let session = Terminal::in_session(&system, "sam");
+    let desktop = Terminal::with_agent(&system, "sam");
+    session.start("rm ~/notes.txt");
+    let prompt = desktop.asks_for_a_password();
+    for part in ["org.vaultsudo.delete", "wants to delete ~/notes.txt", "rm /home/sam/notes.txt"] {
+        assert_mentions(&prompt, part);
+    }
+    let request = system.request("notes.txt");
+    assert!(notes.exists());
+    desktop.types("sam-password");
+    assert_eq!(session.status(), 0);
+    assert!(!notes.exists());
+    assert_eq!(system.decision(&request), "approved by 1000 via prompt with polkit");
+
+    let journal = "journalctl -u vaultsudo --all -o json VAULTSUDO_EVENT=decided";
+    let journal = format!("{journal} VAULTSUDO_REQUEST={}", request.id);
+    let entry: Value = wait_for("the journal", || serde_json::from_str(&system.sh(&journal)).ok());
+    let field = |name: &str| entry[name].as_str().unwrap_or_else(|| panic!("no {name}: {entry}"));
+    assert_eq!(field("VAULTSUDO_OUTCOME"), "approved");
+    assert_eq!(field("VAULTSUDO_UID"), "1000");
+    assert_eq!(field("VAULTSUDO_ACTION_HASH"), request.hash);
+    assert_mentions(field("VAULTSUDO_RECORD"), field("VAULTSUDO_SIGNATURE"));
+    assert_mentions(&system.sh("cat /var/lib/vaultsudo/audit/*"), field("VAULTSUDO_RECORD"));
+    assert_mentions(field("MESSAGE"), "delete ~/notes.txt");
+    assert_mentions(&system.sh("journalctl -u vaultsudo"), field("MESSAGE"));
+    assert_eq!(sam.run("vaultsudo audit verify"), 0);
+}
+
+#[test]
+fn a_session_outlasts_restarts_and_can_ask_again() {
+    let system = Container::serving();
+    let session = Terminal::in_session(&system, "sam");
+    let desktop = Terminal::with_agent(&system, "sam");
+
+    for units in ["vaultsudo", "vaultsudo-launcher", "vaultsudo vaultsudo-launcher"] {
+        let notes = system.give("sam", "notes.txt");
+        system.sh(&format!("systemctl restart {units}"));
+        session.start("rm ~/notes.txt");
+        desktop.asks_for_a_password();
+        desktop.types("sam-password");
+        assert_eq!(session.status(), 0, "after a restart of {units}");
+        assert!(!notes.exists());
+        system.sh("vaultsudo doctor");
+    }
+
+    let notes = system.give("sam", "notes.txt");
+    system.sh("systemctl stop vaultsudo");
+    assert_eq!(session.run("touch work.txt"), 0);
+    assert_eq!(session.run("rm ~/notes.txt"), 1);
+    assert!(notes.exists() && system.path("/home/sam/shop/work.txt").exists());
+    system.sh("systemctl start vaultsudo; vaultsudo audit verify");
+}
