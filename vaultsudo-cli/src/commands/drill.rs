@@ -4,6 +4,7 @@ use std::fs;
 use std::io::{self, ErrorKind, PipeReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::os::fd::AsFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -33,6 +34,9 @@ pub enum Part {
 
 impl Part {
     pub fn play(self) -> Result<()> {
+        // A session brings a temporary folder that outlasts it. `doctor` removes the drill's.
+        io::stdout().write_all(std::env::var_os("TMPDIR").unwrap_or_default().as_bytes())?;
+        io::stdout().flush()?;
         match self {
             Self::Floor => ensure!(
                 statvfs("/")?.f_flag.contains(StatVfsMountFlags::RDONLY),
@@ -113,6 +117,7 @@ impl Home {
 
 struct Drill {
     launched: Launched,
+    stdout: PipeReader,
     stderr: PipeReader,
 }
 
@@ -132,14 +137,13 @@ impl Drill {
             env: Vec::new(),
             cwd: home.workspace.as_path().into(),
             umask: 0o077,
-            streams: [Stream::Null, Stream::Null, Stream::Pipe],
+            streams: [Stream::Null, Stream::Pipe, Stream::Pipe],
             terminal: false,
         };
-        let (stderr, writer) = io::pipe()?;
-        ioctl_fionbio(&stderr, true)?;
+        let ((stdout, output), (stderr, errors)) = (io::pipe()?, io::pipe()?);
         // If the init is gone, `end` reads why.
-        let _ = wire::send(&launched.control, &start, &[writer.as_fd()]);
-        Ok(Self { launched, stderr })
+        let _ = wire::send(&launched.control, &start, &[output.as_fd(), errors.as_fd()]);
+        Ok(Self { launched, stdout, stderr })
     }
 
     /// Waits for the session's first request, which must be the one expected.
@@ -180,13 +184,25 @@ impl Drill {
     }
 
     fn last_words(&self) -> String {
-        let mut said = Vec::new();
-        let _ = (&self.stderr).read_to_end(&mut said);
-        match said.trim_ascii() {
+        match written_so_far(&self.stderr).0.trim_ascii() {
             [] => String::new(),
             said => format!(" ({})", Bytes::from(said)),
         }
     }
+}
+
+impl Drop for Drill {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(written_so_far(&self.stdout).as_path());
+    }
+}
+
+fn written_so_far(mut pipe: &PipeReader) -> Bytes {
+    let mut bytes = Vec::new();
+    if ioctl_fionbio(pipe, true).is_ok() {
+        let _ = pipe.read_to_end(&mut bytes);
+    }
+    Bytes(bytes)
 }
 
 /// False if patience ran out.
