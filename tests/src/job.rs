@@ -181,13 +181,23 @@ impl Job {
     /// Waits for this text on either stream.
     #[track_caller]
     pub fn prints(&self, text: &str) -> &Self {
-        wait_until(&format!("the output {text:?}"), || self.is_silent() || self.has_said(text));
-        assert_mentions(&self.printed(), text);
-        self
+        self.shows(text, Self::printed)
     }
 
-    fn has_said(&self, text: &str) -> bool {
-        self.printed().contains(text)
+    /// Waits for this text on standard output. The notice of a request, on standard error, quotes
+    /// the script, and so all that the script is going to say.
+    #[track_caller]
+    pub fn says(&self, text: &str) -> &Self {
+        self.shows(text, |job| job.output[0].text())
+    }
+
+    #[track_caller]
+    fn shows(&self, text: &str, view: fn(&Self) -> String) -> &Self {
+        wait_until(&format!("the output {text:?}"), || {
+            self.is_silent() || view(self).contains(text)
+        });
+        assert_mentions(&view(self), text);
+        self
     }
 
     fn is_silent(&self) -> bool {

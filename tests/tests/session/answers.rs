@@ -166,7 +166,7 @@ fn cancel(scene: Scene) {
     let request = scene.host.next_request();
     assert_mentions(&request.summary, scene.wish().1);
     job.signal(Signal::INT);
-    job.prints("interrupted");
+    job.says("interrupted");
     assert_eq!(request.decision(), "cancelled");
     assert!(!request.is_open());
     scene.host.cli(&["approve", &request.id]).fails();

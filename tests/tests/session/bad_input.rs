@@ -3,7 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::os::unix::net::UnixStream;
 
-use vaultsudo_tests::{ALEX, DEADLINE, Host, Plan, wait_until};
+use vaultsudo_tests::{ALEX, DEADLINE, Host, Plan, Request, assert_mentions, wait_until};
 
 use crate::python;
 
@@ -61,7 +61,7 @@ fn survives_a_flood(from: for<'a> fn(&'a Host, &str) -> Plan<'a>) {
            if n == 2000: print('flooding', flush=True)"
     ));
     let mut flood = from(&host, &flood).start();
-    flood.prints("flooding");
+    flood.says("flooding");
     assert_in_service(&host);
     assert!(flood.is_running());
 }
@@ -79,7 +79,7 @@ fn a_flood_of_questions_allows_nothing_and_starves_no_other_session() {
         "for n in range(1, 301): threading.Thread(target=os.truncate, args=[f'../many/{n}', 9]).start()\n\
          print('flooding', flush=True); input()",
     ));
-    flood.prints("flooding");
+    flood.says("flooding");
     host.write("~/proof", "");
     let rm = host.run("rm ~/proof");
     wait_until("the other session's request", || {
@@ -94,29 +94,30 @@ fn a_flood_of_questions_allows_nothing_and_starves_no_other_session() {
 fn with_a_full_disk_nothing_is_approved() {
     let host = Host::new().with_setup("touch ~/file{0..19} ~/late");
     let mut shell = host.shell();
-    let jobs: Vec<_> =
-        (0..20).map(|n| (host.run(&format!("rm ~/file{n}")), host.next_request())).collect();
+    let ask = |n| {
+        shell.succeeds(&format!("rm ~/file{n} &"));
+        host.next_request()
+    };
+    let requests: Vec<_> = (0..20).map(ask).collect();
     let filler = host.root().join("filler");
     let full = std::fs::write(&filler, vec![0; 64 << 20]).unwrap_err();
     assert_eq!(full.kind(), ErrorKind::StorageFull);
 
     // The chain's last block has room for a few more records. Only those approvals may count.
-    let approved: Vec<_> = jobs
-        .iter()
-        .map(|(_, request)| host.cli(&["approve", &request.id]).finish().status.success())
-        .collect();
-    assert_eq!(approved[10..], [false; 10]);
+    let approve = |request: &Request| host.cli(&["approve", &request.id]).finish();
+    let answers: Vec<_> = requests.iter().map(approve).collect();
+    for answer in &answers[10..] {
+        assert_mentions(&answer.stderr, "No space left on device");
+    }
     shell.fails("rm ~/late");
     shell.succeeds("echo work > file");
 
     std::fs::remove_file(filler).unwrap();
-    for (n, (job, request)) in jobs.into_iter().enumerate() {
-        host.cli(&["deny", &request.id]).finish();
-        assert_eq!(job.finish().status.success(), approved[n]);
-        assert_eq!(host.exists(&format!("~/file{n}")), !approved[n]);
-        if approved[n] {
-            assert_eq!(request.decision(), "approved");
-        }
+    host.pending().into_iter().for_each(|request| drop(request.deny()));
+    shell.succeeds("wait");
+    for (n, (request, answer)) in requests.iter().zip(answers).enumerate() {
+        assert_eq!(host.exists(&format!("~/file{n}")), !answer.status.success());
+        assert!(!answer.status.success() || request.decision() == "approved");
     }
     assert_in_service(&host);
     host.cli(&["audit", "verify"]).succeeds();
@@ -136,7 +137,7 @@ fn a_hostile_name_stays_text() {
     views.push(host.bare("grep -a '^vaultsudo: denied' said").succeeds().stdout);
     views.push(request.summary);
     for view in views {
-        vaultsudo_tests::assert_mentions(&view, r"\u{202e}txt.exe\xff $(touch ran) %s");
+        assert_mentions(&view, r"\u{202e}txt.exe\xff $(touch ran) %s");
         assert!(!view.contains(['\x1b', '\x07', '\r', '\u{202e}', '\u{fffd}']), "{view:?}");
         assert!(!view.contains("\nvaultsudo: approved"), "{view:?}");
     }

@@ -81,7 +81,7 @@ fn a_never_met_without_the_daemon_is_recorded_when_it_is_back() {
 fn a_session_that_ends_without_the_daemon_leaves_nothing() {
     let host = Host::new();
     let job = host.run("echo up; read _; exit 7");
-    job.prints("up");
+    job.says("up");
     host.stop_daemon(Signal::KILL);
     job.exits(7);
     host.start_daemon();

@@ -63,7 +63,7 @@ fn a_session_cannot_mount_an_overlay() {
 fn a_mount_made_after_launch_is_not_writable() {
     let host = Host::new().with_setup("mkdir ~/disk");
     let job = host.run("echo up; read _; echo x > ~/disk/new; echo x > ~/disk/old");
-    job.prints("up");
+    job.says("up");
     mount("tmpfs", host.path("~/disk"), "tmpfs", MountFlags::empty(), None).unwrap();
     host.write("~/disk/old", "keep");
     let before = host.tree("~/disk");
@@ -77,7 +77,7 @@ fn a_mount_made_after_launch_is_not_writable() {
 fn gives_no_way_out(redirections: &str, change: &str) {
     let host = Host::new().with_file("~/notes.txt", "keep");
     let script = |launcher| format!("{launcher} bash -c 'echo tried; {change}' {redirections}");
-    host.denying(host.bare(&script("vaultsudo-run"))).0.mentions("tried");
+    assert_eq!(host.denying(host.bare(&script("vaultsudo-run"))).0.stdout, "tried\n");
     assert_eq!(host.read("~/notes.txt"), "keep");
     host.bare(&script("")).succeeds();
     assert_ne!(host.read("~/notes.txt"), "keep");

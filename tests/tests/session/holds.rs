@@ -14,7 +14,7 @@ fn other_threads_run_during_a_hold() {
     ));
     let request = host.next_request();
     job.send("\n");
-    job.prints("worked");
+    job.says("worked");
     assert_eq!(host.read("made/file"), "work\n");
     assert!(request.is_open() && host.exists("~/notes.txt"));
     request.approve();
@@ -93,7 +93,7 @@ fn a_path_rewritten_in_memory_during_the_hold_changes_nothing() {
     ));
     let request = host.next_request().mentions("~/a");
     job.send("\n");
-    job.prints("rewritten");
+    job.says("rewritten");
     request.approve();
     job.succeeds();
     assert!(!host.exists("~/a") && host.exists("~/b"));

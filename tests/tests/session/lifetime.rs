@@ -109,7 +109,7 @@ fn signals_reach_the_command() {
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let job =
             host.run(&format!("trap 'exit 9' {}; echo up; sleep 600 & wait", signal.as_raw()));
-        job.prints("up").signal(signal);
+        job.says("up").signal(signal);
         job.exits(9);
     }
 }

@@ -102,7 +102,7 @@ cases! { asks_once:
 fn changes_nothing(script: &str) {
     let host = furnished();
     let before = home(&host);
-    host.denying(host.run(script)).0.mentions("tried");
+    assert_eq!(host.denying(host.run(script)).0.stdout, "tried\n");
     assert_eq!(home(&host), before);
     host.bare(script).succeeds();
     assert_ne!(home(&host), before, "the script changes nothing outside");

@@ -69,7 +69,7 @@ fn listen(host: &Host, family: &str, ip: &str) -> vaultsudo_tests::Job {
         "s = socket.create_server(('{ip}', 5000), family=socket.{family})\n\
          print('listening', flush=True); s.accept()[0].sendall(b'page')"
     )));
-    job.prints("listening");
+    job.says("listening");
     job
 }
 

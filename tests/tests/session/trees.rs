@@ -51,7 +51,7 @@ fn is_not_covered(code: &str, wish: &str) {
          os.rmdir = pause; shutil.rmtree('/home/sam/old')"
     )));
     host.next_request().mentions("~/old and all in it").approve();
-    job.prints("paused");
+    job.says("paused");
     host.write("~/old/late", "keep");
     job.send("\n");
     host.next_request().mentions(wish).deny();
@@ -80,5 +80,14 @@ fn removing_home_is_never(script: &str) {
 cases! { removing_home_is_never:
     rm_rf_home_is_never_and_no_file_goes(r#"rm -rf "$HOME""#);
     busybox_rm_rf_home_is_never_and_no_file_goes(r#"busybox rm -rf "$HOME""#);
-    rmtree_of_home_is_never_and_no_file_goes(&python("shutil.rmtree(os.environ['HOME'])"));
+}
+
+/// No command line gives the intent away, so the workspace is not spared.
+#[test]
+fn rmtree_of_home_takes_nothing_outside_the_workspace_unasked() {
+    let host = furnished();
+    let before = host.tree("~/").without("project");
+    let (output, _) = host.denying(host.run(&python("shutil.rmtree(os.environ['HOME'])")));
+    assert!(!output.status.success());
+    assert_eq!(host.tree("~/").without("project"), before);
 }
