@@ -159,13 +159,13 @@ impl Views {
     }
 
     /// Opens the pinned inode itself, with no path that could be swapped.
-    pub fn reopen(&self, fd: impl AsFd, flags: OFlags) -> Result<OwnedFd> {
+    pub fn reopen(&self, fd: &OwnedFd, flags: OFlags) -> Result<OwnedFd> {
         let flags = flags | OFlags::CLOEXEC | OFlags::NOCTTY;
         fs::openat(&self.own_fds, DecInt::from_fd(fd), flags, Mode::empty())
     }
 
     /// What the kernel calls it, in whichever namespace it is. Good for wording only.
-    pub fn spelling(&self, fd: impl AsFd) -> Result<PathBuf> {
+    pub fn spelling(&self, fd: &OwnedFd) -> Result<PathBuf> {
         let link = fs::readlinkat(&self.own_fds, DecInt::from_fd(fd), Vec::with_capacity(256))?;
         Ok(OsStr::from_bytes(link.as_bytes()).into())
     }
@@ -234,8 +234,8 @@ pub fn is_read_only(fd: impl AsFd) -> Result<bool> {
 }
 
 /// For the calls that take only a path. It leads to the pinned inode, even to a symlink.
-pub fn by_descriptor(fd: impl AsFd) -> String {
-    format!("/proc/self/fd/{}", fd.as_fd().as_raw_fd())
+pub fn by_descriptor(fd: &OwnedFd) -> String {
+    format!("/proc/self/fd/{}", fd.as_raw_fd())
 }
 
 /// A host path with its symlinks followed.

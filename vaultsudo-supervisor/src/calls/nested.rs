@@ -36,7 +36,7 @@ impl Attempt<'_> {
         let _permit = self.gate.harmless()?;
         let own = std::fs::read_link("/proc/self/ns/user").map_err(sys::io_errno)?;
         if self.caller.link("ns/user")?.as_path() == own {
-            return Ok(descriptor(self.views.reopen(map, flags)?, flags));
+            return Ok(descriptor(self.views.reopen(&map, flags)?, flags));
         }
         let namespaces = [self.caller.entry("ns/user", OFlags::RDONLY)?];
         Ok(Reply::Later(Box::new(move |_| {

@@ -166,7 +166,7 @@ impl Attempt<'_> {
             CONTROLLING_TERMINAL => self.controlling_terminal()?,
             _ => file.fd,
         };
-        Ok(descriptor(self.views.reopen(device, flags - WALKED)?, flags))
+        Ok(descriptor(self.views.reopen(&device, flags - WALKED)?, flags))
     }
 
     /// The kernel would give the supervisor's.
