@@ -12,6 +12,8 @@ pub struct Start {
     pub env: Vec<(Bytes, Bytes)>,
     pub cwd: Bytes,
     pub umask: u32,
+    /// The signals that the command inherits as ignored, as under `nohup`.
+    pub ignored: Vec<i32>,
     /// Standard input, output and error.
     pub streams: [Stream; 3],
     /// Whether the session gets a controlling terminal. It must, if a stream is one.

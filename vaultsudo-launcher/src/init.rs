@@ -1,14 +1,14 @@
 //! Process 1 of a session. It builds the floor as root, gives root up, and only then hears from
 //! `vaultsudo-run`. When it exits, the kernel kills whatever is left in the session.
 
-use std::io::ErrorKind;
+use std::io::{ErrorKind, PipeWriter, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
-use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signal::{SigHandler, SigSet, Signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{Mode, OFlags};
@@ -31,9 +31,11 @@ pub fn run(
     filter: &Filter,
     control: &OwnedFd,
     supervisor: &UnixStream,
+    mut keeper: &PipeWriter,
 ) -> Result<()> {
     prove_network_hooks()?;
     floor::build(blueprint)?;
+    keeper.write_all(&[0])?;
     limits.apply()?;
     rights::become_only(&blueprint.user)?;
 
@@ -118,6 +120,9 @@ fn exec(start: &Start, tmpdir: &Bytes, terminal: Option<&OwnedFd>) -> i32 {
             rustix::termios::tcsetpgrp(terminal, process::getpid())?;
         }
         sys::reset_signals();
+        for signal in start.ignored.iter().flat_map(|&signal| Signal::try_from(signal)) {
+            sys::set_disposition(signal, SigHandler::SigIgn);
+        }
         // The supervisor must read the arguments of the execve that follows.
         process::set_dumpable_behavior(DumpableBehavior::Dumpable)
     };

@@ -9,6 +9,7 @@
 use std::convert::Infallible;
 use std::ffi::{CStr, CString};
 use std::fs::{self, File};
+use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
@@ -128,6 +129,7 @@ impl<'a> Session<'a> {
 
         let (to_supervisor, supervisor_stdin) = UnixStream::pair()?;
         let (to_init, init_end) = UnixStream::pair()?;
+        let (mut floor_built, building) = io::pipe()?;
         let agent = self.cgroup(AGENT)?;
         let supervisor = sys::fork_into(self.cgroup(SUPERVISOR)?.as_fd(), 0, || {
             report(
@@ -135,11 +137,18 @@ impl<'a> Session<'a> {
                 (|| {
                     let namespaces = libc::CLONE_NEWPID | libc::CLONE_NEWNS | libc::CLONE_NEWIPC;
                     let init = sys::fork_into(agent.as_fd(), namespaces, || {
-                        sys::close_all_but(&[&self.control, &init_end]);
+                        sys::close_all_but(&[&self.control, &init_end, &building]);
                         let Self { blueprint, parts, control, .. } = self;
                         report(
                             control,
-                            init::run(blueprint, &limits, &parts.filter, control, &init_end),
+                            init::run(
+                                blueprint,
+                                &limits,
+                                &parts.filter,
+                                control,
+                                &init_end,
+                                &building,
+                            ),
                         )
                     })
                     .context(
@@ -153,7 +162,7 @@ impl<'a> Session<'a> {
             )
         })
         .context("cannot start the supervisor")?;
-        drop((supervisor_stdin, init_end));
+        drop((supervisor_stdin, init_end, building));
 
         let (to_gateway, gateway_stdin) = UnixStream::pair()?;
         let gateway = sys::fork_into(self.cgroup(GATEWAY)?.as_fd(), 0, || {
@@ -171,6 +180,8 @@ impl<'a> Session<'a> {
             .context("the gateway did not start")?;
         let ((), mut init) =
             wire::receive_with_fds(&to_supervisor).context("the init did not start")?;
+        // The init says one byte when its mounts are ready to be watched, or else it is gone.
+        let _ = floor_built.read(&mut [0])?;
         Ok(Running { init: init.pop().context("no pidfd")?, supervisor, gateway })
     }
 

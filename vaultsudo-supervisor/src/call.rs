@@ -104,6 +104,11 @@ pub enum Call {
         pair: Option<u64>,
     },
     Mount(Mount),
+    /// `openat2`, with its `open_how`: flags, mode and resolve flags.
+    OpenBeneath {
+        at: At,
+        how: [i64; 3],
+    },
     Umask(u32),
 }
 
@@ -154,6 +159,8 @@ impl Call {
                 flags: d as u32,
                 data: args.optional(e)?,
             }),
+            libc::SYS_openat2 if !caller.builds_a_sandbox()? => return Err(Errno::NOSYS),
+            libc::SYS_openat2 => Self::OpenBeneath { at: args.at(a, b)?, how: caller.words(c)? },
             libc::SYS_umask => Self::Umask(a as u32 & 0o777),
             #[cfg(target_arch = "x86_64")]
             older => match older {

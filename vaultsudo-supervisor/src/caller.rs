@@ -1,6 +1,7 @@
 //! A thread in the session, seen through `/proc`.
 
 use std::collections::HashMap;
+use std::ffi::CString;
 use std::fs::File;
 use std::io::{IoSlice, IoSliceMut, Read};
 use std::os::fd::OwnedFd;
@@ -76,6 +77,19 @@ impl Caller {
 
     pub fn status(&self) -> Result<Status> {
         Ok(Status(String::from_utf8_lossy(&self.read("status", u64::MAX)?).into()))
+    }
+
+    pub fn in_own_user_namespace(&self) -> Result<bool> {
+        static HOST: OnceLock<CString> = OnceLock::new();
+        let host = once(&HOST, || fs::readlink("/proc/self/ns/user", Vec::new()))?;
+        Ok(self.link("ns/user")?.0 != host.as_bytes())
+    }
+
+    /// Whether it may mount, as a sandbox's set-up code may and the code inside one may not.
+    pub fn builds_a_sandbox(&self) -> Result<bool> {
+        const CAP_SYS_ADMIN: u64 = 1 << 21;
+        Ok(self.in_own_user_namespace()?
+            && self.status()?.number("CapEff", 16)? & CAP_SYS_ADMIN != 0)
     }
 
     pub fn argv(&self, limit: u64) -> Result<Vec<Bytes>> {

@@ -21,6 +21,8 @@ use crate::caller::Caller;
 use crate::sys;
 
 pub const PIN: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
+/// The deepest place that can be changed. The rest of `PATH_MAX` is room to look at its neighbours.
+const MAX_PATH: usize = 3800;
 const CGROUP2_SUPER_MAGIC: i64 = 0x6367_7270;
 
 #[derive(Clone, Copy)]
@@ -64,6 +66,11 @@ impl Stat {
 
     pub fn is_folder(&self) -> bool {
         self.kind().is_dir()
+    }
+
+    pub fn is_dev_tty(&self) -> bool {
+        self.kind() == FileType::CharacterDevice
+            && (self.0.stx_rdev_major, self.0.stx_rdev_minor) == (5, 0)
     }
 
     pub fn is_mount_root(&self) -> bool {
@@ -180,6 +187,9 @@ impl Views {
             return Ok(Place::Proc);
         }
         let path = self.spelling(fd)?;
+        if path.as_os_str().len() > MAX_PATH {
+            return Err(Errno::NAMETOOLONG);
+        }
         let unlinked = path.as_os_str().as_bytes().ends_with(b" (deleted)");
         if !path.is_absolute()
             || stat.device() == self.terminals

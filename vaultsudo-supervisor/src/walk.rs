@@ -184,7 +184,7 @@ impl<'a> Walk<'a> {
         self.caller.entry("root", PIN)
     }
 
-    fn start(&self, from: i32) -> Result<OwnedFd> {
+    pub fn start(&self, from: i32) -> Result<OwnedFd> {
         match from {
             libc::AT_FDCWD => self.caller.entry("cwd", PIN),
             fd => self.caller.descriptor(fd),

@@ -137,6 +137,7 @@ impl Drill {
             env: Vec::new(),
             cwd: home.workspace.as_path().into(),
             umask: 0o077,
+            ignored: Vec::new(),
             streams: [Stream::Null, Stream::Pipe, Stream::Pipe],
             terminal: false,
         };

@@ -99,6 +99,7 @@ fn run(options: Options) -> Result<End> {
         env: env::vars_os().map(|(name, value)| (name.into(), value.into())).collect(),
         cwd: cwd.into(),
         umask: umask(),
+        ignored: signals.ignored(),
         streams: layout,
         terminal: streams.has_terminal(),
     };

@@ -35,6 +35,11 @@ impl Signals {
         self.caught.contains(signal)
     }
 
+    pub fn ignored(&self) -> Vec<i32> {
+        let ignored = FORWARDED.into_iter().filter(|&signal| !self.catches(signal));
+        ignored.map(|signal| signal as i32).collect()
+    }
+
     pub fn next(&self) -> Option<Signal> {
         Signal::try_from(self.queue.read_signal().ok()??.ssi_signo as i32).ok()
     }

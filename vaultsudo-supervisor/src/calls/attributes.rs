@@ -7,6 +7,7 @@ use rustix::fs::{
 };
 use rustix::io::Errno;
 use vaultsudo_common::action::{Change, Number};
+use vaultsudo_common::rule::Guard;
 use vaultsudo_common::{Action, Digest};
 
 use super::{Attempt, is_never, target};
@@ -36,8 +37,12 @@ impl Attempt<'_> {
             return Err(Errno::PERM.into());
         }
         let against_file = self.against_file(&file).filter(|objection| {
-            // A folder's mode and times run no code, and `tar` sets them on each.
-            let harmless = objection.guard.is_some() && file.stat.is_folder();
+            // `tar` sets the mode and times of each folder, and `git init` those of its config.
+            let harmless = match objection.guard {
+                Some(Guard::GitConfig) => !matches!(attribute, Attribute::Length(_)),
+                Some(Guard::Name) => file.stat.is_folder(),
+                None => false,
+            };
             objection.is_never() || !harmless && !self.completes_approval(subject, &file, attribute)
         });
         let against_mode = match attribute {

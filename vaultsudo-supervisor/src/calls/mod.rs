@@ -79,6 +79,7 @@ impl Attempt<'_> {
                 self.datagram_socket(*flags, *protocol, *pair)
             }
             Call::Mount(mount) => self.mount(mount),
+            Call::OpenBeneath { at, how } => self.open_beneath(at, *how),
             Call::Umask(mask) => {
                 self.memory.umasks.changing(self.caller, *mask);
                 Ok(Reply::Release)

@@ -1,23 +1,24 @@
-//! The two calls of a nested sandbox that the kernel accepts only from inside its namespaces:
-//! opening an id map, and mounting a file system. A short-lived child joins them and does it.
+//! What a nested sandbox needs for its set-up. The kernel lets an id map be opened, or a file
+//! system mounted, only from inside its namespaces, so a short-lived child joins them to do it.
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use rustix::fs::{self, Mode, OFlags};
+use rustix::fs::{self, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::MountFlags;
 use rustix::process::{self, WaitOptions};
+use rustix::pty::OpenptFlags;
 use rustix::thread::move_into_link_name_space;
 use vaultsudo_common::wire;
 
 use super::Attempt;
 use super::open::descriptor;
-use crate::call::Mount;
+use crate::call::{At, Mount};
 use crate::gate::Stop;
 use crate::serve::{DONE, Reply};
 use crate::sys;
-use crate::view::by_descriptor;
+use crate::view::{PIN, by_descriptor};
 use crate::walk::Found;
 
 /// The file systems that keep nothing on the host, each with the namespace that it shows.
@@ -29,19 +30,53 @@ const KINDS: [(&str, Option<&str>); 6] = [
     ("sysfs", Some("ns/net")),
     ("mqueue", Some("ns/ipc")),
 ];
-const CAP_SYS_ADMIN: u64 = 1 << 21;
 
 impl Attempt<'_> {
     pub(super) fn open_id_map(&mut self, map: OwnedFd, flags: OFlags) -> Result<Reply, Stop> {
         let _permit = self.gate.harmless()?;
-        let own = std::fs::read_link("/proc/self/ns/user").map_err(sys::io_errno)?;
-        if self.caller.link("ns/user")?.as_path() == own {
+        if !self.caller.in_own_user_namespace()? {
             return Ok(descriptor(self.views.reopen(&map, flags)?, flags));
         }
         let namespaces = [self.caller.entry("ns/user", OFlags::RDONLY)?];
         Ok(Reply::Later(Box::new(move |_| {
             let open = || fs::open(by_descriptor(&map), flags, Mode::empty()).map(Some);
             Ok(descriptor(inside(&namespaces, map.as_fd(), open)?.ok_or(Errno::IO)?, flags))
+        })))
+    }
+
+    /// `openat2`, to find what to mount. The kernel injects no `O_PATH` descriptor, so one that is
+    /// open for reading stands in for it. A socket or an unreadable file cannot have one.
+    pub(super) fn open_beneath(
+        &mut self,
+        at: &At,
+        [flags, _, resolve]: [i64; 3],
+    ) -> Result<Reply, Stop> {
+        let flags = OFlags::from_bits_retain(flags as u32);
+        let resolve = ResolveFlags::from_bits_retain(resolve as u64);
+        // Without one of these the kernel would resolve from the supervisor's root.
+        let confined = resolve.intersects(ResolveFlags::IN_ROOT | ResolveFlags::BENEATH);
+        if !confined || flags.intersects(OFlags::ACCMODE | OFlags::CREATE | OFlags::TRUNC) {
+            return Err(Errno::NOSYS.into());
+        }
+        let start = self.walk().start(at.from)?;
+        let kept = flags & (OFlags::NOFOLLOW | OFlags::DIRECTORY);
+        let found = fs::openat2(start, &at.path[..], PIN | kept, Mode::empty(), resolve)?;
+        let file = self.views.locate(self.caller, found)?;
+        if !file.stat.is_dev_tty() {
+            let opened = self.views.reopen(&file.fd, OFlags::NONBLOCK)?;
+            fs::fcntl_setfl(&opened, flags & OFlags::NONBLOCK)?;
+            return Ok(descriptor(opened, flags));
+        }
+        // Only a process that has a terminal can open this. The child's goes with it.
+        Ok(Reply::Later(Box::new(move |_| {
+            let open = || {
+                process::setsid()?;
+                let terminal = rustix::pty::openpt(OpenptFlags::RDWR)?;
+                rustix::pty::unlockpt(&terminal)?;
+                process::ioctl_tiocsctty(&terminal)?;
+                fs::open(by_descriptor(&file.fd), OFlags::RDONLY, Mode::empty()).map(Some)
+            };
+            Ok(descriptor(inside(&[], file.fd.as_fd(), open)?.ok_or(Errno::IO)?, flags))
         })))
     }
 
@@ -55,7 +90,7 @@ impl Attempt<'_> {
         let (kind, shown) =
             *KINDS.iter().find(|kind| kind.0.as_bytes() == mount.kind).ok_or(Errno::PERM)?;
         // The child has every capability in the namespace, which the caller may have given up.
-        if self.caller.status()?.number("CapEff", 16)? & CAP_SYS_ADMIN == 0 {
+        if !self.caller.builds_a_sandbox()? {
             return Err(Errno::PERM.into());
         }
         let namespaces = ["ns/user", "ns/mnt"].into_iter().chain(shown);

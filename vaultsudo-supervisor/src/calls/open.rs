@@ -16,7 +16,6 @@ use crate::serve::Reply;
 use crate::view::{Footing, Pinned, Place, Stat, by_descriptor};
 use crate::walk::Found;
 
-const CONTROLLING_TERMINAL: (u32, u32) = (5, 0);
 const PTS_MAJOR: u64 = 136;
 /// `O_TMPFILE` without the `O_DIRECTORY` that goes with it.
 const UNNAMED: OFlags = OFlags::TMPFILE.difference(OFlags::DIRECTORY);
@@ -162,10 +161,7 @@ impl Attempt<'_> {
     /// Always in the caller's view, where only the session's own `/dev` lets a device be opened.
     fn open_device(&mut self, file: Pinned, flags: OFlags) -> Result<Reply, Stop> {
         let _permit = self.gate.harmless()?;
-        let device = match (file.stat.0.stx_rdev_major, file.stat.0.stx_rdev_minor) {
-            CONTROLLING_TERMINAL => self.controlling_terminal()?,
-            _ => file.fd,
-        };
+        let device = if file.stat.is_dev_tty() { self.controlling_terminal()? } else { file.fd };
         Ok(descriptor(self.views.reopen(&device, flags - WALKED)?, flags))
     }
 

@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
 use gix_config::file::Metadata;
+use rustix::io::Errno;
 
 use crate::view::Views;
 
@@ -17,7 +18,12 @@ fn is_among(name: Option<&OsStr>, names: [&str; 2]) -> bool {
 }
 
 fn is_repository(views: &Views, folder: &Path) -> bool {
-    MARKS.iter().all(|mark| views.open(&folder.join(mark)).is_ok())
+    MARKS.iter().all(|mark| may_exist(views, &folder.join(mark)))
+}
+
+/// The agent can keep a folder open and then shut the way to it with `chmod`.
+fn may_exist(views: &Views, path: &Path) -> bool {
+    !matches!(views.open(path), Err(Errno::NOENT | Errno::NOTDIR))
 }
 
 /// For a repository's configuration or one of its hooks: the path as the rules know it.
@@ -34,7 +40,7 @@ pub fn under_dot_git(views: &Views, path: &Path) -> Option<PathBuf> {
 pub fn completed_by<'a>(views: &Views, path: &'a Path) -> Option<&'a Path> {
     let (folder, name) = path.parent().zip(path.file_name())?;
     let other =
-        |mark: &&str| name.eq_ignore_ascii_case(mark) != views.open(&folder.join(mark)).is_ok();
+        |mark: &&str| name.eq_ignore_ascii_case(mark) != may_exist(views, &folder.join(mark));
     (is_among(Some(name), MARKS) && MARKS.iter().all(other)).then_some(folder)
 }
 

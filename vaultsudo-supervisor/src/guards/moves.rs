@@ -85,7 +85,10 @@ impl Guards {
             guards.admit(views, &folder.join(inside), kind, b"", Objection::of(ruling), all)
         };
         for name in git::GUARDED.map(Path::new) {
-            let Ok(entry) = views.open(&folder.join(name)) else { continue };
+            let entry = match views.open(&folder.join(name)) {
+                Err(Errno::NOENT) => continue,
+                entry => entry?,
+            };
             match Stat::of(&entry)?.kind() {
                 FileType::Directory if name == "hooks" => {
                     survey(
