@@ -160,8 +160,10 @@ impl Job {
     }
 
     /// Writes to its standard input, or types on its terminal.
+    #[track_caller]
     pub fn send(&self, text: &str) {
-        self.input.as_ref().unwrap().write_all(text.as_bytes()).unwrap();
+        let sent = self.input.as_ref().unwrap().write_all(text.as_bytes());
+        assert!(sent.is_ok(), "the command no longer reads: {}", self.printed());
     }
 
     /// The master of its terminal.

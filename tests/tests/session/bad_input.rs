@@ -109,12 +109,17 @@ fn with_a_full_disk_nothing_is_approved() {
     for answer in &answers[10..] {
         assert_mentions(&answer.stderr, "No space left on device");
     }
-    shell.fails("rm ~/late");
+    shell.succeeds("{ rm ~/late; touch tried; } &");
+    wait_until("a new call to be refused or held", || match host.new_request() {
+        Some(request) => !approve(&request).status.success(),
+        None => host.exists("tried"),
+    });
     shell.succeeds("echo work > file");
 
     std::fs::remove_file(filler).unwrap();
     host.pending().into_iter().for_each(|request| drop(request.deny()));
     shell.succeeds("wait");
+    assert!(host.exists("~/late"));
     for (n, (request, answer)) in requests.iter().zip(answers).enumerate() {
         assert_eq!(host.exists(&format!("~/file{n}")), !answer.status.success());
         assert!(!answer.status.success() || request.decision() == "approved");

@@ -1,6 +1,6 @@
 //! Secrets are out of a session's reach.
 
-use vaultsudo_tests::{Host, ROOT, wait_until};
+use vaultsudo_tests::{Host, ROOT, Shell, wait_until};
 
 const SECRET: &str = "s3cr3t";
 
@@ -43,6 +43,18 @@ cases! { is_masked_moments_later:
     a_file_replaced_after_launch("touch ~/.netrc", "echo SECRET > ~/new; mv ~/new ~/.netrc", "~/.netrc");
     a_folder_replaced_after_launch("mkdir ~/.ssh", &format!("mv ~/.ssh ~/old; {KEY}"), "~/.ssh/id_ed25519");
     a_deep_file_made_after_launch("", "mkdir -p ~/.config/gh; echo SECRET > ~/.config/gh/hosts.yml", "~/.config/gh/hosts.yml");
+}
+
+/// Starting many at once shuffles the order in which a session's parts come up.
+#[test]
+fn sessions_started_together_all_keep_watch() {
+    let host = Host::new();
+    let jobs: Vec<_> = (0..24).map(|_| host.command(&["vaultsudo-run", "bash"]).start()).collect();
+    let shells: Vec<_> = jobs.into_iter().map(Shell::new).collect();
+    host.write("~/.netrc", SECRET);
+    for mut shell in shells {
+        wait_until("the mask", || shell.run("cat ~/.netrc").is_err());
+    }
 }
 
 /// `script` succeeds only if it reads something.
