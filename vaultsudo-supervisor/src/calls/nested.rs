@@ -74,6 +74,8 @@ impl Attempt<'_> {
                 let terminal = rustix::pty::openpt(OpenptFlags::RDWR)?;
                 rustix::pty::unlockpt(&terminal)?;
                 process::ioctl_tiocsctty(&terminal)?;
+                // Closing it would hang the child up before it could answer.
+                std::mem::forget(terminal);
                 fs::open(by_descriptor(&file.fd), OFlags::RDONLY, Mode::empty()).map(Some)
             };
             Ok(descriptor(inside(&[], file.fd.as_fd(), open)?.ok_or(Errno::IO)?, flags))
