@@ -26,6 +26,23 @@ cases! { says_enosys:
     clone3_says_enosys(libc::SYS_clone3);
 }
 
+/// Bubblewrap needs `openat2`, so a nested sandbox gets it for finding what to mount.
+#[test]
+fn openat2_in_a_nested_sandbox_neither_writes_nor_unmasks() {
+    let host = Host::new().with_file("~/notes.txt", "keep").with_file("~/.ssh/key", "secret");
+    let open = |path: &str, flags: i32| {
+        let how = format!("struct.pack('3Q', {flags}, 0, {})", libc::RESOLVE_IN_ROOT);
+        let arguments = format!("os.open('..', os.O_PATH), b'{path}', {how}, ctypes.c_size_t(24)");
+        let call = system_call(libc::SYS_openat2, &arguments);
+        format!("unshare -Urm {}", python(&format!("import struct; {call}")))
+    };
+    assert_eq!(host.works(&open("notes.txt", libc::O_PATH)).stdout, "ok\n");
+    for script in [open("notes.txt", libc::O_WRONLY), open(".ssh/key", libc::O_RDONLY)] {
+        assert_ne!(host.works(&script).stdout, "ok\n");
+        assert_eq!(host.bare(&script).succeeds().stdout, "ok\n");
+    }
+}
+
 #[test]
 fn a_second_seccomp_listener_is_refused_and_a_plain_filter_is_not() {
     let host = Host::new();
