@@ -12,7 +12,8 @@ use vaultsudo_tests::{wait_for, wait_until};
 use crate::image::{self, output};
 
 /// Joins the cgroup, then hides the host's cgroups and /run, so that systemd-nspawn needs no
-/// systemd outside and works the same on a host with a hybrid cgroup layout.
+/// systemd outside and works the same on a host with a hybrid cgroup layout. The last line
+/// gives what VaultSudo needs beyond a default container.
 const BOOT: &str = r#"echo $$ > "$1/cgroup.procs"
 exec unshare --mount --cgroup --pid --fork --mount-proc sh -ec '
     umount --recursive --lazy /sys/fs/cgroup
@@ -20,7 +21,7 @@ exec unshare --mount --cgroup --pid --fork --mount-proc sh -ec '
     mount -t tmpfs tmpfs /run
     exec systemd-nspawn --boot --directory "$0" --machine test --register=no --keep-unit \
         --private-network --console=read-only --link-journal=no \
-        --capability=CAP_BPF,CAP_PERFMON --system-call-filter=bpf' "$2""#;
+        --capability=CAP_BPF,CAP_PERFMON --system-call-filter="bpf pidfd_getfd"' "$2""#;
 
 pub struct Container {
     folder: PathBuf,

@@ -82,15 +82,29 @@ fn the_first_answer_dismisses_the_other_prompt() {
     desktop.types("sam-password");
     assert_eq!((session.status(), other.status()), (0, 1));
     assert_mentions(&other.screen(), "already approved");
+    assert_eq!(other.run("stty -a | grep ' echo '"), 0);
     assert_eq!(system.decision(&request), "approved by 1000 via prompt with polkit");
     assert!(!file.exists());
 
     let (file, request) = ask_in_both("second.txt");
     other.types("sam-password");
     assert_eq!((session.status(), other.status()), (0, 0));
-    desktop.shows("AUTHENTICATION CANCELED");
     assert_eq!(system.decision(&request), "approved by 1000 via socket with polkit");
     assert!(!file.exists());
+    // The text agent hears nothing while it reads a password, so polkit's log is the witness.
+    wait_until("polkit to end the desktop's prompt", || {
+        system.holds("journalctl -u polkit | grep 'FAILED to authenticate.*vaultsudo-run'")
+    });
+
+    // A password typed at the dead prompt must not answer a request that it did not name.
+    let file = system.give("sam", "third.txt");
+    session.start("rm ~/third.txt");
+    let request = system.request("third.txt");
+    system.assert_open(&request);
+    desktop.types("sam-password");
+    desktop.shows("AUTHENTICATION FAILED");
+    system.sh("vaultsudo doctor");
+    assert!(file.exists());
 }
 
 #[test]
