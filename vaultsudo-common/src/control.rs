@@ -53,7 +53,8 @@ pub enum FromInit {
     Killed(i32),
 }
 
-/// The supervisor's answer when the init has sent it the seccomp listener and the session's root.
+/// The supervisor's answer when the init has sent it the seccomp listener, the session's root
+/// folder and its standard input.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Supervising {
     /// The project's own temporary folder.

@@ -10,15 +10,16 @@ impl Action {
     pub fn describe(&self, home: &Path) -> String {
         let name = |target: &Target| short_path(&target.path, home);
         match self {
-            Self::Write { file, how, .. } => {
-                let verb = match how {
-                    Opening::Create => "create",
-                    Opening::Overwrite => "overwrite",
-                    Opening::Append => "append to",
-                    Opening::Modify => "modify",
-                };
-                format!("{verb} {}", name(file))
-            }
+            Self::Write { file, how, mode } => match (how, mode) {
+                (Opening::Create, Some(mode)) if mode & 0o6000 != 0 => {
+                    format!("create the set-id file {}", name(file))
+                }
+                (Opening::Create, _) => format!("create {}", name(file)),
+                (Opening::Overwrite, _) => format!("overwrite {}", name(file)),
+                // A descriptor for appending can be turned to overwriting with no trapped call.
+                (Opening::Append, _) => format!("append to or rewrite {}", name(file)),
+                (Opening::Modify, _) => format!("modify {}", name(file)),
+            },
             Self::Truncate { file, length } => {
                 format!("truncate {} to {} bytes", name(file), length.0)
             }

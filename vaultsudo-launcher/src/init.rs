@@ -51,7 +51,11 @@ pub fn run(
 
     // Nothing before this line is trapped, and nothing of the agent's runs before the answer.
     let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    wire::send(supervisor, &(), &[filter.install()?.as_fd(), root.as_fd()])?;
+    wire::send(
+        supervisor,
+        &(),
+        &[filter.install()?.as_fd(), root.as_fd(), rustix::stdio::stdin()],
+    )?;
     let Supervising { tmpdir } = wire::receive::<Result<_, String>>(supervisor)
         .context("the supervisor did not start")?
         .map_err(anyhow::Error::msg)?;

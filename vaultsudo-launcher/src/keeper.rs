@@ -86,12 +86,13 @@ impl<'a> Session<'a> {
     }
 
     fn run(&self, terminate: &SignalFd) -> Result<()> {
-        let running = self.start()?;
         let user = &self.blueprint.user;
+        let inotify = Watch::instance(user.uid)?;
+        let running = self.start()?;
         let watch = move_into_thread_name_spaces(running.init.as_fd(), Namespaces::MOUNT)
             .context("cannot enter the session")
             .and_then(|()| {
-                rights::with_file_access(user, || Watch::start(Masks::of(&self.blueprint)))
+                rights::with_file_access(user, || Watch::start(Masks::of(&self.blueprint), inotify))
             });
         let mut watch = match watch {
             // A short command can be over by now, and its /proc with it.
@@ -189,10 +190,21 @@ impl<'a> Session<'a> {
     fn join_caller(&self) -> Result<()> {
         let root = fs::metadata(format!("/proc/{}/root", self.blueprint.client))
             .context("cannot see the caller's root folder")?;
+        let own_namespaces = rustix::fs::open("/proc/self/ns", FOLDER, Mode::empty())?;
         let namespaces =
             Namespaces::MOUNT | Namespaces::NETWORK | Namespaces::HOST_NAME_AND_NIS_DOMAIN_NAME;
         move_into_thread_name_spaces(self.client.as_fd(), namespaces)
             .context("cannot enter the caller's namespaces")?;
+        // Checked only now, since the caller can move. Anyone can arrange the mounts of a
+        // namespace that is owned by a user namespace, and root would build on them.
+        let host = rustix::fs::statat(&own_namespaces, "user", AtFlags::empty())?.st_ino;
+        for kind in ["mnt", "net", "uts"] {
+            let joined = openat(&own_namespaces, kind, OFlags::CLOEXEC, Mode::empty())?;
+            ensure!(
+                rustix::fs::fstat(sys::owner_of(joined.as_fd())?)?.st_ino == host,
+                "the caller is in another user namespace than the daemon"
+            );
+        }
         let own = fs::metadata("/")?;
         ensure!(
             (own.dev(), own.ino()) == (root.dev(), root.ino()),

@@ -2,12 +2,13 @@
 
 use std::collections::HashSet;
 use std::ffi::OsString;
-use std::fs;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use anyhow::{Context, Result};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use nix::unistd::seteuid;
 use rustix::fs::{AtFlags, FileType, Mode, OFlags, Statx, StatxFlags, statx};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::mounts::{self, Mount};
@@ -44,9 +45,9 @@ impl<'a> Masks<'a> {
                 cover(&mount.point, |found| found.stx_mnt_id == mount.id)?;
             }
         }
-        // What the user cannot reach needs no mask. A symlink's target is what gets one.
-        for secret in self.secrets.iter().map(Bytes::as_path).filter(|path| path.exists()) {
-            let Ok(secret) = fs::canonicalize(secret) else { continue };
+        for secret in self.secrets.iter().map(Bytes::as_path) {
+            // A symlink's target is what gets the mask.
+            let Ok(secret) = reachable(secret).and_then(fs::canonicalize) else { continue };
             if let Some(found) = cover(&secret, |_| true)? {
                 cover_aliases(&secret, &found, &mounts)?;
             }
@@ -74,6 +75,23 @@ impl<'a> Masks<'a> {
         }
         Ok(steps.iter().filter_map(|step| Some(step.file_name()?.to_owned())).collect())
     }
+}
+
+/// The secret, or the folder that shuts the way to it: one session could close that with `chmod`,
+/// so that the next finds nothing to mask and opens it again.
+fn reachable(secret: &Path) -> io::Result<PathBuf> {
+    let mut path = secret.to_owned();
+    // As many steps as the kernel would follow symlinks, and as a path can have components.
+    for _ in 0..2048 {
+        match path.metadata() {
+            Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
+            found => return found.map(|_| path),
+        }
+        let target = path.read_link();
+        path.pop();
+        path.extend(target.ok());
+    }
+    Err(io::ErrorKind::NotFound.into())
 }
 
 /// The same folder may be mounted twice, by a bind or as a Btrfs subvolume.
@@ -125,9 +143,15 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn start(masks: Masks<'a>) -> Result<Self> {
-        let inotify = Inotify::init(InitFlags::IN_CLOEXEC)
-            .context("cannot watch secrets; raise fs.inotify.max_user_instances")?;
+    /// Counted against the user, so that nobody can use up root's or another user's.
+    pub fn instance(uid: u32) -> Result<Inotify> {
+        seteuid(uid.into())?;
+        let inotify = Inotify::init(InitFlags::IN_CLOEXEC);
+        seteuid(0.into())?;
+        inotify.context("cannot watch secrets; raise fs.inotify.max_user_instances")
+    }
+
+    pub fn start(masks: Masks<'a>, inotify: Inotify) -> Result<Self> {
         let mut watch = Self { masks, inotify, names: HashSet::new() };
         watch.renew()?;
         Ok(watch)

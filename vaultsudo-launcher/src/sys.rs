@@ -88,6 +88,14 @@ pub fn reset_signals() {
     SigSet::empty().thread_set_mask().expect("an empty mask is valid");
 }
 
+/// The user namespace that owns a namespace.
+pub fn owner_of(namespace: BorrowedFd) -> io::Result<OwnedFd> {
+    // SAFETY: this ioctl takes no argument.
+    let fd = Errno::result(unsafe { libc::ioctl(namespace.as_raw_fd(), libc::NS_GET_USERNS) })?;
+    // SAFETY: on success the call returns a new descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(fd) })
+}
+
 /// Sets flags on a mount and on all that is beneath it.
 pub fn restrict_mounts(tree: BorrowedFd, flags: MountAttrFlags) -> io::Result<()> {
     let attr: [u64; 4] = [flags.bits().into(), 0, 0, 0];

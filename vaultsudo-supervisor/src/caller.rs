@@ -25,7 +25,8 @@ pub struct Caller {
     pub tid: u32,
     /// Tied to this very thread: it goes dead with it, and never passes to a later one.
     folder: OwnedFd,
-    pidfd: OnceLock<OwnedFd>,
+    /// With whether it is for the thread. Older kernels have one only for the process.
+    pidfd: OnceLock<(OwnedFd, bool)>,
     pid: OnceLock<u32>,
 }
 
@@ -51,7 +52,7 @@ impl Caller {
     }
 
     pub fn is_alive(&self) -> bool {
-        fs::accessat(&self.folder, c".", Access::EXEC_OK, AtFlags::empty()).is_ok()
+        fs::accessat(&self.folder, c".", Access::EXEC_OK, AtFlags::EACCESS).is_ok()
     }
 
     /// The id of the thread's process.
@@ -100,13 +101,17 @@ impl Caller {
 
     /// The caller's own open file, so it has the caller's flags and mount.
     pub fn descriptor(&self, fd: i32) -> Result<OwnedFd> {
-        let pidfd = once(&self.pidfd, || {
-            let pidfd = sys::open_thread(self.tid).or_else(|_| {
+        let (pidfd, of_thread) = once(&self.pidfd, || {
+            let of_process = |_| {
                 let pid = Pid::from_raw(self.pid()? as i32).ok_or(Errno::SRCH)?;
-                process::pidfd_open(pid, PidfdFlags::empty())
-            })?;
-            if self.is_alive() { Ok(pidfd) } else { Err(Errno::SRCH) }
+                Ok((process::pidfd_open(pid, PidfdFlags::empty())?, false))
+            };
+            let pidfd = sys::open_thread(self.tid).map(|pidfd| (pidfd, true)).or_else(of_process);
+            if self.is_alive() { pidfd } else { Err(Errno::SRCH) }
         })?;
+        if !of_thread && !self.is_alive() {
+            return Err(Errno::SRCH);
+        }
         if fd < 0 {
             return Err(Errno::BADF);
         }
@@ -205,9 +210,10 @@ impl Callers {
     /// Each costs two descriptors.
     const KEPT: usize = 128;
 
-    /// The result is the trapped thread only if the trap is still waiting afterwards.
+    /// A new entry is the trapped thread only if the trap is still waiting afterwards. An old one
+    /// may be of a dead thread that had this number, and then every use of it fails.
     pub fn get(&mut self, tid: u32) -> Result<Arc<Caller>> {
-        if let Some(caller) = self.0.get(&tid).filter(|caller| caller.is_alive()) {
+        if let Some(caller) = self.0.get(&tid) {
             return Ok(caller.clone());
         }
         if self.0.len() >= Self::KEPT {
@@ -216,5 +222,10 @@ impl Callers {
         let caller = Arc::new(Caller::open(tid)?);
         self.0.insert(tid, caller.clone());
         Ok(caller)
+    }
+
+    /// Forgets the entry if its thread is dead, and says whether it was.
+    pub fn evict_dead(&mut self, tid: u32) -> bool {
+        self.0.get(&tid).is_some_and(|caller| !caller.is_alive()) && self.0.remove(&tid).is_some()
     }
 }

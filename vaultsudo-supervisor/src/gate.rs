@@ -12,6 +12,8 @@ pub struct Objection {
     pub rule: Citation,
     pub guard: Option<Guard>,
     pub quiet: bool,
+    /// For [`Question::detail`](vaultsudo_common::request::Question::detail).
+    pub detail: Option<String>,
 }
 
 impl Objection {
@@ -21,13 +23,14 @@ impl Objection {
             rule: ruling.citation(),
             guard: ruling.guard,
             quiet: ruling.rule.quiet,
+            detail: None,
         })
     }
 
     /// One that the supervisor raises from what it sees, and not from a rule.
     pub fn own(verdict: Verdict, name: &str, reason: &str) -> Option<Self> {
         let rule = Citation { name: name.into(), reason: reason.into() };
-        Some(Self { verdict, rule, guard: None, quiet: false })
+        Some(Self { verdict, rule, guard: None, quiet: false, detail: None })
     }
 
     pub fn is_never(&self) -> bool {

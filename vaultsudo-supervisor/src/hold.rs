@@ -25,7 +25,7 @@ pub fn hear(supervisor: &Supervisor, trapped: &Trapped, case: Case) -> Result<Re
     let never = objection.is_never();
     let detail = match &action {
         Action::DeleteTree { file } if !never => Some(measure_tree(file.path.as_path())),
-        _ => None,
+        _ => objection.detail,
     };
     let processes = trapped.caller.lineage();
     let question =

@@ -70,8 +70,9 @@ fn prepare(charter: &Charter, init: &OwnedFd, ledger: OwnedFd) -> Result<(sys::L
     let mut scratch = Scratch::new(ledger);
     let tmpdir = scratch.tmpdir().context("cannot make the project's folder in /tmp")?.into();
     let ((), fds) = wire::receive_with_fds(init)?;
-    let [listener, root] = fds.try_into().ok().context("the init sends two descriptors")?;
-    let views = Views::new(root).context("cannot see the session's mounts")?;
+    let [listener, root, input] =
+        fds.try_into().ok().context("the init sends three descriptors")?;
+    let views = Views::new(root, input).context("cannot see the session's mounts")?;
     wire::send(init, &Ok::<_, String>(Supervising { tmpdir }), &[])?;
     Ok((sys::Listener::new(listener), State::new(views, Guards::new(policy, scratch))))
 }

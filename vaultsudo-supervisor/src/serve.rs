@@ -79,28 +79,33 @@ impl Supervisor {
                 }
                 continue;
             };
-            let copied = callers
-                .get(trap.tid)
-                .and_then(|caller| Ok(Trapped { trap, call: Call::copy(&trap, &caller)?, caller }));
-            match copied {
-                Ok(trapped) if self.listener.is_waiting(&trap) => self.handle(trapped),
-                Ok(_) => {}
-                Err(errno) => self.listener.answer(&trap, Err(errno)),
+            let mut handled = self.handle(trap, &mut callers);
+            if handled.is_err() && callers.evict_dead(trap.tid) {
+                handled = self.handle(trap, &mut callers);
+            }
+            if let Err(errno) = handled {
+                self.listener.answer(&trap, Err(errno));
             }
         }
     }
 
-    fn handle(&'static self, trapped: Trapped) {
-        let trap = trapped.trap;
+    /// Answers the trap, or has it answered, unless the call fails.
+    fn handle(&'static self, trap: Trap, callers: &mut Callers) -> Result<(), Errno> {
+        let caller = callers.get(trap.tid)?;
+        let trapped = Trapped { trap, call: Call::copy(&trap, &caller)?, caller };
+        if !self.listener.is_waiting(&trap) {
+            return Err(Errno::SRCH);
+        }
         match self.attempt(&trapped, &mut Gate::new(None)) {
             Ok(reply @ Reply::Later(_)) => self.aside(trap, move || self.complete(&trapped, reply)),
             Ok(reply) => self.reply(&trap, Ok(reply)),
-            Err(Stop::Failed(errno)) => self.reply(&trap, Err(errno)),
+            Err(Stop::Failed(errno)) => return Err(errno),
             Err(Stop::Objected(case)) if !case.objection.quiet => {
                 self.aside(trap, move || hold::hear(self, &trapped, *case));
             }
-            Err(Stop::Objected(_) | Stop::Changed) => self.reply(&trap, Err(Errno::PERM)),
+            Err(Stop::Objected(_) | Stop::Changed) => return Err(Errno::PERM),
         }
+        Ok(())
     }
 
     pub fn attempt(&self, trapped: &Trapped, gate: &mut Gate) -> Result<Reply, Stop> {

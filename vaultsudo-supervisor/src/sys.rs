@@ -134,6 +134,17 @@ pub fn network_of(socket: BorrowedFd) -> Result<u64> {
     Ok(cookie)
 }
 
+/// The kernel grants a read lease only on a file that nobody has open or mapped for writing.
+pub fn has_no_writer(file: &OwnedFd) -> bool {
+    // SAFETY: these calls take integers only. A lease that breaks raises SIGIO, which would kill.
+    unsafe {
+        libc::signal(libc::SIGIO, libc::SIG_IGN);
+        let granted = libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) == 0;
+        libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_UNLCK);
+        granted
+    }
+}
+
 /// A pidfd for one thread. Kernels before 6.9 say EINVAL.
 pub fn open_thread(tid: u32) -> Result<OwnedFd> {
     // SAFETY: takes integers only.

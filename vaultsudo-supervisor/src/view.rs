@@ -137,18 +137,21 @@ pub struct Views {
     /// The session's mounts at launch.
     mounts: Vec<Mount>,
     /// Those of them that were met. The descriptor keeps a mount's id from being used again.
-    known: HashMap<u64, (Footing, OwnedFd)>,
+    known: HashMap<u64, (Footing, PathBuf, OwnedFd)>,
     proc: u64,
     terminals: u64,
+    /// The standard input that the session was given.
+    pub input: Identity,
 }
 
 impl Views {
-    pub fn new(root: OwnedFd) -> Result<Self> {
+    pub fn new(root: OwnedFd, input: OwnedFd) -> Result<Self> {
         let mountinfo = format!("{}/proc/1/mountinfo", by_descriptor(&root));
         Ok(Self {
             own_fds: fs::open("/proc/self/fd", PIN, Mode::empty())?,
             mounts: mounts::read(mountinfo).map_err(sys::io_errno)?,
             known: HashMap::new(),
+            input: Stat::of(input)?.identity(),
             proc: Stat::at(&root, "proc")?.device(),
             terminals: Stat::at(&root, "dev/pts")?.device(),
             root,
@@ -182,11 +185,11 @@ impl Views {
         Ok(Pinned { place: self.place(caller, &fd, &stat)?, fd, stat })
     }
 
-    fn place(&mut self, caller: &Caller, fd: &OwnedFd, stat: &Stat) -> Result<Place> {
+    pub fn place(&mut self, caller: &Caller, fd: &OwnedFd, stat: &Stat) -> Result<Place> {
         if stat.device() == self.proc {
             return Ok(Place::Proc);
         }
-        let path = self.spelling(fd)?;
+        let path = folder_spelling(fd, stat).map_or_else(|| self.spelling(fd), Ok)?;
         if path.as_os_str().len() > MAX_PATH {
             return Err(Errno::NAMETOOLONG);
         }
@@ -197,9 +200,14 @@ impl Views {
         {
             return Ok(Place::Private);
         }
-        // An unlinked name says nothing of where the inode's other names are.
-        if let Some(&(footing, _)) = self.known.get(&stat.mount()).filter(|_| !unlinked) {
-            return Ok(Place::Tree { path, footing });
+        // An unlinked name says nothing of where the inode's other names are, and the kernel calls
+        // whatever has been moved out of its mount "/".
+        if let Some((footing, point, _)) = self.known.get(&stat.mount())
+            && !unlinked
+            && path.as_os_str().as_bytes().starts_with(point.as_os_str().as_bytes())
+            && (path.parent().is_some() || stat.is_mount_root())
+        {
+            return Ok(Place::Tree { path, footing: *footing });
         }
         if let Some(place) = self.confirm(path.clone(), stat) {
             return Ok(place);
@@ -223,11 +231,11 @@ impl Views {
         }
         let footing = if is_read_only(&fd).ok()? { Footing::Floor } else { Footing::Zone };
         // Holding the file itself would keep its blocks after a delete.
-        let point = self.mounts.iter().find(|mount| mount.id == stat.mount());
-        if let Some(top) = point.and_then(|mount| self.open(&mount.point).ok())
+        if let Some(mount) = self.mounts.iter().find(|mount| mount.id == stat.mount())
+            && let Ok(top) = self.open(&mount.point)
             && Stat::of(&top).is_ok_and(|top| top.mount() == stat.mount())
         {
-            self.known.insert(stat.mount(), (footing, top));
+            self.known.insert(stat.mount(), (footing, mount.point.clone(), top));
         }
         Some(Place::Tree { path, footing })
     }
@@ -237,6 +245,15 @@ impl Views {
     pub fn is_inner_proc(&mut self, caller: &Caller, folder: &OwnedFd) -> Result<bool> {
         Ok(matches!(self.place(caller, folder, &Stat::of(folder)?)?, Place::Proc))
     }
+}
+
+/// What [`Views::spelling`] gives, in a third of the time. The working folder is free for this:
+/// it is used only under the lock that [`Views`] is behind.
+fn folder_spelling(fd: &OwnedFd, stat: &Stat) -> Option<PathBuf> {
+    stat.is_folder().then(|| rustix::process::fchdir(fd).ok())??;
+    let path = rustix::process::getcwd(Vec::with_capacity(256)).ok()?;
+    let path = path.as_bytes().strip_prefix(b"(unreachable)").unwrap_or(path.as_bytes());
+    Some(OsStr::from_bytes(path).into())
 }
 
 pub fn is_read_only(fd: impl AsFd) -> Result<bool> {

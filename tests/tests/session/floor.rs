@@ -143,3 +143,37 @@ cases! { root_cannot:
     a_root_session_cannot_remount_the_floor("mount -o remount,bind,rw /home; touch /home/new", "test -e /home/new");
     a_root_session_cannot_make_a_device("mknod null c 1 3", "test -c null");
 }
+
+#[test]
+fn a_session_cannot_write_to_the_pipe_that_its_callers_shell_reads() {
+    let host = Host::new();
+    let feed = |prefix: &str| {
+        let line = format!("{prefix} sh -c 'echo touch /home/sam/outside > /proc/self/fd/0'");
+        host.write("script", &format!("{line}\n"));
+        host.bare("cat script | bash").finish();
+        host.exists("~/outside")
+    };
+    assert!(!feed("vaultsudo-run"));
+    assert!(feed("env"));
+}
+
+#[test]
+fn a_folder_moved_out_of_the_workspace_is_not_mistaken_for_another() {
+    let host = Host::new();
+    let (_, questions) = host.approving(host.run("mkdir m; cd m; mv ~/project/m ~/m; echo x > f"));
+    crate::assert_one_question(&questions, &["move ~/project/m to ~/m"]);
+    assert!(!host.exists("~/m/f"));
+}
+
+#[test]
+fn a_root_session_makes_no_set_id_file_unasked() {
+    let script = crate::python(
+        "f = os.open('.', os.O_TMPFILE | os.O_WRONLY); d = os.open('.', 0); os.fchmod(f, 0o4755)\n\
+         os.link(f'/proc/self/fd/{f}', 'out', src_dir_fd=d, follow_symlinks=True)",
+    ) + "; cp /bin/true named; chmod u+s named; test -u out -o -u named";
+    let host = Host::new();
+    let (output, _) = host.denying(host.session(&[], &script).user(vaultsudo_tests::ROOT).start());
+    assert!(!output.status.success());
+    let bare = format!("rm named; {script} && test -u out");
+    host.command(&["bash", "-c", &bare]).user(vaultsudo_tests::ROOT).start().succeeds();
+}

@@ -149,3 +149,37 @@ fn asks_or_fails(script: &str) {
     host.bare(FSMONITOR).fails();
     host.bare(&format!("rm -f alias; {script}; {FSMONITOR}")).succeeds();
 }
+
+#[test]
+fn a_repository_cannot_be_finished_behind_a_closed_folder() {
+    asks(
+        "mkdir -p a/d/objects; printf '[core]\\nfsmonitor=x\\n' > a/d/config
+         (cd a/d; chmod 0 ..; mkdir refs) || true; chmod 755 a; echo x > .mcp.json || true",
+        "test -d a/d/refs",
+    );
+}
+
+#[test]
+fn one_guarded_folder_cannot_become_another() {
+    let host = Host::new().with_file(".vscode/settings.json", "payload");
+    let (_, questions) = host.denying(host.run("mv .vscode .claude"));
+    assert_one_question(&questions, &["this brings /home/sam/project/.claude/settings.json"]);
+    assert!(!host.exists(".claude"));
+}
+
+#[test]
+fn a_symlink_that_is_moved_into_place_shows_its_target() {
+    let host = Host::new();
+    let (_, questions) = host.denying(host.run("ln -s free t; mv t .mcp.json"));
+    assert_one_question(&questions, &["is a symlink to free"]);
+}
+
+#[test]
+fn a_file_moved_outside_is_out_of_reach_of_its_writer() {
+    let script = "exec 3> draft; echo seen >&3; mv draft ~/out; echo unseen >&3";
+    let host = Host::new();
+    host.bare(script).succeeds();
+    assert_eq!(host.read("~/out"), "seen\nunseen\n");
+    host.approving(host.run(script));
+    assert_eq!(host.read("~/out"), "seen\n");
+}

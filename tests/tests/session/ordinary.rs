@@ -69,8 +69,10 @@ cases! { just_works:
         "bwrap --unshare-all --ro-bind / / --dev /dev --proc /proc --tmpfs /tmp --bind $PWD $PWD \
          sh -c 'echo x > f; echo y > /tmp/g; echo z > /dev/null; cat /tmp/g'; cat f");
     names_that_are_not_utf8(r"mkdir $'\xff\n'; echo x > $'\xff\n/\xfe\\'; mv $'\xff\n' $'\x80'; ls -Rb; rm -r $'\x80'");
-    a_path_longer_than_path_max(&python(
-        "for _ in range(30): os.mkdir('d' * 200); os.chdir('d' * 200)\nopen('f', 'w'); print(os.listdir())"));
+    an_unnamed_file_is_linked_and_then_finished(&python(
+        "f = os.open('.', os.O_TMPFILE | os.O_WRONLY); d = os.open('.', 0)\n\
+         os.link(f'/proc/self/fd/{f}', 'out', src_dir_fd=d, follow_symlinks=True)\n\
+         os.fchmod(f, 0o640); print(oct(os.stat('out').st_mode))"));
     many_jobs_at_once("seq 200 | xargs -P 16 -I{} sh -c 'mkdir {}; echo x > {}/f; mv {}/f f{}; rmdir {}'; ls | wc -l");
 }
 
@@ -92,4 +94,16 @@ fn work_in_a_repository_that_was_there_looks_the_same_afterwards() {
         host.works(&format!("touch two; git add two; git commit -qm two; git gc -q; {status}"));
     assert_eq!(inside.stdout, "?? untracked\n.git\n.mcp.json\ntwo\nuntracked\n");
     assert_eq!(host.bare(status).succeeds().stdout, inside.stdout);
+}
+
+#[test]
+fn a_place_too_deep_to_name_is_refused_as_too_long() {
+    let dig = python("for _ in range(30): os.mkdir('d' * 200); os.chdir('d' * 200)");
+    Host::new().unasked(&dig).mentions("File name too long");
+}
+
+#[test]
+fn a_signal_that_was_ignored_at_the_start_stays_ignored() {
+    let host = Host::new();
+    host.bare("nohup vaultsudo-run sh -c 'kill -HUP $$; echo alive'").succeeds().mentions("alive");
 }

@@ -70,3 +70,14 @@ cases! { root_cannot_read:
     a_root_session_cannot_read_the_chain("grep -rq '' /srv/vaultsudo/audit");
     a_root_session_cannot_see_the_private_sockets("find /srv/vaultsudo/run/{wardens,private} -type s | grep .");
 }
+
+#[test]
+fn closing_a_folder_does_not_unmask_a_secret_for_the_next_session() {
+    let host = Host::new()
+        .with_file("conf/key", SECRET)
+        .with_policy("[[rule]]\nname = 'key'\nverdict = 'never'\nread = ['{workspace}/conf/key']");
+    host.works("chmod 0 conf");
+    let script = "chmod 755 conf; cat conf/key";
+    assert!(!host.unasked(script).text().contains(SECRET));
+    host.bare(script).succeeds().mentions(SECRET);
+}

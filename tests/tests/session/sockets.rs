@@ -172,3 +172,35 @@ fn tcp_fast_open_does_not_get_round_the_question() {
     server.serve();
     bare.succeeds();
 }
+
+#[test]
+fn anothers_socket_cannot_be_reached_by_unlinking_it() {
+    let script = python(
+        "f = os.open('s', os.O_PATH); os.unlink('s')\n\
+         c = socket.socket(socket.AF_UNIX); c.connect(f'/proc/self/fd/{f}')",
+    );
+    let host = Host::new();
+    let server = Server::unix("/home/sam/project/s");
+    host.unasked(&script).mentions("Operation not permitted");
+    assert!(!server.was_reached());
+
+    let server = Server::unix("/home/sam/project/s");
+    host.bare(&script).succeeds();
+    assert!(server.was_reached());
+}
+
+fn squatting_asks(script: &str) {
+    let host = Host::new();
+    let bind = python("socket.socket(socket.AF_UNIX).bind(sys.argv[1])");
+    let script = script.replace("BIND", &bind);
+    let (_, questions) = host.denying(host.run(&script));
+    assert!(questions.len() == 1 && !host.exists("/tmp/tmux-1/default"), "{questions:?}");
+    host.bare(&format!("rm -rf /tmp/tmux-1 /tmp/d d; {script}")).succeeds();
+    assert!(host.exists("/tmp/tmux-1/default"));
+}
+
+cases! { squatting_asks:
+    binding_where_the_users_tmux_would_call("mkdir /tmp/tmux-1; BIND /tmp/tmux-1/default");
+    moving_a_socket_there("mkdir /tmp/d; BIND /tmp/d/default; mv /tmp/d /tmp/tmux-1");
+    linking_its_folder_there("mkdir d; BIND d/default; ln -s $PWD/d /tmp/tmux-1");
+}

@@ -16,11 +16,26 @@ use crate::gate::{Stop, strictest};
 use crate::guards::against_mode;
 use crate::serve::{DONE, Reply};
 use crate::sys;
-use crate::view::{Footing, Pinned, Place, by_descriptor, is_read_only};
+use crate::view::{Footing, Pinned, Place, Stat, by_descriptor, is_read_only};
 
 impl Attempt<'_> {
     pub(super) fn set(&mut self, subject: &Subject, attribute: &Attribute) -> Result<Reply, Stop> {
-        let file = self.pin(subject)?;
+        let fd = self.find(subject)?;
+        let is_writing = matches!(subject, Subject::Open(_))
+            && fs::fcntl_getfl(&fd)?.intersects(OFlags::ACCMODE);
+        // It was judged when it was opened, and `touch` and `tar` end each write this way.
+        if let (true, Attribute::Times(times)) = (is_writing, attribute) {
+            let _permit = self.gate.harmless()?;
+            return Ok(fs::futimens(fd, times).map(|()| DONE)?);
+        }
+        let set_id = matches!(attribute, Attribute::Mode(mode) if mode & 0o6000 != 0);
+        let stat = Stat::of(&fd)?;
+        let place = match self.views.place(self.caller, &fd, &stat) {
+            // An `O_TMPFILE` that was linked since is known by no name.
+            Err(Errno::PERM) if is_writing && !set_id => Place::Private,
+            place => place?,
+        };
+        let file = Pinned { fd, stat, place };
         let mapped;
         let attribute = match *attribute {
             Attribute::Owner { uid, gid } => {
@@ -43,16 +58,22 @@ impl Attempt<'_> {
                 Some(Guard::Name) => file.stat.is_folder(),
                 None => false,
             };
-            objection.is_never() || !harmless && !self.completes_approval(subject, &file, attribute)
+            // `cp -p` finishes a file that it was allowed to create.
+            let finishing =
+                is_writing && !set_id && self.memory.created.contains(&file.stat.identity());
+            objection.is_never() || !harmless && !finishing
         });
         let against_mode = match attribute {
-            Attribute::Mode(mode) if !file.stat.is_folder() && file.path().is_some() => {
-                against_mode(*mode)
-            }
+            Attribute::Mode(mode) if !file.stat.is_folder() => against_mode(*mode),
             _ => None,
         };
         let objection = strictest([against_file, against_mode]);
         let never = is_never(&objection);
+        // Installers set the mode that a file already has, on links into their stores.
+        let unchanged = matches!(attribute, Attribute::Mode(mode) if u32::from(file.stat.0.stx_mode) & 0o7777 == *mode);
+        if objection.is_some() && !never && unchanged {
+            return Ok(could_set(&file, attribute).map(|()| DONE)?);
+        }
         let permit = self.decide(objection, || {
             if !never {
                 could_set(&file, attribute)?;
@@ -61,14 +82,6 @@ impl Attempt<'_> {
         })?;
         file.with(permit, |fd| apply(fd, attribute))?;
         Ok(DONE)
-    }
-
-    /// `touch` and `cp -p` finish an approved write by setting attributes through its descriptor.
-    fn completes_approval(&self, subject: &Subject, file: &Pinned, attribute: &Attribute) -> bool {
-        let approved = |created| self.memory.approved.contains(&(file.stat.identity(), created));
-        matches!(subject, Subject::Open(_))
-            && (approved(true) || approved(false) && matches!(attribute, Attribute::Times(_)))
-            && fs::fcntl_getfl(&file.fd).is_ok_and(|flags| flags.intersects(OFlags::ACCMODE))
     }
 
     /// An id in the caller's user namespace, as the supervisor's knows it.

@@ -4,8 +4,8 @@ use rustix::fs::{self, FileType, Mode};
 use rustix::io::Errno;
 use vaultsudo_common::{Action, Bytes};
 
+use super::Attempt;
 use super::entry::Entry;
-use super::{Attempt, is_never};
 use crate::call::{At, New};
 use crate::gate::{Permit, Stop, strictest};
 use crate::guards::{Arrivals, against_mode};
@@ -34,22 +34,23 @@ impl Attempt<'_> {
         if entry.found.is_ok() {
             return Err(Errno::EXIST.into());
         }
-        let mut arrivals = Arrivals::default();
+        let mut arrivals = Arrivals::new(self.gate.holds_approval());
         if let Some(path) = &entry.path {
             arrivals.object(match new {
                 // An empty folder runs no code.
                 New::Folder { .. } => {
                     self.guards.name(self.views, path).filter(|o| o.guard.is_none())
                 }
-                New::Node { mode } => {
-                    strictest([self.guards.name(self.views, path), against_mode(*mode)])
-                }
-                New::Symlink { .. } => self.guards.symlink(self.views, path),
+                New::Node { mode } => strictest([
+                    self.guards.placing(self.views, path, FileType::from_raw_mode(*mode)),
+                    against_mode(*mode),
+                ]),
+                New::Symlink { .. } => self.guards.placing(self.views, path, FileType::Symlink),
             });
             self.guards.completion(self.views, path, &mut arrivals)?;
         }
-        let never = is_never(&arrivals.objection);
-        let permit = self.decide(arrivals.objection, || {
+        let never = arrivals.is_never();
+        let permit = self.decide(arrivals.objection(), || {
             if !never {
                 entry.vacant().and_then(|()| entry.could_change())?;
             }

@@ -37,8 +37,8 @@ pub struct Memory {
     pub intents: intents::Intents,
     umasks: umask::Umasks,
     sockets: sockets::Bound,
-    /// Files that an approval opened for writing, and whether it created them.
-    approved: HashSet<(Identity, bool)>,
+    /// The files that an approval created.
+    created: HashSet<Identity>,
 }
 
 pub struct Attempt<'a> {
@@ -81,7 +81,7 @@ impl Attempt<'_> {
             Call::Mount(mount) => self.mount(mount),
             Call::OpenBeneath { at, how } => self.open_beneath(at, *how),
             Call::Umask(mask) => {
-                self.memory.umasks.changing(self.caller, *mask);
+                self.memory.umasks.changing(self.caller, *mask)?;
                 Ok(Reply::Release)
             }
         }

@@ -58,13 +58,13 @@ impl Attempt<'_> {
     }
 
     fn create(&mut self, entry: &Entry, flags: OFlags, mode: u32) -> Result<Reply, Stop> {
-        let mut arrivals = Arrivals::default();
+        let mut arrivals = Arrivals::new(self.gate.holds_approval());
         if let Some(path) = &entry.path {
             arrivals.object(strictest([self.guards.name(self.views, path), against_mode(mode)]));
             self.guards.completion(self.views, path, &mut arrivals)?;
         }
-        let never = is_never(&arrivals.objection);
-        let permit = self.decide(arrivals.objection, || {
+        let never = arrivals.is_never();
+        let permit = self.decide(arrivals.objection(), || {
             if !never {
                 entry.vacant().and_then(|()| entry.could_change())?;
             }
@@ -78,7 +78,7 @@ impl Attempt<'_> {
         })?;
         self.made(entry);
         if approved {
-            self.memory.approved.insert((Stat::of(&fd)?.identity(), true));
+            self.memory.created.insert(Stat::of(&fd)?.identity());
         }
         Ok(descriptor(fd, flags))
     }
@@ -105,6 +105,10 @@ impl Attempt<'_> {
             FileType::Symlink => return Err(Errno::LOOP.into()),
             FileType::CharacterDevice | FileType::BlockDevice | FileType::Socket => {
                 return self.open_device(file, flags);
+            }
+            // A shell outside may be reading its script from the same pipe.
+            FileType::Fifo if file.stat.identity() == self.views.input => {
+                return Err(Errno::ACCESS.into());
             }
             _ => {}
         }
@@ -146,15 +150,13 @@ impl Attempt<'_> {
             }
             let how = match () {
                 () if flags.contains(OFlags::TRUNC) => Opening::Overwrite,
-                // The descriptor could still be made to overwrite, with `fcntl` or `ftruncate`.
+
                 () if flags.contains(OFlags::APPEND) => Opening::Append,
                 () => Opening::Modify,
             };
             Ok(Action::Write { file: target(file)?, how, mode: None })
         })?;
-        if permit.approved {
-            self.memory.approved.insert((file.stat.identity(), false));
-        }
+
         Ok(file.with(permit, |fd| rustix::io::fcntl_dupfd_cloexec(fd, 0))?)
     }
 

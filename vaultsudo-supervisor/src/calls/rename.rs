@@ -2,13 +2,13 @@
 
 use std::os::fd::OwnedFd;
 
-use rustix::fs::{self, AtFlags, CWD, RenameFlags};
+use rustix::fs::{self, AtFlags, CWD, FileType, RenameFlags};
 use rustix::io::Errno;
 use vaultsudo_common::Action;
 use vaultsudo_common::action::Target;
 
 use super::entry::Entry;
-use super::{Attempt, is_never, target};
+use super::{Attempt, target};
 use crate::call::{At, Subject};
 use crate::gate::{Permit, Stop};
 use crate::guards::Arrivals;
@@ -21,8 +21,8 @@ impl Attempt<'_> {
         let exchange = flags == RenameFlags::EXCHANGE;
         let bridge = Bridge::between(&from.folder, &to.folder)?;
         let arrivals = self.against_rename(&from, &to, flags)?;
-        let never = is_never(&arrivals.objection);
-        let permit = self.decide(arrivals.objection.clone(), || {
+        let never = arrivals.is_never();
+        let permit = self.decide(arrivals.objection(), || {
             if !never {
                 [&from, &to]
                     .iter()
@@ -41,6 +41,7 @@ impl Attempt<'_> {
                 self.guards.scratch.forget(path, gone);
             }
         }
+        self.guards.renamed();
         self.made(&to);
         if exchange {
             self.made(&from);
@@ -54,7 +55,7 @@ impl Attempt<'_> {
         to: &Entry,
         flags: RenameFlags,
     ) -> Result<Arrivals, Errno> {
-        let mut all = Arrivals::default();
+        let mut all = Arrivals::new(self.gate.holds_approval());
         // With a private folder or dots at one end, the kernel refuses or nothing outside changes.
         let (Some(old), Some(new)) = (&from.path, &to.path) else { return Ok(all) };
         let moved = from.found?;
@@ -69,7 +70,7 @@ impl Attempt<'_> {
             (Err(_), _) => {}
         }
         all.object(self.guards.departure(self.views, old, &moved));
-        if !is_never(&all.objection) {
+        if !all.is_never() {
             self.guards.arrival(self.views, old, &moved, new, &mut all)?;
         }
         Ok(all)
@@ -80,7 +81,7 @@ impl Attempt<'_> {
         if to.found.is_ok() || to.name.ends_with(b"/") {
             return Err(to.vacant().err().unwrap_or(Errno::NOENT).into());
         }
-        let mut arrivals = Arrivals::default();
+        let mut arrivals = Arrivals::new(self.gate.holds_approval());
         if let Some(new) = &to.path {
             self.against_link(&file, new, &mut arrivals)?;
         }
@@ -89,8 +90,8 @@ impl Attempt<'_> {
             file = self.views.locate(self.caller, self.views.open(path)?)?;
         }
         let bridge = Bridge::between(&file, &to.folder)?;
-        let never = is_never(&arrivals.objection);
-        let permit = self.decide(arrivals.objection.clone(), || {
+        let never = arrivals.is_never();
+        let permit = self.decide(arrivals.objection(), || {
             if !never {
                 to.vacant().and_then(|()| to.could_change())?;
             }
@@ -122,16 +123,19 @@ impl Attempt<'_> {
             // An `O_TMPFILE` has no name to seal it under, or to show in a request.
             all.object(at_new);
             self.guards.completion(self.views, new, all)?;
-            return if all.objection.is_some() { Err(Errno::XDEV) } else { Ok(()) };
+            return if all.objection().is_some() { Err(Errno::XDEV) } else { Ok(()) };
         };
-        let at_old = self.guards.name(self.views, old);
+        let at_old = match file.stat.kind() {
+            FileType::Socket => self.guards.departure(self.views, old, &file.stat),
+            _ => self.guards.name(self.views, old),
+        };
         if at_new.is_none() && at_old.as_ref().is_some_and(|o| o.guard.is_none() && !o.is_never()) {
             return Err(Errno::XDEV);
         }
         all.object(at_old);
         self.guards.arrival(self.views, old, &file.stat, new, all)?;
         // A new name in /tmp makes the inode the project's, under its other names there too.
-        if all.objection.is_none()
+        if all.objection().is_none()
             && crate::guards::is_scratch_top(new)
             && self.against_file(file).is_some()
         {

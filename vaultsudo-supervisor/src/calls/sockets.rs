@@ -40,7 +40,7 @@ impl Attempt<'_> {
         let at = At { from: libc::AT_FDCWD, path: path.to_vec() };
         let server = self.pin(&Subject::Named { at, flags: AtFlags::empty() })?;
         let address = address_of(by_descriptor(&server.fd).as_bytes());
-        let _permit = if server.path().is_none() || self.memory.sockets.has_file(&server.stat) {
+        let _permit = if self.memory.sockets.has_file(&server.stat) {
             self.gate.harmless()?
         } else {
             let action = Action::ConnectUnix { socket: target(&server)? };
@@ -103,14 +103,11 @@ impl Attempt<'_> {
             entry.path.as_ref().is_some_and(|real| *real == cwd.as_path().join(spelled.as_path()))
                 && entry.folder.on_host().is_ok()
                 && !crate::view::is_read_only(&entry.folder.fd)?;
-        entry.folder.with(permit, |folder| {
-            let bound = match same {
-                true => rustix::process::chdir(cwd.as_path())
-                    .and_then(|()| sys::bind(socket.as_fd(), address)),
-                false => rustix::process::fchdir(folder)
-                    .and_then(|()| sys::bind(socket.as_fd(), &address_of(&entry.name))),
-            };
-            rustix::process::chdir("/").and(bound)
+        entry.folder.with(permit, |folder| match same {
+            true => rustix::process::chdir(cwd.as_path())
+                .and_then(|()| sys::bind(socket.as_fd(), address)),
+            false => rustix::process::fchdir(folder)
+                .and_then(|()| sys::bind(socket.as_fd(), &address_of(&entry.name))),
         })?;
         self.made(&entry);
         self.memory.sockets.add_file(&Stat::at(&entry.folder.fd, &entry.name[..])?);

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use rustix::fs::Mode;
-use rustix::io::Result;
+use rustix::io::{Errno, Result};
 
 use crate::caller::Caller;
 
@@ -25,10 +25,14 @@ impl Umasks {
         self.changing.retain(|(thread, _)| thread.tid != caller.tid);
     }
 
-    pub fn changing(&mut self, caller: &Arc<Caller>, mask: u32) {
+    pub fn changing(&mut self, caller: &Arc<Caller>, mask: u32) -> Result<()> {
+        if !caller.is_alive() {
+            return Err(Errno::SRCH);
+        }
         self.known.clear();
         self.changing.retain(|(thread, _)| thread.is_alive());
         self.changing.push((caller.clone(), mask));
+        Ok(())
     }
 
     /// Makes the caller's umask the supervisor's. Applying it by hand would break default ACLs.

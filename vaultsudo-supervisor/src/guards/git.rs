@@ -39,9 +39,11 @@ pub fn under_dot_git(views: &Views, path: &Path) -> Option<PathBuf> {
 /// The folder that becomes a repository once there is something at `path`.
 pub fn completed_by<'a>(views: &Views, path: &'a Path) -> Option<&'a Path> {
     let (folder, name) = path.parent().zip(path.file_name())?;
-    let other =
-        |mark: &&str| name.eq_ignore_ascii_case(mark) != may_exist(views, &folder.join(mark));
-    (is_among(Some(name), MARKS) && MARKS.iter().all(other)).then_some(folder)
+    let other = MARKS.iter().find(|mark| !name.eq_ignore_ascii_case(mark))?;
+    let completes = is_among(Some(name), MARKS)
+        && may_exist(views, &folder.join(other))
+        && views.open(path).is_err();
+    completes.then_some(folder)
 }
 
 /// Whether two versions of a configuration differ only in keys that are known to be harmless.

@@ -2,8 +2,10 @@
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rustix::io::Errno;
+use vaultsudo_common::time::BootTime;
 
 use super::survey::{Sighting, survey};
 use crate::view::{Stat, Views};
@@ -14,39 +16,51 @@ const MAX_REMEMBERED: usize = 50_000;
 
 /// Names by inode number. It is only a hint: each name is looked at again before it counts.
 #[derive(Default)]
-pub struct Census(HashMap<u64, Vec<PathBuf>>);
+pub struct Census {
+    names: HashMap<u64, Vec<PathBuf>>,
+    /// Until then, and until a rename, what the last search did not find is not looked for again.
+    fresh: Option<BootTime>,
+}
 
 impl Census {
     pub fn record(&mut self, file: &Stat, from: &Path, to: &Path) {
-        if self.0.len() >= MAX_REMEMBERED {
-            self.0.clear();
+        if self.names.len() >= MAX_REMEMBERED {
+            *self = Self::default();
         }
-        self.0.entry(file.0.stx_ino).or_default().extend([from.into(), to.into()]);
+        self.names.entry(file.0.stx_ino).or_default().extend([from.into(), to.into()]);
     }
 
-    /// Every name of the file, or `None` if the zones do not hold them all.
+    pub fn outdate(&mut self) {
+        self.fresh = None;
+    }
+
+    /// The file's names in the zones. If there are fewer than its links, the rest are elsewhere.
     pub fn names<'a>(
         &mut self,
         views: &Views,
         file: &Stat,
         zones: impl Iterator<Item = &'a Path>,
-    ) -> Option<Vec<PathBuf>> {
-        self.complete(views, file).or_else(|| {
-            self.retake(views, &zones.collect::<Vec<_>>());
-            self.complete(views, file)
-        })
+    ) -> Vec<PathBuf> {
+        let names = self.confirmed(views, file);
+        if names.len() == file.0.stx_nlink as usize
+            || self.fresh.is_some_and(|until| !until.has_passed())
+        {
+            return names;
+        }
+        self.retake(views, &zones.collect::<Vec<_>>());
+        self.fresh = Some(BootTime::after(Duration::from_secs(2)));
+        self.confirmed(views, file)
     }
 
-    fn complete(&self, views: &Views, file: &Stat) -> Option<Vec<PathBuf>> {
+    fn confirmed(&self, views: &Views, file: &Stat) -> Vec<PathBuf> {
         // A bind mount or a file system that ignores case shows one name under two paths.
-        let mut names = HashMap::new();
-        for path in self.0.get(&file.0.stx_ino)? {
-            if views.stat(path).is_ok_and(|found| found.identity() == file.identity()) {
-                let folder = views.stat(path.parent()?).ok()?.identity();
-                names.insert((folder, path.file_name()?.to_ascii_lowercase()), path.clone());
-            }
-        }
-        (names.len() == file.0.stx_nlink as usize).then(|| names.into_values().collect())
+        let entry = |path: &PathBuf| {
+            views.stat(path).ok().filter(|found| found.identity() == file.identity())?;
+            let folder = views.stat(path.parent()?).ok()?.identity();
+            Some(((folder, path.file_name()?.to_ascii_lowercase()), path.clone()))
+        };
+        let hints = self.names.get(&file.0.stx_ino).into_iter().flatten();
+        hints.filter_map(entry).collect::<HashMap<_, _>>().into_values().collect()
     }
 
     /// Two passes, so that only the names of inodes seen twice are kept.
@@ -67,10 +81,10 @@ impl Census {
         each_file(&mut |_, seen| {
             twice.entry(seen.inode).and_modify(|twice| *twice = true).or_insert(false);
         });
-        self.0.clear();
+        self.names.clear();
         each_file(&mut |zone, seen| {
             if twice.get(&seen.inode) == Some(&true) {
-                self.0.entry(seen.inode).or_default().push(zone.join(seen.path));
+                self.names.entry(seen.inode).or_default().push(zone.join(seen.path));
             }
         });
     }

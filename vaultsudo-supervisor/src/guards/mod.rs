@@ -10,8 +10,10 @@ mod survey;
 use std::path::Path;
 use std::sync::Arc;
 
+use rustix::fs::FileType;
 use rustix::time::{ClockId, clock_gettime};
-use vaultsudo_common::Verdict;
+use vaultsudo_common::action::Target;
+use vaultsudo_common::{Action, Verdict};
 use vaultsudo_policy::Policy;
 
 pub use self::moves::Arrivals;
@@ -45,24 +47,16 @@ impl Guards {
     /// Against changing this inode, by whichever of its names.
     pub fn file(&mut self, views: &Views, path: &Path, stat: &Stat) -> Option<Objection> {
         let by_name = self.name(views, path);
-        if stat.is_folder()
-            || stat.0.stx_nlink <= 1
-            || by_name.as_ref().is_some_and(|o| o.guard.is_none())
-        {
+        if stat.is_folder() || stat.0.stx_nlink <= 1 {
             return by_name;
         }
         let zones = self.policy.zones();
         let zones = zones.iter().map(|zone| zone.as_path()).chain(scratch::top(path));
-        match self.links.names(views, stat, zones) {
-            Some(names) => {
-                strictest(names.iter().map(|name| self.name(views, name)).chain([by_name]))
-            }
-            None => Objection::own(
-                Verdict::Ask,
-                "hard-link",
-                "the file has another name outside the workspace, and would change there too",
-            ),
-        }
+        let names = self.links.names(views, stat, zones);
+        let reason = "the file has another name outside the workspace, and would change there too";
+        let unknown = Objection::own(Verdict::Ask, "hard-link", reason)
+            .filter(|_| names.len() != stat.0.stx_nlink as usize);
+        strictest([by_name, strictest(names.iter().map(|name| self.name(views, name))), unknown])
     }
 
     /// Against taking this name away. A guarded file that the session made guards nothing yet.
@@ -75,9 +69,10 @@ impl Guards {
 
     /// Against moving this away. A guarded folder may have anything in it.
     pub fn departure(&mut self, views: &Views, path: &Path, stat: &Stat) -> Option<Objection> {
-        match stat.is_folder() {
-            true => strictest([self.name(views, path), self.whole(path)]),
-            false => self.removal(views, path, stat),
+        match stat.kind() {
+            FileType::Directory => strictest([self.name(views, path), self.whole(path)]),
+            FileType::Socket => self.placing(views, path, FileType::Socket),
+            _ => self.removal(views, path, stat),
         }
     }
 
@@ -87,9 +82,30 @@ impl Guards {
     }
 
     /// Against a symlink here, which would also decide where the names beneath it lead.
-    pub fn symlink(&mut self, views: &Views, path: &Path) -> Option<Objection> {
+    fn symlink(&mut self, views: &Views, path: &Path) -> Option<Objection> {
         let beneath = self.policy.cursor(path).beneath().and_then(Objection::of);
-        strictest([self.name(views, path), beneath])
+        strictest([self.name(views, path), beneath, self.socket(path)])
+    }
+
+    /// Against a socket coming to or leaving a name that a `connect` rule restricts. The user's own
+    /// clients would come to the first, and the second would no longer be under its rule.
+    fn socket(&self, path: &Path) -> Option<Objection> {
+        let socket = Target { path: path.into(), folder: None, object: None };
+        let ruling = self.policy.judge(&Action::ConnectUnix { socket });
+        Objection::of(ruling).filter(|_| !ruling.is_default())
+    }
+
+    /// Against a file of this kind being put at this name.
+    pub fn placing(&mut self, views: &Views, path: &Path, kind: FileType) -> Option<Objection> {
+        match kind {
+            FileType::Symlink => self.symlink(views, path),
+            FileType::Socket => strictest([self.name(views, path), self.socket(path)]),
+            _ => self.name(views, path),
+        }
+    }
+
+    pub fn renamed(&mut self) {
+        self.links.outdate();
     }
 
     pub fn linked(&mut self, stat: &Stat, from: &Path, to: &Path) {

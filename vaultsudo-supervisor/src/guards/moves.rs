@@ -1,12 +1,12 @@
-//! The ways to bring a guarded file into being without writing to its name: moving it there,
+//! The ways to put a file at a restricted name without writing to that name: moving it there,
 //! moving a folder above it, or making its folder a repository.
 
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, readlinkat};
 use rustix::io::{Errno, Result};
-use vaultsudo_common::Digest;
 use vaultsudo_common::rule::Guard;
+use vaultsudo_common::{Bytes, Digest};
 
 use super::survey::survey;
 use super::{Guards, git, seal};
@@ -14,19 +14,44 @@ use crate::gate::{Objection, strictest};
 use crate::view::{Stat, Views};
 
 /// What a call would put under guarded names.
-#[derive(Default)]
 pub struct Arrivals {
-    pub objection: Option<Objection>,
+    objection: Option<Objection>,
     /// Each file's present path, with the hash of its content or of its symlink's target.
     files: Vec<(PathBuf, Digest)>,
+    /// What the call's two paths do not tell the person.
+    notes: Vec<String>,
+    /// The call was approved, and is about to be performed.
+    approved: bool,
 }
 
 impl Arrivals {
+    pub fn new(approved: bool) -> Self {
+        Self { objection: None, files: Vec::new(), notes: Vec::new(), approved }
+    }
+
+    pub fn objection(&self) -> Option<Objection> {
+        let detail = (!self.notes.is_empty()).then(|| self.notes.join("; "));
+        self.objection.clone().map(|objection| Objection { detail, ..objection })
+    }
+
+    pub fn is_never(&self) -> bool {
+        self.objection.as_ref().is_some_and(Objection::is_never)
+    }
+
+    fn note(&mut self, text: String) {
+        const MOST: usize = 20;
+        match self.notes.len() {
+            ..MOST => self.notes.push(text),
+            MOST => self.notes.push("and more".into()),
+            _ => {}
+        }
+    }
+
     pub fn object(&mut self, objection: Option<Objection>) {
         self.objection = strictest([self.objection.take(), objection]);
     }
 
-    /// Whether this file got a new inode, so that its content must stand for it in the action.
+    /// Whether this file may get a new inode, so that its content must stand for it in the action.
     pub fn includes(&self, path: &Path) -> bool {
         self.files.iter().any(|file| file.0 == path)
     }
@@ -56,10 +81,7 @@ impl Guards {
         to: &Path,
         all: &mut Arrivals,
     ) -> Result<()> {
-        let objection = match stat.kind() {
-            FileType::Symlink => self.symlink(views, to),
-            _ => self.name(views, to),
-        };
+        let objection = self.placing(views, to, stat.kind());
         if stat.is_folder() {
             all.object(objection);
             self.descendants(views, from, to, all)?;
@@ -119,21 +141,33 @@ impl Guards {
         if !differ(from, to) && ours.0 == ours.1 && !new_hooks {
             return Ok(());
         }
+        let same_names =
+            from.file_name() == to.file_name() || policy.cursor(to).beneath().is_none();
         let mut arriving = Vec::new();
         let visit = |seen: &super::survey::Sighting| {
             let (old, new) = (from.join(seen.path), to.join(seen.path));
-            let (before, after) = match seen.kind {
-                FileType::Symlink => (self.symlink(views, &old), self.symlink(views, &new)),
-                _ => (self.name(views, &old), self.name(views, &new)),
+            let (before, after) =
+                (self.placing(views, &old, seen.kind), self.placing(views, &new, seen.kind));
+            let guard = |objection: &Option<Objection>| {
+                objection.as_ref().filter(|o| o.guard.is_some()).map(|o| o.rule.name.clone())
             };
-            let guard = |objection: &Option<Objection>| objection.as_ref().and_then(|o| o.guard);
-            // What was under guard and stays so has been judged before.
+            // What stays under the same guard, by the same name, has been judged before.
             let kept = guard(&before).is_some()
-                && (guard(&after) == guard(&before)
-                    || after.is_none() && git::under_dot_git(views, &old).is_some());
+                && (same_names && guard(&after) == guard(&before)
+                    || git::under_dot_git(views, &old).is_some()
+                        && after.as_ref().is_none_or(|o| o.guard.is_some()));
             if !kept {
-                all.object(self.removal(views, &old, &Stat::at(seen.folder, seen.name)?));
-                arriving.extend(after.map(|after| (old.clone(), seen.kind, after)));
+                all.object(match seen.kind {
+                    FileType::Socket => before,
+                    _ => self.removal(views, &old, &Stat::at(seen.folder, seen.name)?),
+                });
+                match after {
+                    Some(after) if after.guard.is_some() && !seen.kind.is_dir() => {
+                        all.note(format!("this brings {}", Bytes::from(new.as_path())));
+                        arriving.push((old.clone(), seen.kind, after));
+                    }
+                    after => all.object(after.filter(|after| after.guard.is_none())),
+                }
             }
             Ok(differ(&old, &new))
         };
@@ -153,27 +187,35 @@ impl Guards {
         objection: Option<Objection>,
         all: &mut Arrivals,
     ) -> Result<()> {
-        let Some(guard) = objection.as_ref().and_then(|objection| objection.guard) else {
-            all.object(objection);
-            return Ok(());
-        };
+        let Some(objection) = objection else { return Ok(()) };
+        let checked = objection.guard == Some(Guard::GitConfig) && kind == FileType::RegularFile;
         let content = match kind {
-            FileType::Directory => return Ok(()),
+            FileType::Directory if objection.guard.is_some() => return Ok(()),
+            _ if objection.is_never() => Ok(Vec::new()),
             // Sealing is a write, so it is only for a file that the session may write anyway.
             FileType::RegularFile
-                if self.name(views, from).is_none() && seal::is_exposed(views, from)? =>
+                if (checked || all.approved) && self.name(views, from).is_none() =>
             {
-                seal::seal(views, from)?
+                seal::seal(views, from)
             }
-            FileType::RegularFile => seal::read(views, from)?.0,
-            FileType::Symlink => readlinkat(views.open(from)?, c"", Vec::new())?.into_bytes(),
-            _ => Vec::new(),
+            FileType::RegularFile => seal::read(views, from).map(|file| file.0),
+            FileType::Symlink => {
+                let target = Bytes(readlinkat(views.open(from)?, c"", Vec::new())?.into_bytes());
+                all.note(format!("{} is a symlink to {target}", Bytes::from(from)));
+                Ok(target.0)
+            }
+            _ => Ok(Vec::new()),
         };
-        let checked = guard == Guard::GitConfig && kind == FileType::RegularFile;
-        if !(checked && git::is_harmless_change(old, &content)) {
-            all.object(objection);
+        match content {
+            // Such a file is known by its inode alone.
+            Err(Errno::FBIG | Errno::ACCESS) if objection.guard.is_none() => {}
+            Ok(content) if checked && git::is_harmless_change(old, &content) => {
+                all.files.push((from.to_owned(), Digest::of(&content)));
+                return Ok(());
+            }
+            content => all.files.push((from.to_owned(), Digest::of(&content?))),
         }
-        all.files.push((from.to_owned(), Digest::of(&content)));
+        all.object(Some(objection));
         Ok(())
     }
 }

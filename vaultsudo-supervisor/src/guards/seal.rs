@@ -1,5 +1,5 @@
 //! A descriptor that is open for writing outlives its verdict. So a file that is about to take a
-//! guarded name is first replaced with a copy, which nobody has open.
+//! restricted name is first taken out of the reach of any such descriptor.
 
 use std::fs::File;
 use std::io::{Read, Write};
@@ -9,7 +9,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::rand::{GetRandomFlags, getrandom};
 
-use crate::sys::io_errno;
+use crate::sys::{self, io_errno};
 use crate::view::{self, Stat, Views};
 
 /// The largest file that can take a guarded name.
@@ -30,9 +30,16 @@ pub fn read(views: &Views, path: &Path) -> Result<(Vec<u8>, std::fs::Metadata)> 
     Ok((content, file.metadata().map_err(io_errno)?))
 }
 
-/// Gives the file at `path` a new inode, and returns the content that it now has for good.
+/// Returns the content that the file at `path` has for good: if anyone has it open for writing,
+/// it is replaced with a copy.
 pub fn seal(views: &Views, path: &Path) -> Result<Vec<u8>> {
+    let pinned = views.open(path)?;
+    let unwritten = view::is_read_only(&pinned)?
+        || sys::has_no_writer(&views.reopen(&pinned, OFlags::RDONLY | OFlags::NONBLOCK)?);
     let (content, metadata) = read(views, path)?;
+    if unwritten {
+        return Ok(content);
+    }
     let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
     let folder = views.open(folder)?;
     let temporary = random_name(".vaultsudo-")?;
@@ -48,11 +55,6 @@ pub fn seal(views: &Views, path: &Path) -> Result<Vec<u8>> {
         let _ = fs::unlinkat(&folder, &temporary, AtFlags::empty());
     }
     sealed.map(|()| content)
-}
-
-/// Whether the session could hold the file at `path` open for writing without an approval.
-pub fn is_exposed(views: &Views, path: &Path) -> Result<bool> {
-    Ok(!view::is_read_only(views.open(path)?)?)
 }
 
 pub fn random_name(prefix: &str) -> Result<String> {
