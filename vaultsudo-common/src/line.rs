@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
@@ -27,7 +27,8 @@ pub struct Line {
     folder: OwnedFd,
     session: String,
     token: String,
-    backlog: Mutex<VecDeque<Question>>,
+    backlog: Mutex<VecDeque<Task>>,
+    backlog_grew: Condvar,
 }
 
 /// What the launcher hands a supervisor or a gateway, on the socket that is its standard input.
@@ -52,6 +53,7 @@ impl Commission {
             session: charter.session.id.clone(),
             token: charter.token.clone(),
             backlog: Mutex::default(),
+            backlog_grew: Condvar::new(),
         };
         Ok(Self { charter, line, peer: peer.into(), rest: fds.collect() })
     }
@@ -60,7 +62,7 @@ impl Commission {
 impl Line {
     /// Connects and states the task.
     pub fn open(&self, task: Task) -> io::Result<UnixStream> {
-        let folder = self.folder.as_raw_fd();
+        let (folder, task) = (self.folder.as_raw_fd(), task.fitted());
         let daemon = UnixStream::connect(format!("/proc/self/fd/{folder}/{SOCKET}"))?;
         let errand = Errand { session: self.session.clone(), token: self.token.clone(), task };
         wire::send(&daemon, &errand, &[])?;
@@ -69,31 +71,90 @@ impl Line {
 
     /// Has a `never` recorded: now, or by [`Self::follow`] when the daemon is back.
     pub fn report(&self, refused: Question) {
-        if self.deliver(&refused).is_err() {
-            let mut backlog = self.backlog.lock().unwrap();
-            if backlog.len() < BACKLOG {
-                backlog.push_back(refused);
-            }
-        }
+        self.deliver_or_keep(Task::Refused(refused).fitted());
     }
 
     /// Passes each version of the rules to `apply`, across restarts of the daemon.
     pub fn follow(&self, mut apply: impl FnMut(Vec<Rule>)) -> ! {
-        loop {
-            if let Ok(daemon) = self.open(Task::Follow) {
-                while let Ok(Policy { rules }) = wire::receive(&daemon) {
-                    apply(rules);
-                    let waiting = std::mem::take(&mut *self.backlog.lock().unwrap());
-                    waiting.into_iter().for_each(|refused| self.report(refused));
+        std::thread::scope(|scope| {
+            // On a thread of its own, so that new rules never wait behind a slow record.
+            scope.spawn(|| self.work_off_backlog());
+            loop {
+                if let Ok(daemon) = self.open(Task::Follow) {
+                    while let Ok(Policy { rules }) = wire::receive(&daemon) {
+                        apply(rules);
+                    }
                 }
+                std::thread::sleep(RETRY);
             }
-            std::thread::sleep(RETRY);
+        })
+    }
+
+    fn work_off_backlog(&self) {
+        loop {
+            let backlog = self.backlog.lock().unwrap();
+            let oldest =
+                self.backlog_grew.wait_while(backlog, |it| it.is_empty()).unwrap().pop_front();
+            if !self.deliver_or_keep(oldest.expect("waited for")) {
+                std::thread::sleep(RETRY);
+            }
         }
     }
 
-    fn deliver(&self, refused: &Question) -> io::Result<()> {
-        let daemon = self.open(Task::Refused(refused.clone()))?;
+    fn deliver_or_keep(&self, refused: Task) -> bool {
+        let delivered = self.deliver(refused.clone()).is_ok();
+        let mut backlog = self.backlog.lock().unwrap();
+        if !delivered && backlog.len() < BACKLOG {
+            backlog.push_back(refused);
+            self.backlog_grew.notify_one();
+        }
+        delivered
+    }
+
+    fn deliver(&self, refused: Task) -> io::Result<()> {
+        let daemon = self.open(refused)?;
         daemon.set_read_timeout(Some(PATIENCE))?;
-        wire::receive(&daemon)
+        match wire::receive(&daemon) {
+            // A slow daemon still has the message, and would record a second one too.
+            Err(error) if error.kind() == io::ErrorKind::WouldBlock => Ok(()),
+            result => result,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixListener;
+    use std::sync::{Arc, mpsc};
+
+    use super::*;
+    use crate::Action;
+    use crate::rule::Citation;
+
+    #[test]
+    fn a_refusal_that_was_turned_away_comes_again_with_no_change_of_policy() {
+        let folder = tempfile::tempdir().unwrap();
+        let daemon = UnixListener::bind(folder.path().join(SOCKET)).unwrap();
+        let line = Arc::new(Line {
+            folder: std::fs::File::open(folder.path()).unwrap().into(),
+            session: String::new(),
+            token: String::new(),
+            backlog: Mutex::default(),
+            backlog_grew: Condvar::new(),
+        });
+        let follower = line.clone();
+        std::thread::spawn(move || follower.follow(drop));
+        let _following = daemon.accept().unwrap();
+
+        let (arrived, tasks) = mpsc::channel();
+        let turn_away = move |warden| drop(arrived.send(wire::receive::<Errand>(warden)));
+        std::thread::spawn(move || daemon.incoming().flatten().take(3).for_each(turn_away));
+        let action = Action::ConnectAbstract { name: "x".into() };
+        let rule = Citation { name: "rule".into(), reason: String::new() };
+        line.report(Question { action, rule, processes: Vec::new(), detail: None });
+        for _ in 0..3 {
+            let errand = tasks.recv_timeout(12 * PATIENCE).unwrap().unwrap();
+            assert!(matches!(errand.task, Task::Refused(_)));
+        }
     }
 }

@@ -23,6 +23,9 @@ pub enum Event {
     },
     SessionStarted {
         session: Session,
+        /// Its client said that it is a drill of `vaultsudo doctor`.
+        #[serde(default)]
+        drill: bool,
         walls: Vec<String>,
         policy: Digest,
     },

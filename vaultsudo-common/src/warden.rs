@@ -1,11 +1,18 @@
 //! Messages of the wardens: a session's supervisor and its gateway.
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use crate::request::{Decision, Process, Question};
 use crate::rule::Rule;
 use crate::time::BootTime;
 use crate::{Action, Digest};
+
+/// The most that a question may take as JSON.
+pub const QUESTION_BYTES: usize = 1 << 20;
+/// What an abridged question keeps of each text and each list. The worst case is under the limit.
+const KEPT_BYTES: usize = 512;
+const KEPT_ITEMS: usize = 16;
 
 /// The first message on a connection to the daemon's warden socket. Each errand has a connection
 /// of its own, so a restarted daemon needs no handshake.
@@ -26,6 +33,45 @@ pub enum Task {
     Refused(Question),
     /// The daemon sends a [`Policy`] now and at each change.
     Follow,
+    /// Stands for an `Ask` or a `Refused` that was too large, and is answered like it. Nobody can
+    /// approve what they cannot see, so the daemon records it and refuses.
+    Abridged { question: Question, hash: Digest, asks: bool },
+}
+
+impl Task {
+    /// The task in a form that the daemon will read.
+    pub fn fitted(self) -> Self {
+        let (Self::Ask(question) | Self::Refused(question)) = &self else { return self };
+        let mut json = serde_json::to_value(question).expect("a question is plain data");
+        if json.to_string().len() <= QUESTION_BYTES {
+            return self;
+        }
+        abridge(&mut json);
+        Self::Abridged {
+            question: serde_json::from_value(json).expect("only free text and lists were cut"),
+            hash: question.action.hash(),
+            asks: matches!(self, Self::Ask(_)),
+        }
+    }
+}
+
+fn abridge(json: &mut Value) {
+    match json {
+        Value::String(text) if text.len() > KEPT_BYTES => {
+            text.truncate(text.floor_char_boundary(KEPT_BYTES));
+            // An escape of `Bytes` must not be cut in two.
+            while text.bytes().rev().take(3).any(|byte| byte == b'\\') {
+                text.pop();
+            }
+            text.push('…');
+        }
+        Value::Array(items) => {
+            items.truncate(KEPT_ITEMS);
+            items.iter_mut().for_each(abridge);
+        }
+        Value::Object(fields) => fields.values_mut().for_each(abridge),
+        _ => {}
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -74,4 +120,28 @@ pub enum FromGateway {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Caller {
     pub processes: Vec<Process>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Bytes;
+    use crate::action::Target;
+    use crate::rule::Citation;
+
+    #[test]
+    fn any_large_question_is_cut_to_fit_and_keeps_its_hash() {
+        for filler in [&b"\x01"[..], b"\\", b"abcd\xff", b"abc\\", "é".as_bytes()] {
+            let word = Bytes(filler.repeat(3200 / filler.len()));
+            let argv = vec![word.clone(); 20];
+            let program = Target { path: word.clone(), folder: None, object: None };
+            let action =
+                Action::Run { program, names: argv.clone(), argv: argv.clone(), cwd: word };
+            let (full, processes) = (action.hash(), vec![Process { pid: 1, argv }; 20]);
+            let rule = Citation { name: "rule".into(), reason: String::new() };
+            let task = Task::Refused(Question { action, rule, processes, detail: None }).fitted();
+            assert!(matches!(task, Task::Abridged { hash, asks: false, .. } if hash == full));
+            assert!(serde_json::to_vec(&task).unwrap().len() < QUESTION_BYTES);
+        }
+    }
 }

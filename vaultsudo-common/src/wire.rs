@@ -48,8 +48,9 @@ pub fn receive<T: DeserializeOwned>(socket: impl AsFd) -> io::Result<T> {
 
 /// A hang-up is `UnexpectedEof`. Never reads past the message, so `poll` stays truthful.
 pub fn receive_with_fds<T: DeserializeOwned>(socket: impl AsFd) -> io::Result<(T, Vec<OwnedFd>)> {
-    let mut frame = Incoming::new(LARGE);
-    retry_interrupted(|| frame.read(socket.as_fd()))
+    let (mut frame, mut fds) = (Incoming::new(LARGE), Vec::new());
+    let message = retry_interrupted(|| frame.read(|into| read(socket.as_fd(), into, &mut fds)))?;
+    Ok((message, fds))
 }
 
 pub async fn send_async(
@@ -66,8 +67,33 @@ pub async fn receive_async<T: DeserializeOwned>(
     socket: &tokio::net::UnixStream,
     limit: usize,
 ) -> io::Result<(T, Vec<OwnedFd>)> {
+    let mut fds = Vec::new();
+    let message = receive_by(socket, limit, |into| read(socket.as_fd(), into, &mut fds)).await?;
+    Ok((message, fds))
+}
+
+/// For a peer that is not trusted: `read` fetches the bytes, and so decides what becomes of any
+/// descriptors. The other functions close them on the calling thread, which a peer can make block.
+pub async fn receive_by<T: DeserializeOwned>(
+    socket: &tokio::net::UnixStream,
+    limit: usize,
+    mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
+) -> io::Result<T> {
     let mut frame = Incoming::new(limit);
-    socket.async_io(Interest::READABLE, || frame.read(socket.as_fd())).await
+    socket.async_io(Interest::READABLE, || frame.read(&mut read)).await
+}
+
+fn read(socket: BorrowedFd, into: &mut [u8], fds: &mut Vec<OwnedFd>) -> io::Result<usize> {
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
+    let mut control = RecvAncillaryBuffer::new(&mut space);
+    let into = &mut [IoSliceMut::new(into)];
+    let got = rustix::net::recvmsg(socket, into, &mut control, RecvFlags::CMSG_CLOEXEC)?;
+    for message in control.drain() {
+        if let (RecvAncillaryMessage::ScmRights(passed), []) = (message, &fds[..]) {
+            fds.extend(passed);
+        }
+    }
+    Ok(got.bytes)
 }
 
 fn retry_interrupted<T>(mut step: impl FnMut() -> io::Result<T>) -> io::Result<T> {
@@ -112,16 +138,18 @@ impl<'a> Outgoing<'a> {
 /// A message on its way in. It grows as bytes arrive, so a false length costs nothing.
 struct Incoming {
     bytes: Vec<u8>,
-    fds: Vec<OwnedFd>,
     limit: usize,
 }
 
 impl Incoming {
     fn new(limit: usize) -> Self {
-        Self { bytes: Vec::new(), fds: Vec::new(), limit }
+        Self { bytes: Vec::new(), limit }
     }
 
-    fn read<T: DeserializeOwned>(&mut self, socket: BorrowedFd) -> io::Result<(T, Vec<OwnedFd>)> {
+    fn read<T: DeserializeOwned>(
+        &mut self,
+        mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
+    ) -> io::Result<T> {
         let mut chunk = [0; 16 << 10];
         loop {
             let total = match self.bytes.first_chunk() {
@@ -130,23 +158,13 @@ impl Incoming {
             };
             let wanted = (total - self.bytes.len()).min(chunk.len());
             if wanted == 0 {
-                let message = serde_json::from_slice(&self.bytes[4..])
-                    .map_err(|error| io::Error::new(ErrorKind::InvalidData, error))?;
-                return Ok((message, std::mem::take(&mut self.fds)));
+                return serde_json::from_slice(&self.bytes[4..])
+                    .map_err(|error| io::Error::new(ErrorKind::InvalidData, error));
             }
-            let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(MAX_FDS))];
-            let mut control = RecvAncillaryBuffer::new(&mut space);
-            let buffer = &mut [IoSliceMut::new(&mut chunk[..wanted])];
-            let got = rustix::net::recvmsg(socket, buffer, &mut control, RecvFlags::CMSG_CLOEXEC)?;
-            if got.bytes == 0 {
-                return Err(ErrorKind::UnexpectedEof.into());
+            match read(&mut chunk[..wanted])? {
+                0 => return Err(ErrorKind::UnexpectedEof.into()),
+                got => self.bytes.extend_from_slice(&chunk[..got]),
             }
-            for message in control.drain() {
-                if let (RecvAncillaryMessage::ScmRights(fds), []) = (message, &self.bytes[..]) {
-                    self.fds.extend(fds);
-                }
-            }
-            self.bytes.extend_from_slice(&chunk[..got.bytes]);
         }
     }
 }

@@ -8,12 +8,11 @@ use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 
 use crate::advice::Advise;
-use crate::cgroup::Whereabouts;
 use crate::daemon::Daemon;
 use crate::peer::Peer;
 use crate::polkit::Response;
 use crate::requests::Pending;
-use crate::{bus, gate, limits};
+use crate::{bus, drill, gate, limits};
 
 /// How much of an id that a session made up goes into its record.
 const QUOTED_BYTES: usize = 32;
@@ -39,7 +38,9 @@ pub async fn approve(
 async fn authenticate(daemon: &Arc<Daemon>, peer: &Peer, pending: &Pending) -> Result<Proof> {
     const BROKEN: &str = "polkit cannot check your password";
     const REMEDY: &str = "Approve as root, and see `vaultsudo doctor`.";
-    if peer.party.uid == 0 || pending.live.dossier.drill {
+    if peer.party.uid == 0
+        || drill::needs_no_password(&pending.live, &pending.case.question.action).await
+    {
         return Ok(Proof::PeerCredentials);
     }
     let _chore = daemon.chore(peer)?;
@@ -102,15 +103,12 @@ pub async fn kill(daemon: &Daemon, peer: &Peer, session: &str) -> Result<()> {
 
 /// Refuses a peer inside any session, and records its attempt.
 pub async fn keep_sessions_out(daemon: &Daemon, peer: &Peer, attempt: &str) -> Result<()> {
-    let live = match &peer.party.whereabouts {
-        Whereabouts::Outside => return Ok(()),
-        Whereabouts::Session(id) => daemon.sessions.get(id),
-        Whereabouts::OtherSession => None,
-    };
-    // A user can give a cgroup of their own any name, but cannot speak for another's session.
-    let live = live.filter(|live| live.is_seen_by(&peer.party));
+    if !peer.party.is_inside() {
+        return Ok(());
+    }
+    let live = daemon.sessions.of(&peer.party).filter(|live| live.is_seen_by(&peer.party));
     let summary = format!("a process inside a session tried to {attempt}");
-    live.as_ref().map_or(&daemon.strangers, |live| &live.throttle).admit(summary.len()).await;
+    daemon.throttles.admit(peer.party.uid, live.as_deref(), summary.len()).await;
     let session = live.map(|live| live.dossier.session.id.clone());
     let entry = Entry { session, uid: Some(peer.party.uid), event: Event::Trespass { summary } };
     daemon.recorder.queue([entry]).settled().await;

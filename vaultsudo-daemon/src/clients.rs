@@ -14,7 +14,8 @@ use vaultsudo_common::text::printable;
 use vaultsudo_common::wire;
 
 use crate::daemon::{Daemon, Guest};
-use crate::peer::{Credentials, Peer};
+use crate::door::Connection;
+use crate::peer::Peer;
 use crate::requests::Notice;
 use crate::{authority, door, launch, limits, status};
 
@@ -22,24 +23,24 @@ use crate::{authority, door, launch, limits, status};
 const READ_AHEAD: usize = 16;
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
-    door::accept_all(listener, |socket| {
-        match Credentials::of(&socket).and_then(|credentials| daemon.admit(credentials)) {
+    door::accept_all(daemon, listener, |socket, peer| {
+        match peer.and_then(|peer| daemon.admit(peer)) {
             Ok(guest) => drop(tokio::spawn(attend(daemon.clone(), guest, socket))),
             // The socket does not block, and a new one has room for this.
-            Err(error) => drop(wire::send(&socket, &refusal(&error), &[])),
+            Err(error) => drop(wire::send(&*socket, &refusal(&error), &[])),
         }
     })
     .await
 }
 
-async fn attend(daemon: Arc<Daemon>, guest: Guest, socket: UnixStream) {
+async fn attend(daemon: Arc<Daemon>, guest: Guest, socket: Connection) {
     if let Err(error) = converse(&daemon, &guest, &socket).await {
         let _ = send_in_time(&socket, refusal(&error)).await;
     }
 }
 
-async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &UnixStream) -> Result<()> {
-    let (command, mut fds) = door::first_message(socket, wire::SMALL).await?;
+async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> Result<()> {
+    let (command, mut fds) = socket.first_message(wire::SMALL).await?;
     let peer = &guest.peer;
     // Only a launch has a use for descriptors, and no other command may keep them open.
     if !matches!(command, Command::Launch(_)) {
@@ -101,7 +102,7 @@ async fn watch(
     daemon: &Daemon,
     peer: &Peer,
     session: Option<String>,
-    socket: &UnixStream,
+    socket: &Connection,
 ) -> Result<()> {
     let (open, mut notices) = daemon.requests.watch(peer.party.clone(), session);
     for pending in open {
@@ -114,7 +115,7 @@ async fn watch(
                 // It fell behind. Connecting again gives it a true picture.
                 None => return Ok(()),
             },
-            () = door::hang_up(socket) => return Ok(()),
+            () = socket.hang_up() => return Ok(()),
         }
     }
 }

@@ -16,18 +16,18 @@ use vaultsudo_common::session::Account;
 use vaultsudo_hooks::Hooks;
 
 use crate::bus::{self, Bus};
-use crate::cgroup::Tree;
+use crate::cgroup::{Tree, Whereabouts};
 use crate::folders::{self, Claim};
 use crate::journal::Journal;
 use crate::launcher::OwnLauncher;
-use crate::peer::{Credentials, Party, Peer};
+use crate::peer::{Credentials, Party, Peer, Side};
 use crate::process::Process;
 use crate::recorder::Recorder;
 use crate::requests::Requests;
 use crate::rulebook::Rulebook;
 use crate::seats::{Seat, Seats};
 use crate::sessions::{self, Sessions};
-use crate::throttle::Throttle;
+use crate::throttle::Throttles;
 use crate::{clients, limits, sys, wardens};
 
 const GATEWAY_USER: &str = "vaultsudo";
@@ -46,13 +46,13 @@ pub struct Daemon {
     pub rulebook: Rulebook,
     pub sessions: Sessions,
     pub requests: Requests,
-    /// Shared by trespassers from sessions that are not this daemon's.
-    pub strangers: Throttle,
+    pub throttles: Throttles,
     pub bus: Bus,
     /// Each user's line of requests that wait for a dialog.
     pub dialogs: Seats<u32>,
     processes: Seats<u32>,
     parties: Seats<Party>,
+    sides: Seats<Side>,
     chores: Seats<u32>,
 }
 
@@ -61,6 +61,7 @@ pub struct Guest {
     pub peer: Peer,
     pub seat: Seat,
     _process: Seat,
+    _side: Seat,
 }
 
 pub async fn run(root: Option<&Path>, journal: Journal) -> Result<()> {
@@ -150,23 +151,38 @@ impl Daemon {
             hooks: load_hooks(&journal)?,
             sessions: Sessions::default(),
             requests: Requests::new(recorder.clone()),
-            strangers: Throttle::default(),
+            throttles: Throttles::default(),
             bus: Bus::new(layout),
             dialogs: Seats::new(limits::REQUESTS),
             processes: Seats::new(limits::CLIENTS_PER_PROCESS),
             parties: Seats::new(limits::CLIENTS_PER_PARTY),
+            sides: Seats::new(limits::CLIENTS_PER_SIDE),
             chores: Seats::new(limits::CHORES_PER_USER),
             journal,
             recorder,
         })
     }
 
-    pub fn admit(&self, credentials: Credentials) -> Result<Guest> {
+    pub fn identify(&self, credentials: Credentials) -> Result<Peer> {
+        let mut peer = Peer::identify(credentials, &self.cgroups)?;
+        let Party { uid, whereabouts } = &mut peer.party;
+        // A user can give a cgroup of their own any name, and each would be a party with limits of
+        // its own.
+        if let Whereabouts::Session(id) = whereabouts {
+            let owner = self.sessions.get(id).map(|live| live.dossier.session.uid);
+            if !owner.is_some_and(|owner| [owner, self.gateway_user.uid].contains(uid)) {
+                *whereabouts = Whereabouts::OtherSession;
+            }
+        }
+        Ok(peer)
+    }
+
+    pub fn admit(&self, peer: Peer) -> Result<Guest> {
         const FULL: &str = "you have too many connections to the daemon. Close some and try again.";
-        let peer = Peer::identify(credentials, &self.cgroups)?;
         let _process = self.processes.take(peer.process.identity.pid).context(FULL)?;
         let seat = self.parties.take(peer.party.clone()).context(FULL)?;
-        Ok(Guest { peer, seat, _process })
+        let _side = self.sides.take(peer.party.side()).context(FULL)?;
+        Ok(Guest { peer, seat, _process, _side })
     }
 
     /// Leave to do something slow for that peer.

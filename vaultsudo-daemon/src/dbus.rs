@@ -159,12 +159,12 @@ impl Service {
             Ok(DBusProxy::new(bus).await?.get_connection_credentials(sender(call)?).await?)
         };
         let caller = bus::in_time(lookup).await.context("the bus cannot say who is calling")?;
-        self.0.admit(Credentials {
+        self.0.admit(self.0.identify(Credentials {
             uid: caller.unix_user_id(),
             groups: caller.unix_group_ids().cloned(),
             pid: caller.process_id(),
             pidfd: caller.into_process_fd().map(Into::into),
-        })
+        })?)
     }
 }
 

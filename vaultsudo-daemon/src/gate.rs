@@ -2,25 +2,32 @@
 
 use std::sync::Arc;
 
-use tokio::net::UnixStream;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::Decision;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::time::BootTime;
-use vaultsudo_common::warden::{Answer, Outcome};
+use vaultsudo_common::warden::{Answer, Outcome, QUESTION_BYTES};
 use vaultsudo_common::{Action, Verdict, wire};
 
 use crate::daemon::Daemon;
+use crate::door::Connection;
 use crate::requests::{Case, Pending};
 use crate::sessions::Live;
-use crate::{alarm, door, limits, prompt};
+use crate::{alarm, limits, prompt};
 
-pub async fn ask(daemon: &Arc<Daemon>, live: Arc<Live>, mut case: Case, warden: &UnixStream) {
+pub async fn ask(daemon: &Arc<Daemon>, live: Arc<Live>, mut case: Case, warden: &Connection) {
     let hash = case.hash;
     let answer =
         |decision| Answer { decision, hash, expires: BootTime::after(limits::APPROVAL_LIFE) };
 
-    let objection = objection(daemon, &live, &case.question.action).await;
+    let objection = match case.is_whole {
+        true => objection(daemon, &live, &case.question.action).await,
+        false => Some(Decision::Unavailable {
+            cause: format!(
+                "a request of over {QUESTION_BYTES} bytes is too large to show to anyone"
+            ),
+        }),
+    };
     if let Some(Decision::Never { rule }) = objection {
         case.question.rule = rule.clone();
         record_never(daemon, &live, case).await;
@@ -70,10 +77,10 @@ pub async fn record_never(daemon: &Daemon, live: &Live, case: Case) {
 }
 
 /// Waits until someone has decided, or else says how the request ends without an answer.
-async fn hold(pending: &Pending, warden: &UnixStream) -> Decision {
+async fn hold(pending: &Pending, warden: &Connection) -> Decision {
     tokio::select! {
         decision = pending.closed() => decision,
-        () = door::hang_up(warden) => Decision::Cancelled,
+        () = warden.hang_up() => Decision::Cancelled,
         rung = alarm::until(pending.expires) => match rung {
             Ok(()) => Decision::Expired,
             Err(error) => Decision::Unavailable { cause: format!("cannot set a timer: {error}") },
@@ -81,8 +88,8 @@ async fn hold(pending: &Pending, warden: &UnixStream) -> Decision {
     }
 }
 
-async fn outcome(warden: &UnixStream) -> Option<Outcome> {
-    Some(match wire::receive_async(warden, wire::SMALL).await.ok()?.0 {
+async fn outcome(warden: &Connection) -> Option<Outcome> {
+    Some(match warden.receive(wire::SMALL).await.ok()?.0 {
         Outcome::Failed { error } => {
             let end = error.floor_char_boundary(limits::NOTE_BYTES);
             Outcome::Failed { error: printable(&error[..end]) }

@@ -2,7 +2,7 @@
 
 use std::fs::{self, DirBuilder, File};
 use std::io::ErrorKind;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, fchown};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -10,21 +10,20 @@ use std::time::SystemTime;
 use anyhow::{Context, Result, ensure};
 use rustix::net::{AddressFamily, sockopt};
 use tokio::net::UnixStream;
-use tokio::task::spawn_blocking;
 use vaultsudo_common::client::{COMMAND_BYTES, Launch};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::session::{Account, Blueprint, Charter, Keeper, Session};
-use vaultsudo_common::{Digest, wire};
+use vaultsudo_common::wire;
 use vaultsudo_policy::Policy;
 
 use crate::advice::Advise;
+use crate::closers::Passed;
 use crate::daemon::Daemon;
 use crate::peer::Peer;
-use crate::places::{self, View};
 use crate::process::Process;
 use crate::rulebook::Edition;
 use crate::sessions::{self, Dossier, Live};
-use crate::{folders, id, launcher, limits};
+use crate::{id, launcher, limits, places, view};
 
 /// What a session's record says stood around it. It does not start without all three.
 const WALLS: [&str; 3] = ["floor", "supervisor", "cgroup-hooks"];
@@ -34,24 +33,26 @@ pub async fn launch(
     client: &Peer,
     gid: u32,
     order: Launch,
-    fds: Vec<OwnedFd>,
+    fds: Vec<Passed>,
 ) -> Result<Session> {
     check_order(&order)?;
     check_user_namespace(&client.process)?;
     let control = control_channel(fds)?;
+    let user = Account { uid: client.party.uid, gid, groups: client.groups.clone() };
 
     let edition = daemon.rulebook.refresh();
-    let view = View::of(&client.process)?;
-    let survey = spawn_blocking({
+    let (policy, places) = view::survey(&client.process, &user, {
         let (daemon, edition, order) = (daemon.clone(), edition.clone(), order.clone());
-        move || {
+        move |view| {
             let workspace = order.workspace.as_ref();
             let places = view.places(&order.home, workspace, &daemon.layout, &daemon.programs)?;
-            anyhow::Ok((view.compile(&edition.rules, &places)?, places))
+            Ok((view.compile(&edition.rules, &places)?, places))
         }
-    });
+    })
+    .await?;
+    let recorded = serde_json::to_vec(&(&order.command, &places.home, &places.workspace))?;
+    daemon.throttles.admit_launch(user.uid, recorded.len()).await;
     let (launcher, launcher_process) = launcher::connect(&daemon.layout).await?;
-    let (policy, places) = survey.await??;
 
     let id = id::session(|id| daemon.sessions.get(id).is_some());
     let live = daemon.sessions.admit(Dossier {
@@ -67,17 +68,17 @@ pub async fn launch(
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         },
         drill: order.drill,
+        user,
         places,
         supervisor_token: id::token(),
         gateway_token: id::token(),
         client: client.process.identity,
         keeper: None,
     })?;
-    let user = Account { uid: client.party.uid, gid, groups: client.groups.clone() };
-    let blueprint = blueprint(daemon, &live, user, &edition, &policy);
+    let blueprint = blueprint(daemon, &live, &edition, &policy);
     live.remember_policy(edition.digest, Arc::new(policy));
 
-    let folders = match prepare(daemon, &live, &blueprint.user) {
+    let folders = match prepare(daemon, &live) {
         Ok(folders) => folders,
         Err(error) => {
             sessions::clear_away(daemon, &live).await;
@@ -87,7 +88,12 @@ pub async fn launch(
     let fds = [client.process.as_fd(), control.as_fd(), folders[0].as_fd(), folders[1].as_fd()];
     let session = live.dossier.session.clone();
     let walls = WALLS.map(String::from).into();
-    let started = Event::SessionStarted { session: session.clone(), walls, policy: edition.digest };
+    let started = Event::SessionStarted {
+        session: session.clone(),
+        drill: order.drill,
+        walls,
+        policy: edition.digest,
+    };
     daemon.recorder.queue([live.entry(started)]);
 
     let keeper = place_order(&launcher, &blueprint, &fds).await;
@@ -128,19 +134,13 @@ fn check_user_namespace(client: &Process) -> Result<()> {
     Ok(())
 }
 
-fn control_channel(fds: Vec<OwnedFd>) -> Result<OwnedFd> {
-    let only = <[OwnedFd; 1]>::try_from(fds).ok().map(|[fd]| fd);
+fn control_channel<Fd: AsFd>(fds: Vec<Fd>) -> Result<Fd> {
+    let only = <[Fd; 1]>::try_from(fds).ok().map(|[fd]| fd);
     only.filter(|fd| sockopt::socket_domain(fd) == Ok(AddressFamily::UNIX))
         .context("a launch must come with one descriptor, a unix socket")
 }
 
-fn blueprint(
-    daemon: &Daemon,
-    live: &Live,
-    user: Account,
-    edition: &Edition,
-    policy: &Policy,
-) -> Blueprint {
+fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -> Blueprint {
     let dossier = &live.dossier;
     Blueprint {
         charter: Charter {
@@ -151,7 +151,7 @@ fn blueprint(
         },
         gateway_token: dossier.gateway_token.clone(),
         wardens: daemon.layout.wardens().into(),
-        user,
+        user: dossier.user.clone(),
         gateway_user: daemon.gateway_user.clone(),
         client: dossier.client.pid,
         zones: policy.zones(),
@@ -160,15 +160,14 @@ fn blueprint(
 }
 
 /// Returns the session's cgroup, with the hooks on it, and the project's ledger.
-fn prepare(daemon: &Daemon, live: &Live, user: &Account) -> Result<[File; 2]> {
-    let Dossier { session, cgroup, .. } = &live.dossier;
+fn prepare(daemon: &Daemon, live: &Live) -> Result<[File; 2]> {
+    let Dossier { user, cgroup, .. } = &live.dossier;
     // First, so that whatever a crash leaves, the next daemon knows of it.
     live.dossier.save(&daemon.layout)?;
     cgroup.create()?;
     daemon.hooks.attach(cgroup.path())?;
 
-    let project = Digest::of(session.workspace.as_ref().map_or(&[], |path| &path.0));
-    let path = folders::ledgers(&daemon.layout).join(format!("{}-{project}", user.uid));
+    let path = live.dossier.ledger(&daemon.layout);
     let open_ledger = || {
         match DirBuilder::new().mode(0o700).create(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -226,8 +225,8 @@ mod tests {
     #[test]
     fn only_a_unix_socket_is_a_control_channel() {
         let (socket, _) = std::os::unix::net::UnixStream::pair().unwrap();
-        assert!(control_channel(vec![socket.into()]).is_ok());
-        assert!(control_channel(vec![File::open("/").unwrap().into()]).is_err());
-        assert!(control_channel(Vec::new()).is_err());
+        assert!(control_channel(vec![socket]).is_ok());
+        assert!(control_channel(vec![File::open("/").unwrap()]).is_err());
+        assert!(control_channel(Vec::<File>::new()).is_err());
     }
 }

@@ -3,6 +3,8 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use vaultsudo_common::warden::QUESTION_BYTES;
+
 pub const SESSIONS: usize = 1024;
 pub const SESSIONS_PER_USER: usize = 256;
 
@@ -22,12 +24,18 @@ pub const APPROVAL_LIFE: Duration = Duration::from_secs(30);
 /// Connections to the public socket. A user's sessions are each counted apart from the user.
 pub const CLIENTS_PER_PROCESS: usize = 64;
 pub const CLIENTS_PER_PARTY: usize = 512;
+pub const CLIENTS_PER_SIDE: usize = 4 * CLIENTS_PER_PARTY;
 /// Connections to the warden socket: one for each held call, and room for refusals.
 pub const ERRANDS_PER_PARTY: usize = 2 * REQUESTS_PER_SESSION;
+pub const ERRANDS_PER_SIDE: usize = 2 * REQUESTS_PER_USER;
+/// How many descriptors that a side has passed may wait to be closed before no more are taken.
+pub const UNCLOSED_PER_SIDE: usize = CLIENTS_PER_PARTY;
+/// How many threads may be looking at one user's files.
+pub const SURVEYS_PER_USER: usize = 8;
 /// Password checks and readings of the chain that one user may have running.
 pub const CHORES_PER_USER: usize = 8;
 
-pub const ERRAND_BYTES: usize = 1 << 20;
+pub const ERRAND_BYTES: usize = QUESTION_BYTES + 1024;
 pub const NOTE_BYTES: usize = 1024;
 /// How much of a text goes into a dialog or a D-Bus listing.
 pub const DIALOG_BYTES: usize = 1000;
@@ -43,5 +51,10 @@ pub const WATCHER_QUEUE: usize = 1024;
 /// What a session may add to the chain at once, and then each second.
 pub const RECORD_BURST_BYTES: usize = 8 << 20;
 pub const RECORD_BYTES_PER_SECOND: usize = 32 << 10;
+/// How many times that a user may add, with all their sessions and launches.
+pub const RECORD_SHARES_PER_USER: usize = 8;
 /// How long a refusal waits for its record.
 pub const SLOW_DISK: Duration = Duration::from_secs(2);
+
+/// How long a session gets no dialog after one of its own went unanswered. It doubles each time.
+pub const LULL: RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_secs(48);

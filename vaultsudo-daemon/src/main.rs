@@ -10,9 +10,11 @@ mod authority;
 mod bus;
 mod cgroup;
 mod clients;
+mod closers;
 mod daemon;
 mod dbus;
 mod door;
+mod drill;
 mod folders;
 mod gate;
 mod id;
@@ -34,6 +36,7 @@ mod sources;
 mod status;
 mod sys;
 mod throttle;
+mod view;
 mod wardens;
 
 use std::path::PathBuf;
@@ -53,10 +56,16 @@ struct Arguments {
     /// Keep policy, chain and sockets under DIR. Clients find it through VAULTSUDO_ROOT.
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
+    /// Resolve paths for the daemon on standard input.
+    #[arg(long, hide = true)]
+    scout: bool,
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
+    if arguments.scout {
+        return view::scout().map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS);
+    }
     let journal = Journal::start();
     let result = run(arguments, &journal);
     if let Err(error) = &result {
@@ -71,6 +80,7 @@ fn run(arguments: Arguments, journal: &Journal) -> Result<()> {
         geteuid().is_root(),
         "the daemon must run as root, to make cgroups and load eBPF. Start it with sudo."
     );
+    sys::heed_nudges()?;
     umask(Mode::from_raw_mode(0o022));
     // Each held call takes two descriptors.
     let maximum = getrlimit(Resource::Nofile).maximum;

@@ -21,6 +21,14 @@ pub struct Party {
     pub whereabouts: Whereabouts,
 }
 
+/// A user outside sessions, or all of that user's sessions together. Limits keep the two apart, so
+/// that no number of agents can lock out the person who would deny them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Side {
+    pub uid: u32,
+    pub inside: bool,
+}
+
 /// As of the moment of `connect`. A peer with any part but `pidfd` missing is refused.
 pub struct Credentials {
     pub uid: Option<u32>,
@@ -58,6 +66,10 @@ impl Peer {
 }
 
 impl Party {
+    pub fn side(&self) -> Side {
+        Side { uid: self.uid, inside: self.is_inside() }
+    }
+
     pub fn is_inside(&self) -> bool {
         self.whereabouts != Whereabouts::Outside
     }

@@ -1,12 +1,9 @@
 //! The folders that a session's policy refers to, as `vaultsudo-run` sees them.
 
-use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::fd::AsRawFd;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use rustix::fs::{Mode, OFlags, ResolveFlags, openat2};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::rule::Rule;
@@ -14,7 +11,7 @@ use vaultsudo_common::session::{Places, SCRATCH};
 use vaultsudo_policy::Policy;
 
 use crate::limits;
-use crate::process::Process;
+use crate::view::View;
 
 const PROGRAMS: [&str; 6] = [
     "vaultsudo",
@@ -25,15 +22,7 @@ const PROGRAMS: [&str; 6] = [
     "vaultsudo-gateway",
 ];
 
-/// A process's file tree. A hardened daemon's own lacks the home folders and `/tmp`.
-/// Its methods touch the user's file systems, so they can block.
-pub struct View(File);
-
 impl View {
-    pub fn of(process: &Process) -> Result<Self> {
-        process.inspect("root", File::open).map(Self).context("cannot see the caller's files")
-    }
-
     pub fn compile(&self, rules: &[Rule], places: &Places) -> Result<Policy> {
         Ok(Policy::new(rules, places, |path| self.resolve(path).ok())?)
     }
@@ -58,18 +47,6 @@ impl View {
 
     fn resolve_folder(&self, path: &Bytes) -> io::Result<PathBuf> {
         self.resolve(&path.as_path().join("."))
-    }
-
-    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        let flags = OFlags::PATH | OFlags::CLOEXEC;
-        let found = loop {
-            match openat2(&self.0, path, flags, Mode::empty(), ResolveFlags::IN_ROOT) {
-                // A rename anywhere on the machine raced with a `..` in a symlink.
-                Err(rustix::io::Errno::AGAIN) => {}
-                result => break result?,
-            }
-        };
-        fs::read_link(format!("/proc/self/fd/{}", found.as_raw_fd()))
     }
 }
 
@@ -147,15 +124,16 @@ mod tests {
         assert!(hidden.contains(&"/var/lib/vaultsudo/state".into()));
     }
 
-    #[test]
-    fn a_symlink_to_the_home_folder_is_no_narrower() {
+    #[tokio::test]
+    async fn a_symlink_to_the_home_folder_is_no_narrower() {
         let scratch = tempfile::tempdir().unwrap();
         let link = scratch.path().join("shop");
         std::os::unix::fs::symlink(scratch.path(), &link).unwrap();
-        let view = View(File::open("/").unwrap());
         let (home, workspace) = (scratch.path().into(), link.into());
-        let places = view.places(&home, Some(&workspace), &Layout::system(), Path::new("/bin"));
-        assert!(places.unwrap_err().to_string().contains("too wide"));
+        let places = crate::view::survey_as_root(move |view| {
+            view.places(&home, Some(&workspace), &Layout::system(), Path::new("/bin"))
+        });
+        assert!(places.await.unwrap_err().to_string().contains("too wide"));
     }
 
     #[test]

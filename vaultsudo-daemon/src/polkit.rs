@@ -88,11 +88,12 @@ fn action(kind: Kind) -> String {
 /// What the dialog shows and administrators' rules can look up. All of it is safe to print.
 fn details(pending: &Pending) -> Vec<(&'static str, String)> {
     let (question, session) = (&pending.case.question, &pending.live.dossier.session);
+    let shown = |text: &str| pending.abridge(&without_markup(text));
     let mut details = vec![
-        ("summary", pending.abridge(&pending.case.summary)),
-        ("chain", pending.abridge(&chain(&question.processes))),
-        ("rule", pending.abridge(&printable(&question.rule.name))),
-        ("reason", pending.abridge(&printable(&question.rule.reason))),
+        ("summary", shown(&pending.case.summary)),
+        ("chain", shown(&chain(&question.processes))),
+        ("rule", shown(&printable(&question.rule.name))),
+        ("reason", shown(&printable(&question.rule.reason))),
         ("request", pending.id.clone()),
         ("hash", pending.case.hash.to_string()),
         ("session", session.id.clone()),
@@ -100,6 +101,12 @@ fn details(pending: &Pending) -> Vec<(&'static str, String)> {
     details.extend(session.workspace.as_ref().map(|path| ("workspace", path.to_string())));
     details.extend(targets(&question.action));
     details
+}
+
+/// Some agents take the message for markup, which could hide part of it, and others would show an
+/// entity as it is. These escapes read the same in both.
+fn without_markup(text: &str) -> String {
+    text.replace('<', r"\x3c").replace('>', r"\x3e").replace('&', r"\x26")
 }
 
 /// Never abridged, since a rule that saw half a path could allow the wrong one.
@@ -121,7 +128,7 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
 
 /// Whether a dialog can show all of what is asked.
 pub fn fits_a_dialog(pending: &Pending) -> bool {
-    pending.case.summary.len() <= limits::DIALOG_BYTES
+    without_markup(&pending.case.summary).len() <= limits::DIALOG_BYTES
 }
 
 #[cfg(test)]
@@ -141,6 +148,11 @@ mod tests {
         let (from, to) = (target("/a"), target("/b"));
         let rename = Action::Rename { from, to, exchange: false, content: None };
         assert_eq!(targets(&rename), [("from", "/a".into()), ("to", "/b".into())]);
+    }
+
+    #[test]
+    fn markup_is_shown_and_not_obeyed() {
+        assert_eq!(without_markup("a<!-- &lt; -->b"), r"a\x3c!-- \x26lt; --\x3eb");
     }
 
     #[test]

@@ -1,14 +1,33 @@
 //! The dialog that appears by itself, in the login session of `vaultsudo-run`.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use anyhow::Result;
+use tokio::sync::MutexGuard;
+use tokio::time::{Instant, sleep_until};
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 
 use crate::daemon::Daemon;
 use crate::polkit::{self, Response};
 use crate::requests::Pending;
-use crate::{authority, bus};
+use crate::seats::Seat;
+use crate::{authority, bus, limits};
+
+/// A pause in a session's dialogs. An agent can take one down while its user types, and the next
+/// must not be there to catch the password.
+#[derive(Default)]
+pub struct Lull {
+    length: Duration,
+    until: Option<Instant>,
+}
+
+impl Lull {
+    fn begin(&mut self) {
+        self.length = (2 * self.length).clamp(*limits::LULL.start(), *limits::LULL.end());
+        self.until = Some(Instant::now() + self.length);
+    }
+}
 
 pub async fn raise(daemon: Arc<Daemon>, pending: Arc<Pending>) {
     // polkit authorises root without asking, which would approve all that a root session wants.
@@ -20,7 +39,7 @@ pub async fn raise(daemon: Arc<Daemon>, pending: Arc<Pending>) {
     let _turn = tokio::select! {
         biased;
         _ = pending.closed() => return,
-        turn = seat.turn() => turn,
+        turn = turn_after_lull(&seat, &pending.live.lull) => turn,
     };
     if let Err(error) = show(&daemon, &pending).await {
         let id = &pending.id;
@@ -28,17 +47,66 @@ pub async fn raise(daemon: Arc<Daemon>, pending: Arc<Pending>) {
     }
 }
 
+/// Other sessions' dialogs go ahead during a lull.
+async fn turn_after_lull<'a>(seat: &'a Seat, lull: &Mutex<Lull>) -> MutexGuard<'a, ()> {
+    loop {
+        let turn = seat.turn().await;
+        let until = lull.lock().unwrap().until.filter(|until| *until > Instant::now());
+        let Some(until) = until else { return turn };
+        drop(turn);
+        sleep_until(until).await;
+    }
+}
+
 async fn show(daemon: &Arc<Daemon>, pending: &Arc<Pending>) -> Result<()> {
     let Some(polkit) = bus::polkit(daemon).await? else { return Ok(()) };
     let by = Approver { uid: pending.uid(), via: Channel::Prompt, proof: Proof::Polkit };
     let client = pending.live.dossier.client;
-    match polkit.ask(by.uid, client, pending, std::future::pending()).await? {
+    let response = polkit.ask(by.uid, client, pending, std::future::pending()).await?;
+    if matches!(response, Response::Authorised | Response::Refused) {
+        *pending.live.lull.lock().unwrap() = Lull::default();
+    }
+    match response {
         // If it does not take effect, the chain and the agent are told why.
         Response::Authorised => drop(authority::grant(daemon, pending, by).await),
         Response::Refused => {
             daemon.requests.decide(pending, Decision::Denied { by, note: None });
         }
-        Response::NoAgent | Response::Withdrawn => {}
+        // The agent knows when a request expires, so that serves it as well as cancelling.
+        Response::Withdrawn => {
+            if matches!(pending.closed().await, Decision::Cancelled | Decision::Expired) {
+                pending.live.lull.lock().unwrap().begin();
+            }
+        }
+        Response::NoAgent => {}
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::seats::Seats;
+
+    #[tokio::test(start_paused = true)]
+    async fn each_lull_is_longer_and_holds_up_no_other_session() {
+        let seats = Seats::new(2);
+        let [seat, neighbour] = [(); 2].map(|()| seats.take(1000).unwrap());
+        let lull = Mutex::<Lull>::default();
+        for seconds in [3, 6, 12, 24, 48, 48] {
+            let start = Instant::now();
+            let wait = async |seat, lull: &_| {
+                drop(turn_after_lull(seat, lull).await);
+                start.elapsed().as_secs()
+            };
+            // The next request is already in line when the dialog is taken down.
+            let showing = seat.turn().await;
+            let cancel = async {
+                lull.lock().unwrap().begin();
+                drop(showing);
+                wait(&neighbour, &Mutex::default()).await
+            };
+            assert_eq!(tokio::join!(biased; wait(&seat, &lull), cancel), (seconds, 0));
+        }
+    }
 }

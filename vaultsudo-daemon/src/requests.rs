@@ -24,6 +24,8 @@ pub struct Case {
     pub summary: String,
     /// About how many bytes it takes, in memory and in the chain.
     pub weight: usize,
+    /// Otherwise `hash` is of more than `question` shows.
+    pub is_whole: bool,
 }
 
 pub struct Pending {
@@ -77,7 +79,13 @@ impl Case {
         let summary = format!("{agent} wants to {wish}{}", detail.unwrap_or_default());
         let stored = serde_json::to_vec(&question).expect("a question is plain data").len();
         // Three records repeat the summary: asked, decided and finished.
-        Self { hash: question.action.hash(), weight: stored + 3 * summary.len(), summary, question }
+        let weight = stored + 3 * summary.len();
+        Self { hash: question.action.hash(), weight, summary, question, is_whole: true }
+    }
+
+    pub fn abridged(live: &Live, question: Question, hash: Digest) -> Self {
+        let detail = Some("abridged: too large to record in full".into());
+        Self { hash, is_whole: false, ..Self::new(live, Question { detail, ..question }) }
     }
 }
 

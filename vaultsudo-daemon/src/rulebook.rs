@@ -71,8 +71,13 @@ impl Rulebook {
     /// The rules as of now. It compares bytes, since time stamps are too coarse to show a file
     /// that was written just before, and parses only if they differ.
     pub fn refresh(&self) -> Arc<Edition> {
-        let files = read(&self.layout);
+        let mut files = read(&self.layout);
         let mut seen = self.seen.lock().unwrap();
+        if files != seen.files && has_lost_a_file(&seen.files, &files) {
+            // Some editors move the old file away before they make the new one.
+            std::thread::sleep(SETTLE);
+            files = read(&self.layout);
+        }
         if files != seen.files {
             let accepted = accept(&files, &self.layout, &self.journal);
             let fault = accepted.as_ref().err().cloned();
@@ -81,7 +86,7 @@ impl Rulebook {
                     self.recorder.note(edition.loaded());
                     self.current.send_replace(Arc::new(edition));
                 }
-                Err(cause) if fault != seen.fault => {
+                Err(cause) if fault != seen.fault && !cause.ends_with(sources::UNFINISHED) => {
                     self.recorder.note(Event::PolicyRejected { cause });
                 }
                 Err(_) => {}
@@ -145,6 +150,13 @@ impl Edition {
 
 fn read(layout: &Layout) -> Result<Vec<Text>, String> {
     sources::read(&layout.policy(), layout.is_system()).map_err(|error| format!("{error:#}"))
+}
+
+fn has_lost_a_file(old: &Result<Vec<Text>, String>, new: &Result<Vec<Text>, String>) -> bool {
+    let (Ok(old), Ok(new)) = (old, new) else { return false };
+    let is_kept =
+        |name: &String| new.iter().any(|file| file.name == *name && !file.content.0.is_empty());
+    old.iter().any(|file| !is_kept(&file.name))
 }
 
 /// Parses the files and, if they are good, keeps them for a restart that finds worse.

@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::fs::{self, OpenOptions};
 use std::io::Write;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, chown};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
@@ -14,16 +15,17 @@ use vaultsudo_common::Digest;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::Decision;
-use vaultsudo_common::session::{Places, Session};
+use vaultsudo_common::session::{Account, Places, Session};
 use vaultsudo_policy::Policy;
 
-use crate::cgroup::Cgroup;
+use crate::cgroup::{Cgroup, Whereabouts};
 use crate::daemon::Daemon;
 use crate::peer::Party;
-use crate::places::View;
 use crate::process::{Identity, Process};
+use crate::prompt::Lull;
 use crate::rulebook::Edition;
 use crate::throttle::Throttle;
+use crate::view::{self, View};
 use crate::{folders, limits};
 
 pub const VERSION: u32 = 1;
@@ -34,6 +36,7 @@ pub struct Dossier {
     pub version: u32,
     pub session: Session,
     pub drill: bool,
+    pub user: Account,
     pub places: Places,
     pub supervisor_token: String,
     pub gateway_token: String,
@@ -47,6 +50,9 @@ pub struct Dossier {
 pub struct Live {
     pub dossier: Dossier,
     pub throttle: Throttle,
+    pub lull: Mutex<Lull>,
+    /// Whether a drill has had its one approval with no password.
+    pub was_waved_through: AtomicBool,
     policy: Mutex<Option<(Digest, Arc<Policy>)>>,
     phase: watch::Sender<Phase>,
 }
@@ -82,6 +88,14 @@ impl Sessions {
         self.0.lock().unwrap().get(id).cloned()
     }
 
+    /// The session that a party is in.
+    pub fn of(&self, party: &Party) -> Option<Arc<Live>> {
+        match &party.whereabouts {
+            Whereabouts::Session(id) => self.get(id),
+            Whereabouts::Outside | Whereabouts::OtherSession => None,
+        }
+    }
+
     pub fn all(&self) -> Vec<Arc<Live>> {
         self.0.lock().unwrap().values().cloned().collect()
     }
@@ -105,7 +119,14 @@ impl Sessions {
 impl Live {
     pub fn new(dossier: Dossier) -> Self {
         let phase = watch::Sender::new(Phase::Running);
-        Self { dossier, throttle: Throttle::default(), policy: Mutex::default(), phase }
+        Self {
+            dossier,
+            throttle: Throttle::default(),
+            lull: Mutex::default(),
+            was_waved_through: AtomicBool::new(false),
+            policy: Mutex::default(),
+            phase,
+        }
     }
 
     pub fn entry(&self, event: Event) -> Entry {
@@ -132,12 +153,20 @@ impl Live {
         if let Some((_, policy)) = known.filter(|(known, _)| *known == digest) {
             return Ok(policy);
         }
-        let client = Process::find(self.dossier.client).context("vaultsudo-run has ended")?;
-        let (view, places) = (View::of(&client)?, self.dossier.places.clone());
-        let compile = tokio::task::spawn_blocking(move || view.compile(&edition.rules, &places));
-        let policy = Arc::new(compile.await??);
+        let places = self.dossier.places.clone();
+        let policy =
+            Arc::new(self.survey(move |view| view.compile(&edition.rules, &places)).await?);
         self.remember_policy(digest, policy.clone());
         Ok(policy)
+    }
+
+    /// Looks at the files as the session's client does.
+    pub async fn survey<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&View) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let client = Process::find(self.dossier.client).context("vaultsudo-run has ended")?;
+        view::survey(&client, &self.dossier.user, look).await
     }
 
     /// Has [`attend`] end the session. The first reason given is the one recorded.
@@ -153,6 +182,14 @@ impl Live {
 }
 
 impl Dossier {
+    /// A project's sessions share one. A drill has its own, which ends with it.
+    pub fn ledger(&self, layout: &Layout) -> PathBuf {
+        let Session { id, uid, workspace, .. } = &self.session;
+        let project = Digest::of(workspace.as_ref().map_or(&[], |path| &path.0));
+        let name = if self.drill { format!("drill-{id}") } else { format!("{uid}-{project}") };
+        folders::ledgers(layout).join(name)
+    }
+
     fn path(&self, layout: &Layout) -> PathBuf {
         folders::sessions(layout).join(&self.session.id).with_extension("json")
     }
@@ -225,7 +262,15 @@ pub async fn attend(daemon: Arc<Daemon>, live: Arc<Live>, keeper: Option<Process
 }
 
 pub async fn clear_away(daemon: &Daemon, live: &Live) {
-    match live.dossier.cgroup.destroy().await {
+    let destroyed = live.dossier.cgroup.destroy().await;
+    if live.dossier.drill {
+        let ledger = live.dossier.ledger(&daemon.layout);
+        // The service may not write in a folder that it has given away.
+        let remove =
+            move || chown(&ledger, Some(0), None).and_then(|()| fs::remove_dir_all(&ledger));
+        let _ = tokio::task::spawn_blocking(remove).await;
+    }
+    match destroyed {
         Ok(()) => drop(fs::remove_file(live.dossier.path(&daemon.layout))),
         // The file stays, so that the next daemon tries again.
         Err(error) => daemon.journal.warn(format!("{error:#}")),

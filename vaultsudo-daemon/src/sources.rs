@@ -11,9 +11,13 @@ use serde::{Deserialize, Serialize};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::layout::Layout;
 
-use crate::{folders, limits};
+use crate::{folders, limits, sys};
 
 const VERSION: u32 = 1;
+/// Ends the error for a file that is being saved.
+pub const UNFINISHED: &str = "still open for writing";
+/// NFS, CIFS and SMB2 refuse a lease for reasons of their own.
+const REMOTE: [u32; 3] = [0x6969, 0xff53_4d42, 0xfe53_4d42];
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Text {
@@ -61,6 +65,10 @@ fn read_file(path: &Path, root_only: bool, room: u64) -> Result<Vec<u8>> {
     ensure!(found.is_file(), "not a regular file");
     if root_only {
         only_root_writes(&found)?;
+    }
+    // Half a file can be a good policy that lacks its `never` rules.
+    if sys::lease(&file).is_err_and(|error| error.kind() == ErrorKind::WouldBlock) {
+        ensure!(REMOTE.contains(&(rustix::fs::fstatfs(&file)?.f_type as u32)), UNFINISHED);
     }
     let mut content = Vec::new();
     file.take(room + 1).read_to_end(&mut content)?;

@@ -1,12 +1,25 @@
-//! Slows a session that writes to the chain too fast. Records are delayed, never dropped.
+//! Slows whoever writes to the chain too fast. Records are delayed, never dropped.
 
-use std::sync::Mutex;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use crate::limits::{RECORD_BURST_BYTES, RECORD_BYTES_PER_SECOND};
+use crate::limits::{RECORD_BURST_BYTES, RECORD_BYTES_PER_SECOND, RECORD_SHARES_PER_USER};
+use crate::sessions::Live;
 
 /// What a record takes besides its event: numbers, hashes and the signature.
 const ENVELOPE: usize = 512;
+
+/// Each user's allowance. It outlasts their sessions, so a new session brings no new one.
+#[derive(Default)]
+pub struct Throttles(Mutex<HashMap<u32, Arc<Allowance>>>);
+
+#[derive(Default)]
+struct Allowance {
+    all: Throttle,
+    /// Shared by the user's trespassers from sessions that are not this daemon's.
+    strangers: Throttle,
+}
 
 #[derive(Default)]
 pub struct Throttle {
@@ -14,9 +27,33 @@ pub struct Throttle {
     paid_off: Mutex<Option<Instant>>,
 }
 
+impl Throttles {
+    /// The session pays first, so that one alone cannot use up its user's allowance.
+    pub async fn admit(&self, uid: u32, live: Option<&Live>, bytes: usize) {
+        let (user, bytes) = (self.of(uid), bytes + ENVELOPE);
+        live.map_or(&user.strangers, |live| &live.throttle).admit(bytes).await;
+        user.admit(bytes).await;
+    }
+
+    /// Pays for the records of a session's start and of its end.
+    pub async fn admit_launch(&self, uid: u32, bytes: usize) {
+        self.of(uid).admit(bytes + 2 * ENVELOPE).await;
+    }
+
+    fn of(&self, uid: u32) -> Arc<Allowance> {
+        self.0.lock().unwrap().entry(uid).or_default().clone()
+    }
+}
+
+impl Allowance {
+    async fn admit(&self, bytes: usize) {
+        self.all.admit(bytes / RECORD_SHARES_PER_USER).await;
+    }
+}
+
 impl Throttle {
-    pub async fn admit(&self, bytes: usize) {
-        let delay = self.charge(bytes + ENVELOPE, Instant::now());
+    async fn admit(&self, bytes: usize) {
+        let delay = self.charge(bytes, Instant::now());
         if !delay.is_zero() {
             tokio::time::sleep(delay).await;
         }
@@ -34,6 +71,21 @@ impl Throttle {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    async fn waits(admission: impl Future<Output = ()>) -> bool {
+        tokio::select! { biased; () = admission => false, () = async {} => true }
+    }
+
+    #[tokio::test]
+    async fn launches_and_records_share_a_users_allowance_and_thousands_fit() {
+        let throttles = Throttles::default();
+        for _ in 0..20_000 {
+            assert!(!waits(throttles.admit_launch(1000, 1024)).await);
+        }
+        assert!(waits(throttles.admit_launch(1000, 64 << 20)).await);
+        assert!(waits(throttles.admit(1000, None, 1)).await);
+        assert!(!waits(throttles.admit(1001, None, 1)).await);
+    }
 
     #[test]
     fn a_burst_is_free_and_idling_saves_up_no_more_than_one() {

@@ -4,65 +4,65 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
-use tokio::net::{UnixListener, UnixStream};
+use tokio::net::UnixListener;
 use vaultsudo_common::warden::{Errand, Policy, Task};
 use vaultsudo_common::{Action, wire};
 
 use crate::daemon::Daemon;
-use crate::peer::{Credentials, Peer};
+use crate::door::Connection;
+use crate::peer::{Peer, Side};
 use crate::requests::Case;
 use crate::seats::{Seat, Seats};
 use crate::sessions::Dossier;
 use crate::{door, gate, limits};
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
-    let seats = Seats::new(limits::ERRANDS_PER_PARTY);
-    door::accept_all(listener, |socket| {
-        let peer = Credentials::of(&socket).and_then(|peer| Peer::identify(peer, &daemon.cgroups));
-        if let Some(seat) = peer.ok().and_then(|peer| seats.take(peer.party)) {
-            tokio::spawn(run_errand(daemon.clone(), socket, seat));
+    let parties = Seats::new(limits::ERRANDS_PER_PARTY);
+    let sides = Seats::new(limits::ERRANDS_PER_SIDE);
+    door::accept_all(daemon, listener, |socket, peer| {
+        let Ok(Peer { party, .. }) = peer else { return };
+        // A gateway counts against its session's user, since all gateways run as one.
+        let live = daemon.sessions.of(&party);
+        let uid = live.map_or(party.uid, |live| live.dossier.session.uid);
+        if let Some(seats) = sides.take(Side { uid, ..party.side() }).zip(parties.take(party)) {
+            tokio::spawn(run_errand(daemon.clone(), socket, seats));
         }
     })
     .await
 }
 
 /// A peer that breaks the protocol is told nothing, and a warden takes that as a refusal.
-async fn run_errand(daemon: Arc<Daemon>, socket: UnixStream, seat: Seat) -> Option<()> {
+async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)) -> Option<()> {
+    let (_side, party) = seats;
     // One message of a party at a time is read and paid for. The rest wait in the kernel.
-    let turn = seat.turn().await;
-    let (errand, _) = door::first_message::<Errand>(&socket, limits::ERRAND_BYTES).await.ok()?;
+    let turn = party.turn().await;
+    let (errand, _) = socket.first_message::<Errand>(limits::ERRAND_BYTES).await.ok()?;
     let live =
         daemon.sessions.get(&errand.session).filter(|live| entitles(&live.dossier, &errand))?;
-    let admit = async |question| {
-        let case = Case::new(&live, question);
-        live.throttle.admit(case.weight).await;
-        case
-    };
-    match errand.task {
-        Task::Ask(question) => {
-            let case = admit(question).await;
-            drop(turn);
-            gate::ask(&daemon, live, case, &socket).await;
-            Some(())
-        }
-        Task::Refused(question) => {
-            let case = admit(question).await;
-            drop(turn);
-            gate::record_never(&daemon, &live, case).await;
-            wire::send_async(&socket, &(), &[]).await.ok()
-        }
+    let (case, asks) = match errand.task {
+        Task::Ask(question) => (Case::new(&live, question), true),
+        Task::Refused(question) => (Case::new(&live, question), false),
+        Task::Abridged { question, hash, asks } => (Case::abridged(&live, question, hash), asks),
         Task::Follow => {
             drop(turn);
-            follow(&daemon, &socket).await
+            return follow(&daemon, &socket).await;
         }
+    };
+    daemon.throttles.admit(live.dossier.session.uid, Some(&live), case.weight).await;
+    drop(turn);
+    if asks {
+        gate::ask(&daemon, live, case, &socket).await;
+        return Some(());
     }
+    gate::record_never(&daemon, &live, case).await;
+    wire::send_async(&socket, &(), &[]).await.ok()
 }
 
 /// The gateway reads the network's bytes, so its token is good for connections only.
 fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
     let holds = |token: &str| bool::from(token.as_bytes().ct_eq(errand.token.as_bytes()));
     let gateways_business = match &errand.task {
-        Task::Ask(question) | Task::Refused(question) => {
+        Task::Ask(question) | Task::Refused(question) | Task::Abridged { question, .. } => {
             matches!(question.action, Action::Connect { .. })
         }
         Task::Follow => true,
@@ -70,14 +70,14 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
     holds(&dossier.supervisor_token) | (holds(&dossier.gateway_token) & gateways_business)
 }
 
-async fn follow(daemon: &Daemon, socket: &UnixStream) -> Option<()> {
+async fn follow(daemon: &Daemon, socket: &Connection) -> Option<()> {
     let mut editions = daemon.rulebook.follow();
     loop {
         let rules = editions.borrow_and_update().rules.clone();
         wire::send_async(socket, &Policy { rules }, &[]).await.ok()?;
         tokio::select! {
             changed = editions.changed() => changed.ok()?,
-            () = door::hang_up(socket) => return Some(()),
+            () = socket.hang_up() => return Some(()),
         }
     }
 }

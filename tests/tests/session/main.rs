@@ -23,6 +23,7 @@ mod holds;
 mod lifetime;
 mod ordinary;
 mod outside;
+mod peers;
 mod policy;
 mod scratch;
 mod secrets;

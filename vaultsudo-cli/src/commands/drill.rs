@@ -63,7 +63,8 @@ pub fn floor() -> Result<String> {
 pub fn delete() -> Result<String> {
     let home = Home::new()?;
     let file = home.path.join("notes.txt");
-    fs::write(&file, "drill").context("cannot write a scratch file")?;
+    // The daemon wants no password for deleting an empty file, and one for all else.
+    fs::write(&file, "").context("cannot write a scratch file")?;
     let drill = Drill::start(&home, &["delete".into(), file.as_path().into()])?;
     let request = drill.held(
         "a delete outside the workspace",

@@ -56,6 +56,7 @@ fn session(id: &str, uid: u32, timeout_ms: u64) -> Arc<Live> {
             "timeout_ms": timeout_ms, "started": "",
         },
         "places": { "home": "/home/sam", "hidden": [], "protected": [], "socket": "/s" },
+        "user": { "uid": uid, "gid": uid, "groups": [] },
         "client": { "pid": 1, "started": 1 },
     });
     Arc::new(Live::new(serde_json::from_value(dossier).unwrap()))
