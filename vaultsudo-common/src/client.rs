@@ -48,7 +48,8 @@ pub struct Launch {
     pub workspace: Option<Bytes>,
     pub home: Bytes,
     pub timeout_ms: u64,
-    /// A session of `vaultsudo doctor`: it raises no prompt, and its user answers with no password.
+    /// A session of `vaultsudo doctor`: it raises no prompt, and its user may approve the delete of one
+    /// empty file with no password.
     pub drill: bool,
 }
 

@@ -7,6 +7,7 @@
 mod call;
 mod caller;
 mod calls;
+mod cores;
 mod gate;
 mod gateway;
 mod guards;

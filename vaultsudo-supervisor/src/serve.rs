@@ -12,6 +12,7 @@ use vaultsudo_common::session::Session;
 use crate::call::Call;
 use crate::caller::{Caller, Callers};
 use crate::calls::{Attempt, Memory};
+use crate::cores::Cores;
 use crate::gate::{Gate, Stop};
 use crate::gateway::Gateway;
 use crate::guards::Guards;
@@ -70,7 +71,7 @@ pub struct Trapped {
 
 impl Supervisor {
     pub fn serve(&'static self) -> ! {
-        let mut callers = Callers::default();
+        let (mut callers, mut cores) = (Callers::default(), Cores::default());
         loop {
             let Ok(trap) = self.listener.receive() else {
                 // The keeper is about to end this process.
@@ -79,9 +80,9 @@ impl Supervisor {
                 }
                 continue;
             };
-            let mut handled = self.handle(trap, &mut callers);
+            let mut handled = self.handle(trap, &mut callers, &mut cores);
             if handled.is_err() && callers.evict_dead(trap.tid) {
-                handled = self.handle(trap, &mut callers);
+                handled = self.handle(trap, &mut callers, &mut cores);
             }
             if let Err(errno) = handled {
                 self.listener.answer(&trap, Err(errno));
@@ -90,18 +91,26 @@ impl Supervisor {
     }
 
     /// Answers the trap, or has it answered, unless the call fails.
-    fn handle(&'static self, trap: Trap, callers: &mut Callers) -> Result<(), Errno> {
+    fn handle(
+        &'static self,
+        trap: Trap,
+        callers: &mut Callers,
+        cores: &mut Cores,
+    ) -> Result<(), Errno> {
+        cores.follow(trap.tid);
         let caller = callers.get(trap.tid)?;
         let trapped = Trapped { trap, call: Call::copy(&trap, &caller)?, caller };
         if !self.listener.is_waiting(&trap) {
             return Err(Errno::SRCH);
         }
         match self.attempt(&trapped, &mut Gate::new(None)) {
-            Ok(reply @ Reply::Later(_)) => self.aside(trap, move || self.complete(&trapped, reply)),
-            Ok(reply) => self.reply(&trap, Ok(reply)),
+            Ok(reply @ Reply::Later(_)) => {
+                self.aside(trap, cores, move || self.complete(&trapped, reply))
+            }
+            Ok(reply) => self.reply(&trap, cores, Ok(reply)),
             Err(Stop::Failed(errno)) => return Err(errno),
             Err(Stop::Objected(case)) if !case.objection.quiet => {
-                self.aside(trap, move || hold::hear(self, &trapped, *case));
+                self.aside(trap, cores, move || hold::hear(self, &trapped, *case));
             }
             Err(Stop::Objected(_) | Stop::Changed) => return Err(Errno::PERM),
         }
@@ -125,10 +134,13 @@ impl Supervisor {
     fn aside(
         &'static self,
         trap: Trap,
+        cores: &mut Cores,
         wait: impl FnOnce() -> Result<Reply, Errno> + Send + 'static,
     ) {
+        // A new thread would inherit the pin.
+        cores.release();
         let finish = move || {
-            self.reply(&trap, wait());
+            self.reply(&trap, &mut Cores::default(), wait());
             WAITING.fetch_sub(1, Ordering::Relaxed);
         };
         if WAITING.fetch_add(1, Ordering::Relaxed) >= MAX_WAITING
@@ -139,13 +151,14 @@ impl Supervisor {
         }
     }
 
-    fn reply(&self, trap: &Trap, reply: Result<Reply, Errno>) {
+    fn reply(&self, trap: &Trap, cores: &mut Cores, reply: Result<Reply, Errno>) {
         match reply {
             Ok(Reply::Value(value)) => self.listener.answer(trap, Ok(value)),
             Ok(Reply::Descriptor { fd, cloexec }) => {
                 // The caller is answered only once this copy is closed. While it is open, running
                 // a file that was just written would fail with ETXTBSY.
-                let injected = self.listener.inject(trap, fd.as_fd(), cloexec, false);
+                let injected =
+                    cores.together(trap.tid, || self.listener.inject(trap, fd.as_fd(), cloexec));
                 drop(fd);
                 self.listener.answer(trap, injected.map(i64::from));
             }

@@ -60,16 +60,10 @@ impl Listener {
     }
 
     /// Gives the caller a descriptor, and returns its number there.
-    pub fn inject(
-        &self,
-        trap: &Trap,
-        fd: BorrowedFd,
-        cloexec: bool,
-        and_answer: bool,
-    ) -> Result<i32> {
+    pub fn inject(&self, trap: &Trap, fd: BorrowedFd, cloexec: bool) -> Result<i32> {
         let mut add = libc::seccomp_notif_addfd {
             id: trap.id,
-            flags: if and_answer { libc::SECCOMP_ADDFD_FLAG_SEND as u32 } else { 0 },
+            flags: 0,
             srcfd: fd.as_raw_fd() as u32,
             newfd: 0,
             newfd_flags: if cloexec { libc::O_CLOEXEC as u32 } else { 0 },

@@ -61,7 +61,7 @@ impl Scene {
     /// The polkit class of the request, and its words.
     fn wish(&self) -> (&str, &str) {
         match self.effect {
-            Effect::Write => ("write", "append to ~/notes.txt"),
+            Effect::Write => ("write", "append to or rewrite ~/notes.txt"),
             Effect::Delete => ("delete", "delete ~/notes.txt"),
             Effect::Rename => ("write", "move ~/notes.txt to ~/moved.txt"),
             Effect::Exec => ("run", "run /home/sam/deploy now"),

@@ -134,8 +134,7 @@ impl Attempt<'_> {
             });
         };
         let (one, other) = net::socketpair(family, kind, flags, None)?;
-        let inject =
-            |fd: OwnedFd| self.supervisor.listener.inject(self.trap, fd.as_fd(), cloexec, false);
+        let inject = |fd: OwnedFd| self.supervisor.listener.inject(self.trap, fd.as_fd(), cloexec);
         self.caller.write(
             pair,
             [inject(one)?.to_ne_bytes(), inject(other)?.to_ne_bytes()].as_flattened(),
