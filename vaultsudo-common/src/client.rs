@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::grant::Reach;
 use crate::request::{Decision, Request};
 use crate::session::Session;
 use crate::{Bytes, Digest};
@@ -23,6 +24,8 @@ pub enum Command {
     Approve {
         id: String,
         hash: Option<Digest>,
+        #[serde(default)]
+        reach: Reach,
     },
     Deny {
         id: String,

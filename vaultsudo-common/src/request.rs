@@ -40,6 +40,13 @@ pub struct Request {
     pub action: Action,
     pub rule: Citation,
     pub processes: Vec<Process>,
+    /// What approving once allows, as a sentence that is safe to print.
+    pub allows: String,
+    /// What a wider grant would cover, likewise. Absent where only approving once is offered.
+    pub offer: Option<String>,
+    /// How many calls are held on it. None are once the hold has run out.
+    pub waiting: usize,
+    /// Until the hold runs out, or after that until the request closes.
     pub expires_in_ms: u64,
 }
 

@@ -8,6 +8,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use vaultsudo_common::client::{Command, Reply};
+use vaultsudo_common::grant::Reach;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::request::Channel;
 use vaultsudo_common::text::printable;
@@ -87,7 +88,8 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
                 send_in_time(socket, Reply::Session(session)).await?;
             }
         }
-        Command::Approve { id, hash } => {
+        Command::Approve { id, hash, reach } => {
+            ensure!(reach == Reach::Once, "this request can only be approved once");
             authority::approve(daemon, peer, Channel::Socket, &id, hash).await?;
         }
         Command::Deny { id, note } => {

@@ -101,6 +101,12 @@ impl Pending {
             summary: self.case.summary.clone(),
             hash: self.case.hash,
             kind: action.kind(),
+            allows: format!(
+                "Approving lets this one call {}.",
+                action.describe(self.live.dossier.session.home.as_path())
+            ),
+            offer: None,
+            waiting: 1,
             session: self.live.dossier.session.id.clone(),
             uid: self.uid(),
             action,

@@ -15,6 +15,7 @@ use rustix::io::{ioctl_fionbio, retry_on_intr};
 use tempfile::TempDir;
 use vaultsudo_common::client::{Command, Launch, Reply};
 use vaultsudo_common::control::{FromInit, Start, Stream};
+use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::Request;
 use vaultsudo_common::{Action, Bytes, wire};
 
@@ -71,7 +72,8 @@ pub fn delete() -> Result<String> {
         |action| matches!(action, Action::Delete { file: target } if target.path.as_path() == file),
     )?;
     ensure!(file.exists(), "the file was gone before anyone approved. Run no agent here.");
-    Call::new(&Command::Approve { id: request.id, hash: Some(request.hash) })?.done()?;
+    let (id, hash) = (request.id, Some(request.hash));
+    Call::new(&Command::Approve { id, hash, reach: Reach::Once })?.done()?;
     drill.succeeds()?;
     ensure!(!file.exists(), "the approved delete did not happen. See `vaultsudo audit log`.");
     Ok("up: a delete outside the workspace was held, approved, and then done".into())

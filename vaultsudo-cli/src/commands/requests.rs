@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use vaultsudo_common::Digest;
 use vaultsudo_common::client::{Command, Reply};
+use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::Request;
 use vaultsudo_common::text::{command_line, printable};
 
@@ -42,7 +43,8 @@ pub fn approve(id: String, hash: Option<Digest>) -> Result<()> {
     let request = find(&id).ok().flatten();
     let hash = hash.or(request.as_ref().map(|request| request.hash)).unwrap_or_default();
     let _agent = request.as_ref().and_then(password::offer_prompt);
-    Call::new(&Command::Approve { id: id.clone(), hash: Some(hash) })?.done()?;
+    Call::new(&Command::Approve { id: id.clone(), hash: Some(hash), reach: Reach::Once })?
+        .done()?;
     confirm("approved", &id, request.as_ref())?;
     print(&format!("  hash  {hash}\n"))
 }
