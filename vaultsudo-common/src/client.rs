@@ -50,6 +50,7 @@ pub struct Launch {
     pub command: Vec<Bytes>,
     pub workspace: Option<Bytes>,
     pub home: Bytes,
+    pub profile: Option<String>,
     pub timeout_ms: u64,
     /// A session of `vaultsudo doctor`: it raises no prompt, and its user may approve the delete of one
     /// empty file with no password.

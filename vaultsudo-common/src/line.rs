@@ -150,7 +150,7 @@ mod tests {
         let turn_away = move |warden| drop(arrived.send(wire::receive::<Errand>(warden)));
         std::thread::spawn(move || daemon.incoming().flatten().take(3).for_each(turn_away));
         let action = Action::ConnectAbstract { name: "x".into() };
-        let rule = Citation { name: "rule".into(), reason: String::new() };
+        let rule = Citation { name: "rule".into(), reason: String::new(), origin: None };
         line.report(Question { action, rule, processes: Vec::new(), detail: None });
         for _ in 0..3 {
             let errand = tasks.recv_timeout(12 * PATIENCE).unwrap().unwrap();

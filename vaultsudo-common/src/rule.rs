@@ -17,6 +17,9 @@ pub enum Verdict {
 pub struct Rule {
     pub name: String,
     pub verdict: Verdict,
+    /// Set by the loader, and absent from the rules that no file holds.
+    #[serde(default)]
+    pub origin: Option<Origin>,
     #[serde(default)]
     pub reason: String,
     #[serde(default)]
@@ -56,4 +59,30 @@ pub enum Guard {
 pub struct Citation {
     pub name: String,
     pub reason: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub origin: Option<Origin>,
+}
+
+/// Where a rule was written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    pub layer: Layer,
+    pub file: String,
+    pub line: usize,
+}
+
+/// Who wrote a rule, from the highest authority to the lowest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Layer {
+    Admin,
+    BuiltIn,
+    User,
+    Project,
+}
+
+impl Rule {
+    pub fn layer(&self) -> Layer {
+        self.origin.as_ref().map_or(Layer::BuiltIn, |origin| origin.layer)
+    }
 }

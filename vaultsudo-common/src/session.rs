@@ -18,6 +18,8 @@ pub struct Session {
     pub command: Vec<Bytes>,
     pub workspace: Option<Bytes>,
     pub home: Bytes,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub profile: Option<String>,
     /// How long a call is held.
     pub timeout_ms: u64,
     /// RFC 3339.

@@ -40,7 +40,7 @@ pub async fn launch(
     let control = control_channel(fds)?;
     let user = Account { uid: client.party.uid, gid, groups: client.groups.clone() };
 
-    let edition = daemon.rulebook.refresh();
+    let edition = Arc::new(daemon.rulebook.refresh().with_profile(order.profile.as_deref())?);
     let (policy, places) = view::survey(&client.process, &user, {
         let (daemon, edition, order) = (daemon.clone(), edition.clone(), order.clone());
         move |view| {
@@ -64,6 +64,7 @@ pub async fn launch(
             command: order.command,
             workspace: places.workspace.clone(),
             home: places.home.clone(),
+            profile: order.profile,
             timeout_ms: order.timeout_ms,
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         },
@@ -206,6 +207,7 @@ mod tests {
             command: vec!["sh".into()],
             workspace: None,
             home: "/home/sam".into(),
+            profile: None,
             timeout_ms: 90_000,
             drill: false,
         };

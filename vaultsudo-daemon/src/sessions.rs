@@ -154,6 +154,7 @@ impl Live {
             return Ok(policy);
         }
         let places = self.dossier.places.clone();
+        let edition = edition.with_profile(self.dossier.session.profile.as_deref())?;
         let policy =
             Arc::new(self.survey(move |view| view.compile(&edition.rules, &places)).await?);
         self.remember_policy(digest, policy.clone());

@@ -45,7 +45,7 @@ async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)
         Task::Abridged { question, hash, asks } => (Case::abridged(&live, question, hash), asks),
         Task::Follow => {
             drop(turn);
-            return follow(&daemon, &socket).await;
+            return follow(&daemon, &live.dossier, &socket).await;
         }
     };
     daemon.throttles.admit(live.dossier.session.uid, Some(&live), case.weight).await;
@@ -70,10 +70,11 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
     holds(&dossier.supervisor_token) | (holds(&dossier.gateway_token) & gateways_business)
 }
 
-async fn follow(daemon: &Daemon, socket: &Connection) -> Option<()> {
+async fn follow(daemon: &Daemon, dossier: &Dossier, socket: &Connection) -> Option<()> {
     let mut editions = daemon.rulebook.follow();
     loop {
-        let rules = editions.borrow_and_update().rules.clone();
+        let profile = dossier.session.profile.as_deref();
+        let rules = editions.borrow_and_update().with_profile(profile).ok()?.rules;
         wire::send_async(socket, &Policy { rules }, &[]).await.ok()?;
         tokio::select! {
             changed = editions.changed() => changed.ok()?,

@@ -57,6 +57,7 @@ pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
     Rule {
         name: name.into(),
         verdict,
+        origin: None,
         reason: reason.into(),
         read: Vec::new(),
         write: Vec::new(),

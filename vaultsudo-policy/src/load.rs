@@ -4,7 +4,7 @@ use foldhash::HashMap;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 use vaultsudo_common::Verdict;
-use vaultsudo_common::rule::{Guard, Rule};
+use vaultsudo_common::rule::{Guard, Layer, Origin, Rule};
 
 use crate::targets::Targets;
 use crate::{Error, fixed};
@@ -40,60 +40,82 @@ pub struct Source {
 /// The built-in rules, then those of `sources`. One with a built-in rule's name replaces it.
 pub fn load(sources: &[Source]) -> Result<Vec<Rule>, Error> {
     let built_in = BUILT_IN.map(|(name, text)| File { name, bytes: text.as_bytes() });
-    let mut rules = read_all(built_in)?;
-    let given = read_all(sources.iter().map(|it| File { name: &it.name, bytes: &it.bytes }))?;
+    let mut rules = read_all(Layer::BuiltIn, built_in)?;
+    let given =
+        read_all(Layer::Admin, sources.iter().map(|it| File { name: &it.name, bytes: &it.bytes }))?;
     rules.retain(|built_in| given.iter().all(|rule| rule.name != built_in.name));
     rules.extend(given);
     Ok(rules)
 }
 
-fn read_all<'a>(files: impl IntoIterator<Item = File<'a>>) -> Result<Vec<Rule>, Error> {
+fn read_all<'a>(
+    layer: Layer,
+    files: impl IntoIterator<Item = File<'a>>,
+) -> Result<Vec<Rule>, Error> {
     let mut rules = Vec::new();
-    let mut seen: HashMap<String, (File, usize)> = HashMap::default();
     let mut room = MAX_BYTES;
     for file in files {
         room = room.checked_sub(file.bytes.len()).ok_or_else(|| {
             let mib = MAX_BYTES >> 20;
             file.error(room, format!("the policy files pass their limit of {mib} MiB here"))
         })?;
-        for table in file.tables()? {
-            let at = table.span().start;
-            if rules.len() == MAX_RULES {
-                let cause = format!("the policy passes its limit of {MAX_RULES} rules here");
-                return Err(file.error(at, cause + "; one rule can list many targets"));
-            }
-            let rule = file.rule(&table)?;
-            if let Some((first, first_at)) = seen.insert(rule.name.clone(), (file, at)) {
-                let (name, place) = (rule.name, first.place(first_at));
-                let cause = format!("the name `{name}` is already used at {place}; rename one");
-                return Err(file.error(at, cause));
-            }
-            rules.push(rule);
+        rules.extend(file.rules(file.document()?, layer)?);
+        if let Some(rule) = rules.get(MAX_RULES) {
+            let cause = format!("the policy passes its limit of {MAX_RULES} rules here");
+            return Err(Error::new(place(rule), cause + "; one rule can list many targets"));
+        }
+    }
+    let mut seen = HashMap::default();
+    for rule in &rules {
+        if let Some(first) = seen.insert(&rule.name, rule) {
+            let (name, first) = (&rule.name, place(first));
+            let cause = format!("the name `{name}` is already used at {first}; rename one");
+            return Err(Error::new(place(rule), cause));
         }
     }
     Ok(rules)
 }
 
+/// `FILE:LINE`
+pub(crate) fn place(rule: &Rule) -> String {
+    rule.origin.as_ref().map_or("built-in".into(), |at| format!("{}:{}", at.file, at.line))
+}
+
 type Value<'a> = Spanned<DeValue<'a>>;
 
 #[derive(Clone, Copy)]
-struct File<'a> {
-    name: &'a str,
-    bytes: &'a [u8],
+pub(crate) struct File<'a> {
+    pub name: &'a str,
+    pub bytes: &'a [u8],
 }
 
 impl<'a> File<'a> {
-    /// The file's `[[rule]]` tables.
-    fn tables(self) -> Result<Vec<Value<'a>>, Error> {
+    pub fn document(self) -> Result<DeTable<'a>, Error> {
         let text = str::from_utf8(self.bytes).map_err(|error| {
             self.error(error.valid_up_to(), "this is not UTF-8 text; save the file as UTF-8")
         })?;
-        let document = DeTable::parse(text).map_err(|error| {
+        DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
             let at = error.span().map_or(0, |span| span.start);
             self.error(at, format!("not valid TOML: {}", error.message()))
-        })?;
+        })
+    }
+
+    pub fn rules(self, document: DeTable<'a>, layer: Layer) -> Result<Vec<Rule>, Error> {
+        let (mut counted, mut line) = (0, 1);
+        let rule = |table: &Value| {
+            let start = table.span().start.max(counted);
+            line += self.bytes[counted..start].iter().filter(|&&byte| byte == b'\n').count();
+            counted = start;
+            let origin = Some(Origin { layer, file: self.name.into(), line });
+            Ok(Rule { origin, ..self.rule(table)? })
+        };
+        self.tables(document)?.iter().map(rule).collect()
+    }
+
+    /// The file's `[[rule]]` tables.
+    fn tables(self, document: DeTable<'a>) -> Result<Vec<Value<'a>>, Error> {
         let mut tables = Vec::new();
-        for (key, value) in document.into_inner() {
+        for (key, value) in document {
             let cause = match (key.get_ref().as_ref(), value.into_inner()) {
                 ("rule", DeValue::Array(array)) => {
                     tables.extend(array);
@@ -147,12 +169,12 @@ impl<'a> File<'a> {
         Ok(rule)
     }
 
-    fn string<'v>(self, key: &str, value: &'v Value) -> Result<&'v str, Error> {
+    pub fn string<'v>(self, key: &str, value: &'v Value) -> Result<&'v str, Error> {
         let wrong = || self.at(value, format!("`{key}` takes text in quotes"));
         value.get_ref().as_str().ok_or_else(wrong)
     }
 
-    fn list(self, key: &str, value: &Value) -> Result<Vec<String>, Error> {
+    pub fn list(self, key: &str, value: &Value) -> Result<Vec<String>, Error> {
         let wrong = || self.at(value, format!("`{key}` must be a list: {key} = [\"...\"]"));
         let entries = value.get_ref().as_array().ok_or_else(wrong)?;
         entries.iter().map(|entry| self.string(key, entry).map(String::from)).collect()
@@ -171,7 +193,7 @@ impl<'a> File<'a> {
         }
     }
 
-    fn at<T>(self, item: &Spanned<T>, cause: impl Into<String>) -> Error {
+    pub fn at<T>(self, item: &Spanned<T>, cause: impl Into<String>) -> Error {
         self.error(item.span().start, cause)
     }
 
@@ -199,7 +221,7 @@ const SYNONYMS: [(&str, &str); 8] = [
     ("description", "reason"),
 ];
 
-fn unknown(what: &str, word: &str, known: &[&str]) -> String {
+pub(crate) fn unknown(what: &str, word: &str, known: &[&str]) -> String {
     let lower = word.to_ascii_lowercase();
     let meant = SYNONYMS.iter().find(|(theirs, _)| *theirs == lower).map_or(&*lower, |pair| pair.1);
     let nearest = known.iter().map(|known| (strsim::osa_distance(meant, known), known)).min();

@@ -50,8 +50,10 @@ impl Policy {
         let itself = Targets::of_itself(&places.hidden, &places.protected);
         policy.add(fixed::itself(), itself, &mut speller);
 
-        // Among equals the later rule is cited, so an admin's reason comes before a built-in one.
+        // Among equals the higher layer is cited, so a project cannot reword a warning. Within a
+        // layer it is the later rule.
         let mut ranked: Vec<&Rule> = rules.iter().rev().collect();
+        ranked.sort_by_key(|rule| rule.layer());
         ranked.sort_by_key(|rule| Reverse(strictness(rule.verdict, rule.guard, rule.quiet)));
         for rule in ranked {
             let targets = Targets::of(rule)

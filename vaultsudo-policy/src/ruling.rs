@@ -23,7 +23,8 @@ impl<'p> Ruling<'p> {
     }
 
     pub fn citation(&self) -> Citation {
-        Citation { name: self.rule.name.clone(), reason: self.rule.reason.clone() }
+        let Rule { name, reason, origin, .. } = self.rule;
+        Citation { name: name.clone(), reason: reason.clone(), origin: origin.clone() }
     }
 
     /// Whether no rule matched.

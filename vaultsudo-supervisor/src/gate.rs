@@ -29,7 +29,7 @@ impl Objection {
 
     /// One that the supervisor raises from what it sees, and not from a rule.
     pub fn own(verdict: Verdict, name: &str, reason: &str) -> Option<Self> {
-        let rule = Citation { name: name.into(), reason: reason.into() };
+        let rule = Citation { name: name.into(), reason: reason.into(), origin: None };
         Some(Self { verdict, rule, guard: None, quiet: false, detail: None })
     }
 

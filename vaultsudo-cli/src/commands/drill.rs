@@ -133,6 +133,7 @@ impl Drill {
             workspace: Some(home.workspace.as_path().into()),
             home: home.path.as_path().into(),
             timeout_ms: PATIENCE.tv_sec as u64 * 1000,
+            profile: None,
             drill: true,
         })?;
         let start = Start {

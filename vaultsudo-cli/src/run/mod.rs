@@ -2,6 +2,7 @@
 
 mod keyboard;
 mod monitor;
+mod profile;
 mod requests;
 mod signals;
 mod streams;
@@ -37,6 +38,9 @@ const KILLED: i32 = 128 + libc::SIGKILL;
 #[derive(Parser)]
 #[command(name = "vaultsudo-run", version)]
 struct Options {
+    /// The agent's profile, or `none` [default: chosen from the command's name]
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
     /// The folder that the command may change freely [default: this repository, or this folder]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
@@ -81,6 +85,8 @@ fn run(options: Options) -> Result<End> {
         ));
     }
     let argv: Vec<Bytes> = options.command.into_iter().map(Bytes::from).collect();
+    let profile = profile::choose(options.profile.as_deref(), &argv)?;
+    profile.iter().for_each(|profile| profile::make_folders(profile, &home));
     let streams = Streams::inspect().context("cannot prepare the standard streams")?;
 
     // Nothing reads the control channel unless the launch succeeds, so `Start` waits until it has.
@@ -88,6 +94,7 @@ fn run(options: Options) -> Result<End> {
         command: abridge(&argv),
         workspace: workspace.map(Bytes::from),
         home: home.into(),
+        profile: profile.as_ref().map(|profile| profile.name.into()),
         timeout_ms: options.timeout,
         drill: false,
     })?;
@@ -96,7 +103,7 @@ fn run(options: Options) -> Result<End> {
     let layout = streams.layout();
     let start = Start {
         argv,
-        env: env::vars_os().map(|(name, value)| (name.into(), value.into())).collect(),
+        env: profile::environment(profile.as_ref()),
         cwd: cwd.into(),
         umask: umask(),
         ignored: signals.ignored(),

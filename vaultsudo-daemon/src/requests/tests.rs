@@ -30,7 +30,7 @@ impl Office {
             action: Action::Delete {
                 file: Target { path: path.into(), folder: None, object: None },
             },
-            rule: Citation { name: "outside".into(), reason: String::new() },
+            rule: Citation { name: "outside".into(), reason: String::new(), origin: None },
             processes: Vec::new(),
             detail: Some("1 file\x1b[2J".into()),
         };

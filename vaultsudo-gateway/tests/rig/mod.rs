@@ -204,6 +204,7 @@ fn rules(policy: &str) -> Vec<Rule> {
 
 fn charter(setup: &Setup) -> Charter {
     let session = Session {
+        profile: None,
         id: "s1".into(),
         uid: 1000,
         command: vec!["claude".into()],

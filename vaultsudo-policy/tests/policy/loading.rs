@@ -22,7 +22,12 @@ fn fails(text: &str, line: usize, cause: &str) {
 
 #[test]
 fn the_way_a_file_was_saved_makes_no_difference() {
-    let expected = load(&[source(GOOD)]).unwrap();
+    let unplaced = |text: &str| {
+        let mut rules = load(&[source(text)]).unwrap();
+        rules.iter_mut().for_each(|rule| rule.origin = None);
+        rules
+    };
+    let expected = unplaced(GOOD);
     assert_eq!(expected.last().unwrap().reason, "Use the read replica.");
     for text in [
         format!("\u{feff}{GOOD}"),
@@ -32,7 +37,7 @@ fn the_way_a_file_was_saved_makes_no_difference() {
         GOOD.replace("never", "NEVER"),
         GOOD.trim_end().into(),
     ] {
-        assert_eq!(load(&[source(&text)]).unwrap(), expected, "{text}");
+        assert_eq!(unplaced(&text), expected, "{text}");
     }
     assert_eq!(load(&[source("")]), load(&[]));
 }

@@ -34,6 +34,7 @@ fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
     let lists = (patterns(ANY, 2), patterns(ANY, 1), patterns(ANY, 1), patterns(&ANY[..4], 1));
     let rule = (kind, lists).prop_map(|((verdict, guard), (write, except, remove, read))| Rule {
         name: "r".into(),
+        origin: None,
         verdict,
         reason: String::new(),
         read: if verdict == Never { read } else { Vec::new() },
