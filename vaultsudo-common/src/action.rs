@@ -69,6 +69,15 @@ pub enum Action {
     Connect {
         to: SocketAddr,
     },
+    /// TCP to a name, which is in lower case and has no trailing dot. In a rule: `HOST:PORT`.
+    ConnectHost {
+        host: String,
+        port: u16,
+    },
+    /// Lets other machines reach the session's TCP listener. In a rule: `listen:PORT`.
+    Listen {
+        port: u16,
+    },
     ConnectUnix {
         socket: Target,
     },
@@ -155,9 +164,11 @@ impl Action {
         match self {
             Self::Delete { .. } | Self::DeleteTree { .. } => Kind::Delete,
             Self::Run { .. } => Kind::Run,
-            Self::Connect { .. } | Self::ConnectUnix { .. } | Self::ConnectAbstract { .. } => {
-                Kind::Connect
-            }
+            Self::Connect { .. }
+            | Self::ConnectHost { .. }
+            | Self::Listen { .. }
+            | Self::ConnectUnix { .. }
+            | Self::ConnectAbstract { .. } => Kind::Connect,
             _ => Kind::Write,
         }
     }
@@ -176,6 +187,8 @@ impl Action {
             Self::Link { from, to, .. } | Self::Rename { from, to, .. } => vec![from, to],
             Self::Run { .. }
             | Self::Connect { .. }
+            | Self::ConnectHost { .. }
+            | Self::Listen { .. }
             | Self::ConnectUnix { .. }
             | Self::ConnectAbstract { .. } => Vec::new(),
         }

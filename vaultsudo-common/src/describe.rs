@@ -48,6 +48,8 @@ impl Action {
                 format!("run {} in {}", command_line(&words), short_path(cwd, home))
             }
             Self::Connect { to } => format!("connect to {to}"),
+            Self::ConnectHost { host, port } => format!("connect to {}:{port}", printable(host)),
+            Self::Listen { port } => format!("let other machines connect to its port {port}"),
             Self::ConnectUnix { socket } => format!("connect to the socket {}", name(socket)),
             Self::ConnectAbstract { name } => format!("connect to the socket @{name}"),
         }

@@ -116,6 +116,8 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
             vec![("path", program.path.to_string()), ("command", command_line(argv))]
         }
         Action::Connect { to } => vec![("address", to.to_string())],
+        Action::ConnectHost { host, port } => vec![("address", format!("{host}:{port}"))],
+        Action::Listen { port } => vec![("address", format!("listen:{port}"))],
         Action::ConnectUnix { socket } => vec![("path", socket.path.to_string())],
         Action::ConnectAbstract { name } => vec![("address", format!("@{name}"))],
         // These have no `path`, so that a rule written for one file cannot match one end of them.

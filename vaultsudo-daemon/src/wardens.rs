@@ -63,7 +63,10 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
     let holds = |token: &str| bool::from(token.as_bytes().ct_eq(errand.token.as_bytes()));
     let gateways_business = match &errand.task {
         Task::Ask(question) | Task::Refused(question) | Task::Abridged { question, .. } => {
-            matches!(question.action, Action::Connect { .. })
+            matches!(
+                question.action,
+                Action::Connect { .. } | Action::ConnectHost { .. } | Action::Listen { .. }
+            )
         }
         Task::Follow => true,
     };

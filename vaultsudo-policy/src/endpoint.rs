@@ -3,7 +3,14 @@
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 
+use foldhash::HashMap;
 use ipnet::IpNet;
+
+use crate::ruling::Rank;
+
+/// The most that DNS can carry.
+const NAME_BYTES: usize = 253;
+const LABEL_BYTES: usize = 63;
 
 pub(crate) struct Endpoint {
     host: Host,
@@ -14,9 +21,28 @@ enum Host {
     Any,
     Loopback,
     Network(IpNet),
-    /// Sessions cannot look names up, so no address is known to belong to one.
-    Name,
+    Name(String),
+    /// `*.example.com`: the names beneath this one, at any depth, and not the name itself.
+    Beneath(String),
+    /// `listen`: other machines that call the session.
+    Callers,
 }
+
+/// The entries of all rules, by host, so that a verdict does not depend on how many there are.
+#[derive(Default)]
+pub(crate) struct Endpoints {
+    any: Ports,
+    loopback: Ports,
+    callers: Ports,
+    networks: HashMap<IpNet, Ports>,
+    /// The prefix lengths that occur in `networks`.
+    lengths: Vec<u8>,
+    names: HashMap<String, Ports>,
+    beneath: HashMap<String, Ports>,
+}
+
+/// In order of rank.
+type Ports = Vec<(Rank, RangeInclusive<u16>)>;
 
 impl Endpoint {
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -31,23 +57,68 @@ impl Endpoint {
             .ok_or("a port is a number up to 65535, a rising range such as 8000-8999, or `*`")?;
         Ok(Self { host: Host::parse(host)?, ports })
     }
+}
 
-    pub fn matches(&self, to: SocketAddr) -> bool {
-        let written = to.ip().to_canonical();
+impl Endpoints {
+    /// Call in order of rank.
+    pub fn add(&mut self, rank: Rank, Endpoint { host, ports }: Endpoint) {
+        let list = match host {
+            Host::Any => &mut self.any,
+            Host::Loopback => &mut self.loopback,
+            Host::Callers => &mut self.callers,
+            Host::Name(name) => self.names.entry(name).or_default(),
+            Host::Beneath(name) => self.beneath.entry(name).or_default(),
+            Host::Network(network) => {
+                if !self.lengths.contains(&network.prefix_len()) {
+                    self.lengths.push(network.prefix_len());
+                }
+                self.networks.entry(network.trunc()).or_default()
+            }
+        };
+        list.push((rank, ports));
+    }
+
+    pub fn address(&self, to: SocketAddr) -> Option<Rank> {
+        first(self.of_address(to.ip()).chain([&self.any]), to.port())
+    }
+
+    pub fn name(&self, host: &str, port: u16) -> Option<Rank> {
+        first(self.of_name(&folded(host)), port)
+    }
+
+    pub fn listener(&self, port: u16) -> Option<Rank> {
+        first([&self.callers], port)
+    }
+
+    fn of_address(&self, address: IpAddr) -> impl Iterator<Item = &Ports> {
+        let written = address.to_canonical();
         // Linux takes a connection to the unspecified address to loopback.
         let reached = match written {
             IpAddr::V4(Ipv4Addr::UNSPECIFIED) => Ipv4Addr::LOCALHOST.into(),
             IpAddr::V6(Ipv6Addr::UNSPECIFIED) => Ipv6Addr::LOCALHOST.into(),
             address => address,
         };
-        self.ports.contains(&to.port())
-            && match &self.host {
-                Host::Any => true,
-                Host::Loopback => reached.is_loopback(),
-                Host::Network(network) => network.contains(&written) || network.contains(&reached),
-                Host::Name => false,
-            }
+        let networks = move |address| {
+            let network = move |&length| IpNet::new(address, length).ok();
+            self.lengths.iter().filter_map(network).filter_map(|it| self.networks.get(&it.trunc()))
+        };
+        let spellings = [written].into_iter().chain((reached != written).then_some(reached));
+        spellings.flat_map(networks).chain(reached.is_loopback().then_some(&self.loopback))
     }
+
+    fn of_name<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a Ports> {
+        let parents = name.match_indices('.').map(|(dot, _)| &name[dot + 1..]);
+        parents
+            .filter_map(|parent| self.beneath.get(parent))
+            .chain(self.names.get(name))
+            .chain((name == "localhost").then_some(&self.loopback))
+            .chain([&self.any])
+    }
+}
+
+fn first<'a>(lists: impl IntoIterator<Item = &'a Ports>, port: u16) -> Option<Rank> {
+    let matching = |list: &Ports| list.iter().find(|it| it.1.contains(&port)).map(|it| it.0);
+    lists.into_iter().filter_map(matching).min()
 }
 
 impl Host {
@@ -58,11 +129,15 @@ impl Host {
             Ok(Self::Loopback)
         } else if let Some(network) = parse_network(text) {
             Ok(Self::Network(network))
-        } else if is_host_name(text) {
-            Ok(Self::Name)
+        } else if text == "listen" {
+            Ok(Self::Callers)
+        } else if let Some(parent) = text.strip_prefix("*.").and_then(host_name) {
+            Ok(Self::Beneath(parent))
+        } else if let Some(name) = host_name(text) {
+            Ok(Self::Name(name))
         } else {
             Err("the host must look like 192.0.2.1, 192.0.2.0/24, [2001:db8::1], \
-                 [2001:db8::/32], localhost, example.com or `*`")
+                 [2001:db8::/32], localhost, example.com, *.example.com or `*`")
         }
     }
 }
@@ -96,11 +171,18 @@ fn parse_network(text: &str) -> Option<IpNet> {
     }
 }
 
-/// The last label must start with a letter, so that a mistyped address is not taken for a name.
-fn is_host_name(text: &str) -> bool {
-    let name = text.strip_prefix("*.").unwrap_or(text);
-    let name = name.strip_suffix('.').unwrap_or(name);
+/// The one spelling of a host name, if this is one. The last label must start with a letter, so
+/// that no way of writing an address, such as `0x7f.1`, passes for a name.
+pub fn host_name(text: &str) -> Option<String> {
+    let name = folded(text);
     let plain = |c: char| c.is_ascii_alphanumeric() || c == '-' || c == '_';
-    name.split('.').all(|label| !label.is_empty() && label.chars().all(plain))
-        && name.rsplit('.').next().is_some_and(|last| last.starts_with(char::is_alphabetic))
+    let sound = |label: &str| (1..=LABEL_BYTES).contains(&label.len()) && label.chars().all(plain);
+    let valid = name.len() <= NAME_BYTES
+        && name.split('.').all(sound)
+        && name.rsplit('.').next().is_some_and(|last| last.starts_with(char::is_alphabetic));
+    valid.then_some(name)
+}
+
+fn folded(name: &str) -> String {
+    name.strip_suffix('.').unwrap_or(name).to_ascii_lowercase()
 }

@@ -7,13 +7,14 @@ use vaultsudo_common::text::short_path;
 
 const WRITE: &str = "outside-workspace";
 const CONNECT: &str = "new-connection";
+const LISTEN: &str = "other-machines";
 const SOCKET: &str = "host-socket";
 const RUN: &str = "any-program";
 const OURS: &str = "own-temporary-file";
 const DAEMON: &str = "vaultsudo-socket";
 const ITSELF: &str = "vaultsudo-itself";
 
-pub(crate) const DEFAULTS: [&str; 4] = [WRITE, CONNECT, SOCKET, RUN];
+pub(crate) const DEFAULTS: [&str; 5] = [WRITE, CONNECT, LISTEN, SOCKET, RUN];
 
 pub(crate) fn is_reserved(name: &str) -> bool {
     DEFAULTS.contains(&name) || [OURS, DAEMON, ITSELF].contains(&name)
@@ -22,6 +23,7 @@ pub(crate) fn is_reserved(name: &str) -> bool {
 pub(crate) struct Fixed {
     pub write: Rule,
     pub connect: Rule,
+    pub listen: Rule,
     pub socket: Rule,
     pub run: Rule,
     pub ours: Rule,
@@ -40,6 +42,7 @@ impl Fixed {
         Self {
             write: rule(WRITE, Ask, &outside),
             connect: rule(CONNECT, Ask, "connections that no rule allows need approval"),
+            listen: rule(LISTEN, Ask, "other machines reach a session's server only once approved"),
             socket: rule(SOCKET, Ask, "a program outside the session could act for the agent"),
             run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
             ours: rule(OURS, Allow, "this project's sessions made it"),

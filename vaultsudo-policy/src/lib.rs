@@ -21,6 +21,7 @@ mod spelling;
 mod targets;
 mod trie;
 
+pub use endpoint::host_name;
 pub use error::Error;
 pub use files::Cursor;
 pub use layers::stack;

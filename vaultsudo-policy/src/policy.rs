@@ -9,7 +9,7 @@ use vaultsudo_common::session::Places;
 use vaultsudo_common::{Action, Bytes, Verdict};
 
 use crate::commands::Commands;
-use crate::endpoint::Endpoint;
+use crate::endpoint::Endpoints;
 use crate::files::Files;
 use crate::fixed::{self, Fixed};
 use crate::glob::Glob;
@@ -24,7 +24,7 @@ pub struct Policy {
     pub(crate) fixed: Fixed,
     pub(crate) files: Files,
     commands: Commands,
-    endpoints: Vec<(Rank, Endpoint)>,
+    endpoints: Endpoints,
     abstract_sockets: Vec<(Rank, Glob)>,
     daemon_socket: Bytes,
 }
@@ -42,7 +42,7 @@ impl Policy {
             fixed: Fixed::new(places),
             files: Files::default(),
             commands: Commands::default(),
-            endpoints: Vec::new(),
+            endpoints: Endpoints::default(),
             abstract_sockets: Vec::new(),
             daemon_socket: places.socket.clone(),
         };
@@ -69,7 +69,7 @@ impl Policy {
         for command in &targets.commands {
             self.commands.add(rank, rule.verdict, command, speller);
         }
-        self.endpoints.extend(targets.endpoints.into_iter().map(|endpoint| (rank, endpoint)));
+        targets.endpoints.into_iter().for_each(|endpoint| self.endpoints.add(rank, endpoint));
         self.abstract_sockets.extend(targets.abstract_sockets.into_iter().map(|name| (rank, name)));
         self.rules.push(rule);
     }
@@ -83,10 +83,11 @@ impl Policy {
                 let names = names.iter().chain([&program.path]);
                 ranked(self.commands.find(names, argv), &self.fixed.run)
             }
-            Action::Connect { to } => {
-                let found = self.endpoints.iter().find(|(_, endpoint)| endpoint.matches(*to));
-                ranked(found.map(|&(rank, _)| rank), &self.fixed.connect)
+            Action::Connect { to } => ranked(self.endpoints.address(*to), &self.fixed.connect),
+            Action::ConnectHost { host, port } => {
+                ranked(self.endpoints.name(host, *port), &self.fixed.connect)
             }
+            Action::Listen { port } => ranked(self.endpoints.listener(*port), &self.fixed.listen),
             Action::ConnectAbstract { name } => {
                 let found = self.abstract_sockets.iter().find(|(_, it)| it.matches_text(&name.0));
                 ranked(found.map(|&(rank, _)| rank), &self.fixed.socket)

@@ -45,3 +45,42 @@ fn sockets_are_matched_by_path_or_abstract_name() {
         ],
     );
 }
+
+fn host(host: &str, port: u16) -> Action {
+    Action::ConnectHost { host: host.into(), port }
+}
+
+#[test]
+fn a_name_matches_in_any_case_and_a_wildcard_only_beneath() {
+    let policy = policy(&[
+        "name = 'ok', verdict = 'allow', connect = ['*.Example.com:443', 'example.org.:80-81']",
+        "name = 'no', verdict = 'never', connect = ['db.example.com:*', '*:25']",
+    ]);
+    expect(
+        &policy,
+        &[
+            (host("a.b.example.com", 443), "Allow ok"),
+            (host("EXAMPLE.org.", 81), "Allow ok"),
+            (host("DB.example.com.", 443), "Never no"),
+            (host("example.net", 25), "Never no"),
+            (host("example.com", 443), "Ask new-connection"),
+            (host("badexample.com", 443), "Ask new-connection"),
+            (host("a.example.com.evil.test", 443), "Ask new-connection"),
+            (host("a.example.com", 80), "Ask new-connection"),
+            (host("www.example.org", 80), "Ask new-connection"),
+        ],
+    );
+}
+
+#[test]
+fn only_a_listen_entry_lets_other_machines_in() {
+    let policy = policy(&["name = 'ok', verdict = 'allow', connect = ['*:80', 'listen:3000']"]);
+    expect(
+        &policy,
+        &[
+            (Action::Listen { port: 3000 }, "Allow ok"),
+            (Action::Listen { port: 80 }, "Ask other-machines"),
+            (host("listen", 3000), "Ask new-connection"),
+        ],
+    );
+}
