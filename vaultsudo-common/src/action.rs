@@ -18,6 +18,12 @@ pub enum Action {
         how: Opening,
         mode: Option<u32>,
     },
+    /// Put a whole new version in place, which was written to a staging file.
+    Replace {
+        file: Target,
+        content: Digest,
+        mode: u32,
+    },
     Truncate {
         file: Target,
         length: Number,
@@ -177,6 +183,7 @@ impl Action {
     pub fn changes(&self) -> Vec<&Target> {
         match self {
             Self::Write { file, .. }
+            | Self::Replace { file, .. }
             | Self::Truncate { file, .. }
             | Self::MakeFolder { file, .. }
             | Self::MakeNode { file, .. }

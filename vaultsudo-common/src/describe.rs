@@ -20,6 +20,10 @@ impl Action {
                 (Opening::Append, _) => format!("append to or rewrite {}", name(file)),
                 (Opening::Modify, _) => format!("modify {}", name(file)),
             },
+            Self::Replace { file, .. } if file.object.is_some() => {
+                format!("rewrite {}", name(file))
+            }
+            Self::Replace { file, .. } => format!("create {}", name(file)),
             Self::Truncate { file, length } => {
                 format!("truncate {} to {} bytes", name(file), length.0)
             }

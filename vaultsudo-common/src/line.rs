@@ -151,7 +151,7 @@ mod tests {
         std::thread::spawn(move || daemon.incoming().flatten().take(3).for_each(turn_away));
         let action = Action::ConnectAbstract { name: "x".into() };
         let rule = Citation { name: "rule".into(), reason: String::new(), origin: None };
-        line.report(Question { action, rule, processes: Vec::new(), detail: None });
+        line.report(Question::new(action, rule, Vec::new()));
         for _ in 0..3 {
             let errand = tasks.recv_timeout(12 * PATIENCE).unwrap().unwrap();
             assert!(matches!(errand.task, Task::Refused(_)));

@@ -18,6 +18,19 @@ pub struct Question {
     pub processes: Vec<Process>,
     /// What helps a person decide, such as "1,204 files, 38 MB". Not part of the hash.
     pub detail: Option<String>,
+    /// How a file would change, as a unified diff that is safe to print. It is not recorded,
+    /// because files hold secrets. The action has the hash of the new content.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub diff: Option<String>,
+    /// The folder that a wider grant would cover.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub folder: Option<Bytes>,
+}
+
+impl Question {
+    pub fn new(action: Action, rule: Citation, processes: Vec<Process>) -> Self {
+        Self { action, rule, processes, detail: None, diff: None, folder: None }
+    }
 }
 
 /// A process as it describes itself. That chooses the wording, never the verdict.
@@ -46,6 +59,7 @@ pub struct Request {
     pub offer: Option<String>,
     /// How many calls are held on it. None are once the hold has run out.
     pub waiting: usize,
+    pub diff: Option<String>,
     /// Until the hold runs out, or after that until the request closes.
     pub expires_in_ms: u64,
 }

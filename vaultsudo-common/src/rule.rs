@@ -38,6 +38,10 @@ pub struct Rule {
     pub except: Vec<String>,
     #[serde(default)]
     pub guard: Option<Guard>,
+    /// For [`Guard::Keys`]: dotted paths, where `*` is any one key. Either each names a key whose
+    /// change asks, or each begins with `!` and names one whose change does not.
+    #[serde(default)]
+    pub keys: Vec<String>,
     /// A `never` that programs meet in ordinary work and shrug off: no message, no record.
     #[serde(default)]
     pub quiet: bool,
@@ -52,6 +56,8 @@ pub enum Guard {
     Name,
     /// A new version asks only if it changes a key that is not known to be harmless.
     GitConfig,
+    /// A new version of a JSON or TOML file asks only if it changes one of [`Rule::keys`].
+    Keys,
 }
 
 /// The rule that decided, as a person is told it.

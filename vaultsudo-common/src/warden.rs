@@ -139,7 +139,7 @@ mod tests {
                 Action::Run { program, names: argv.clone(), argv: argv.clone(), cwd: word };
             let (full, processes) = (action.hash(), vec![Process { pid: 1, argv }; 20]);
             let rule = Citation { name: "rule".into(), reason: String::new(), origin: None };
-            let task = Task::Refused(Question { action, rule, processes, detail: None }).fitted();
+            let task = Task::Refused(Question::new(action, rule, processes)).fitted();
             assert!(matches!(task, Task::Abridged { hash, asks: false, .. } if hash == full));
             assert!(serde_json::to_vec(&task).unwrap().len() < QUESTION_BYTES);
         }

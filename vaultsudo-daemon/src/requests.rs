@@ -95,7 +95,7 @@ impl Pending {
     }
 
     pub fn request(&self) -> Request {
-        let Question { action, rule, processes, .. } = self.case.question.clone();
+        let Question { action, rule, processes, diff, .. } = self.case.question.clone();
         Request {
             id: self.id.clone(),
             summary: self.case.summary.clone(),
@@ -112,6 +112,7 @@ impl Pending {
             action,
             rule,
             processes,
+            diff,
             expires_in_ms: self.expires.remaining().as_millis() as u64,
         }
     }
@@ -133,7 +134,8 @@ impl Pending {
 
     fn asked(&self) -> Entry {
         let (request, Case { question, hash, summary, .. }) = (self.id.clone(), &self.case);
-        let (hash, summary, question) = (*hash, summary.clone(), question.clone());
+        let (hash, summary, question) =
+            (*hash, summary.clone(), Question { diff: None, ..question.clone() });
         self.live.entry(Event::Asked { request, hash, summary, question })
     }
 

@@ -135,7 +135,7 @@ impl Gate {
     async fn question(&self, client: &Client, rule: Citation) -> Question {
         let caller = self.supervisor.call(FromGateway::WhoConnected { cookie: client.cookie });
         let processes = caller.await.unwrap_or_default().processes;
-        Question { action: client.action(), rule, processes, detail: None }
+        Question::new(client.action(), rule, processes)
     }
 
     async fn exchange(&self, question: Question) -> io::Result<(UnixStream, Answer)> {

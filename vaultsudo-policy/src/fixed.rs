@@ -69,6 +69,7 @@ pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
         connect: Vec::new(),
         except: Vec::new(),
         guard: None,
+        keys: Vec::new(),
         quiet: false,
     }
 }

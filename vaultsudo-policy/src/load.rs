@@ -22,13 +22,14 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("policy/commands.toml", include_str!("../../policy/commands.toml")),
 ];
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 12] = [
     "name", "verdict", "reason", "read", "write", "remove", "run", "connect", "except", "guard",
-    "quiet",
+    "keys", "quiet",
 ];
 const VERDICTS: [(&str, Verdict); 3] =
     [("allow", Verdict::Allow), ("ask", Verdict::Ask), ("never", Verdict::Never)];
-const GUARDS: [(&str, Guard); 2] = [("name", Guard::Name), ("git-config", Guard::GitConfig)];
+const GUARDS: [(&str, Guard); 3] =
+    [("name", Guard::Name), ("git-config", Guard::GitConfig), ("keys", Guard::Keys)];
 
 /// One policy file. `name` is what its errors call it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -146,6 +147,7 @@ impl<'a> File<'a> {
                 "remove" => rule.remove = self.list("remove", value)?,
                 "run" => rule.run = self.list("run", value)?,
                 "connect" => rule.connect = self.list("connect", value)?,
+                "keys" => rule.keys = self.list("keys", value)?,
                 "except" => rule.except = self.list("except", value)?,
                 "quiet" => {
                     let wrong = || self.at(value, "`quiet` must be true or false, with no quotes");

@@ -109,6 +109,7 @@ impl Policy {
             | Action::MakeFolder { file, .. }
             | Action::MakeNode { file, .. }
             | Action::Symlink { file, .. }
+            | Action::Replace { file, .. }
             | Action::Attributes { file, .. } => self.change(file),
         }
     }

@@ -43,7 +43,7 @@ impl<'p> Ruling<'p> {
 /// yields to a rule without it.
 pub(crate) fn strictness(verdict: Verdict, guard: Option<Guard>, quiet: bool) -> impl Ord {
     let asks = match guard {
-        Some(Guard::GitConfig) => 0,
+        Some(Guard::GitConfig | Guard::Keys) => 0,
         Some(Guard::Name) => 1,
         None => 2,
     };

@@ -1,6 +1,6 @@
 //! Checks that a rule makes sense, and parses what it names.
 
-use vaultsudo_common::rule::Rule;
+use vaultsudo_common::rule::{Guard, Rule};
 use vaultsudo_common::{Bytes, Verdict};
 
 use crate::commands::Command;
@@ -90,6 +90,10 @@ fn check(rule: &Rule) -> Result<(), Fault> {
         ("remove", "`remove` cannot allow; a `write` rule allows deleting")
     } else if guard.is_some() && *verdict != Verdict::Ask {
         ("guard", "`guard` needs verdict = \"ask\"")
+    } else if (*guard == Some(Guard::Keys)) == rule.keys.is_empty() {
+        ("keys", "`keys` and guard = \"keys\" go together")
+    } else if rule.keys.windows(2).any(|two| two[0].starts_with('!') != two[1].starts_with('!')) {
+        ("keys", "begin every entry of `keys` with `!`, or none")
     } else if guard.is_some() && write.is_empty() {
         ("guard", "`guard` applies to `write`, which this rule lacks")
     } else if !except.is_empty() && write.is_empty() {

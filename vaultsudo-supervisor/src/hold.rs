@@ -29,7 +29,7 @@ pub fn hear(supervisor: &Supervisor, trapped: &Trapped, case: Case) -> Result<Re
     };
     let processes = trapped.caller.lineage();
     let question =
-        Question { action: action.clone(), rule: objection.rule.clone(), processes, detail };
+        Question { detail, ..Question::new(action.clone(), objection.rule.clone(), processes) };
     if never {
         supervisor.line.report(question);
         return hold.refuse(&action, &Decision::Never { rule: objection.rule });

@@ -27,6 +27,8 @@ impl Office {
 
     fn ask(&self, live: &Arc<Live>, path: &str) -> Arc<Pending> {
         let question = Question {
+            diff: None,
+            folder: None,
             action: Action::Delete {
                 file: Target { path: path.into(), folder: None, object: None },
             },

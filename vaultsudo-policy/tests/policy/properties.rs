@@ -44,6 +44,7 @@ fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
         connect: Vec::new(),
         except,
         guard,
+        keys: Vec::new(),
         quiet: false,
     });
     prop::collection::vec(rule.prop_filter("needs a target", |rule| !rule.write.is_empty()), 0..6)

@@ -54,7 +54,7 @@ impl Attempt<'_> {
         let against_file = self.against_file(&file).filter(|objection| {
             // `tar` sets the mode and times of each folder, and `git init` those of its config.
             let harmless = match objection.guard {
-                Some(Guard::GitConfig) => !matches!(attribute, Attribute::Length(_)),
+                Some(Guard::GitConfig | Guard::Keys) => !matches!(attribute, Attribute::Length(_)),
                 Some(Guard::Name) => file.stat.is_folder(),
                 None => false,
             };
