@@ -71,7 +71,24 @@ pub fn run(
     // In a PID namespace, -1 means all but the init.
     let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(-1), Signal::SIGKILL);
     while process::wait(WaitOptions::empty()).is_ok() {}
+    settle(supervisor, control)?;
     Ok(wire::send(control, &ending, &[])?)
+}
+
+/// A staged file is judged after its writer has closed it, and may still be waiting for a person.
+/// Ctrl-C and the like end the wait, and the request with it.
+fn settle(supervisor: &UnixStream, control: &OwnedFd) -> Result<()> {
+    wire::send(supervisor, &(), &[])?;
+    loop {
+        let mut sources =
+            [PollFd::new(supervisor, PollFlags::IN), PollFd::new(control, PollFlags::IN)];
+        poll(&mut sources, None)?;
+        if !sources[0].revents().is_empty()
+            || !matches!(wire::receive(control)?, ToInit::Signal(libc::SIGCONT | libc::SIGWINCH))
+        {
+            return Ok(());
+        }
+    }
 }
 
 /// Root may open a raw socket, unless the hooks are on this cgroup.

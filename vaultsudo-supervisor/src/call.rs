@@ -1,12 +1,15 @@
 //! A trapped call, with its arguments copied out of the caller's memory. Nothing reads them there
 //! again, except for `execve`, which the kernel has to perform.
 
-use std::ffi::CString;
+use std::ffi::{CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 
 use rustix::fs::{AtFlags, OFlags, RenameFlags, Timespec, Timestamps};
 use rustix::io::{Errno, Result};
 
 use crate::caller::Caller;
+use crate::calls::Commit;
 use crate::sys::Trap;
 
 const PATH_MAX: usize = libc::PATH_MAX as usize;
@@ -110,9 +113,26 @@ pub enum Call {
         how: [i64; 3],
     },
     Umask(u32),
+    /// The last close of a staged file. No thread waits for this one.
+    Commit(Box<Commit>),
 }
 
 impl Call {
+    /// Whether one of its paths ends in this name.
+    pub fn names(&self, name: &OsStr) -> bool {
+        let at = |at: &At| Path::new(OsStr::from_bytes(&at.path)).file_name() == Some(name);
+        let subject =
+            |subject: &Subject| matches!(subject, Subject::Named { at: path, .. } if at(path));
+        match self {
+            Self::Open { at: path, .. }
+            | Self::Make { at: path, .. }
+            | Self::Delete { at: path, .. } => at(path),
+            Self::Link { from, to } => subject(from) || at(to),
+            Self::Rename { from, to, .. } => at(from) || at(to),
+            Self::Set { file, .. } | Self::Access { file, .. } => subject(file),
+            _ => false,
+        }
+    }
     pub fn copy(trap: &Trap, caller: &Caller) -> Result<Self> {
         let args = Arguments(caller);
         let [a, b, c, d, e, _] = trap.args;

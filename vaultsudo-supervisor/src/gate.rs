@@ -1,9 +1,13 @@
 //! The one place where a call is let through.
 
+use std::sync::Arc;
+
 use rustix::io::Errno;
 use vaultsudo_common::rule::{Citation, Guard};
 use vaultsudo_common::{Action, Digest, Verdict};
 use vaultsudo_policy::Ruling;
+
+type Versions = (Arc<[u8]>, Arc<[u8]>);
 
 /// Why a call is not simply allowed.
 #[derive(Clone)]
@@ -14,6 +18,10 @@ pub struct Objection {
     pub quiet: bool,
     /// For [`Question::detail`](vaultsudo_common::request::Question::detail).
     pub detail: Option<String>,
+    /// The old and the new content of the file, for a diff.
+    pub versions: Option<Versions>,
+    /// See [`Rule::keys`](vaultsudo_common::rule::Rule::keys).
+    pub keys: Vec<String>,
 }
 
 impl Objection {
@@ -24,13 +32,23 @@ impl Objection {
             guard: ruling.guard,
             quiet: ruling.rule.quiet,
             detail: None,
+            versions: None,
+            keys: ruling.rule.keys.clone(),
         })
     }
 
     /// One that the supervisor raises from what it sees, and not from a rule.
     pub fn own(verdict: Verdict, name: &str, reason: &str) -> Option<Self> {
         let rule = Citation { name: name.into(), reason: reason.into(), origin: None };
-        Some(Self { verdict, rule, guard: None, quiet: false, detail: None })
+        Some(Self {
+            verdict,
+            rule,
+            guard: None,
+            quiet: false,
+            detail: None,
+            versions: None,
+            keys: Vec::new(),
+        })
     }
 
     pub fn is_never(&self) -> bool {

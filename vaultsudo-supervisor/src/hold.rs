@@ -11,25 +11,28 @@ use vaultsudo_common::time::BootTime;
 use vaultsudo_common::warden::{Answer, Outcome, Task};
 use vaultsudo_common::{Action, wire};
 
-use crate::calls::measure_tree;
+use crate::brief;
 use crate::gate::{Case, Gate, Stop};
-use crate::patience::{self, Patience, TICK};
+use crate::patience::{Patience, TICK};
 use crate::serve::{Reply, Supervisor, Trapped};
 
 /// How long past the session's timeout a daemon that hangs is waited for.
 const GRACE: Duration = Duration::from_secs(5);
 
-pub fn hear(supervisor: &Supervisor, trapped: &Trapped, case: Case) -> Result<Reply, Errno> {
+pub fn hear(
+    supervisor: &'static Supervisor,
+    trapped: &Trapped,
+    case: Case,
+) -> Result<Reply, Errno> {
     let Case { action, objection } = case;
     let hold = Hold { supervisor, trapped, patience: Patience::new(&supervisor.listener, trapped) };
     let never = objection.is_never();
-    let detail = match &action {
-        Action::DeleteTree { file } if !never => Some(measure_tree(file.path.as_path())),
-        _ => objection.detail,
-    };
-    let processes = trapped.caller.lineage();
-    let question =
-        Question { detail, ..Question::new(action.clone(), objection.rule.clone(), processes) };
+    let mut question = Question::new(action.clone(), objection.rule.clone(), trapped.lineage());
+    if !never {
+        question.detail = objection.detail.or_else(|| brief::extent(&action));
+        question.diff = objection.versions.map(|(old, new)| brief::diff(&old, &new));
+        question.folder = brief::folder(&action, &supervisor.session).map(Into::into);
+    }
     if never {
         supervisor.line.report(question);
         return hold.refuse(&action, &Decision::Never { rule: objection.rule });
@@ -50,7 +53,7 @@ pub fn hear(supervisor: &Supervisor, trapped: &Trapped, case: Case) -> Result<Re
 }
 
 struct Hold<'a> {
-    supervisor: &'a Supervisor,
+    supervisor: &'static Supervisor,
     trapped: &'a Trapped,
     patience: Patience<'a>,
 }
@@ -92,7 +95,7 @@ impl Hold<'_> {
             stopped => {
                 let wish = action.describe(self.supervisor.session.home.as_path());
                 let text = format!("not done: what it means to {wish} changed after the request.");
-                patience::tell(&self.trapped.caller, &text);
+                self.trapped.tell(&text);
                 let errno =
                     if let Err(Stop::Failed(errno)) = stopped { errno } else { Errno::PERM };
                 return (Outcome::Changed, Err(errno));
@@ -108,7 +111,7 @@ impl Hold<'_> {
         let caller = &self.trapped.caller;
         self.supervisor.state.lock().unwrap().memory.intents.refused(caller, action);
         let wish = action.describe(self.supervisor.session.home.as_path());
-        patience::tell(caller, &decision.explain(&wish));
+        self.trapped.tell(&decision.explain(&wish));
         Err(Errno::PERM)
     }
 }

@@ -4,10 +4,12 @@
 //! that really is, [`guards`] gathers what policy has against it, the [`gate`] decides, and a
 //! handler in [`calls`] performs it. [`serve`] runs that, and [`hold`] waits for a person.
 
+mod brief;
 mod call;
 mod caller;
 mod calls;
 mod cores;
+mod drafts;
 mod gate;
 mod gateway;
 mod guards;
@@ -30,6 +32,7 @@ use vaultsudo_common::session::{Charter, Places};
 use vaultsudo_common::wire;
 use vaultsudo_policy::Policy;
 
+use crate::drafts::Drafts;
 use crate::gateway::Gateway;
 use crate::guards::{Guards, Scratch};
 use crate::serve::{State, Supervisor};
@@ -50,7 +53,14 @@ fn main() -> Result<()> {
     };
     let Charter { session, places, mut rules, .. } = charter;
     let gateway = Gateway::new(peer);
-    let supervisor = Supervisor { session, listener, line, gateway, state: Mutex::new(state) };
+    let supervisor = Supervisor {
+        session,
+        listener,
+        line,
+        gateway,
+        drafts: Drafts::default(),
+        state: Mutex::new(state),
+    };
     let supervisor: &'static Supervisor = Box::leak(Box::new(supervisor));
 
     thread::spawn(|| supervisor.gateway.answer(&supervisor.session));
@@ -63,10 +73,17 @@ fn main() -> Result<()> {
             }
         })
     });
+    thread::spawn(move || {
+        // The init asks once every process is gone, and ends the session on the answer.
+        wire::receive::<()>(&init)?;
+        supervisor.drafts.wait_for_all();
+        wire::send(&init, &(), &[])
+    });
     supervisor.serve()
 }
 
 fn prepare(charter: &Charter, init: &OwnedFd, ledger: OwnedFd) -> Result<(sys::Listener, State)> {
+    sys::ignore_lease_breaks();
     let policy = compile(&charter.rules, &charter.places)?;
     let mut scratch = Scratch::new(ledger);
     let tmpdir = scratch.tmpdir().context("cannot make the project's folder in /tmp")?.into();
@@ -75,7 +92,10 @@ fn prepare(charter: &Charter, init: &OwnedFd, ledger: OwnedFd) -> Result<(sys::L
         fds.try_into().ok().context("the init sends three descriptors")?;
     let views = Views::new(root, input).context("cannot see the session's mounts")?;
     wire::send(init, &Ok::<_, String>(Supervising { tmpdir }), &[])?;
-    Ok((sys::Listener::new(listener), State::new(views, Guards::new(policy, scratch))))
+    Ok((
+        sys::Listener::new(listener),
+        State::new(views, Guards::new(policy, scratch, charter.places.workspace.as_ref())),
+    ))
 }
 
 fn compile(rules: &[Rule], places: &Places) -> Result<Arc<Policy>> {

@@ -1,6 +1,7 @@
 //! Waiting on a caller's behalf. Once its call is received, only a fatal signal wakes the caller,
 //! so the supervisor looks for the others and ends the wait as the kernel would have.
 
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use nix::sys::signal::{SigEvent, SigevNotify, Signal};
@@ -9,6 +10,7 @@ use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
 use rustix::io::{Errno, Result};
 
+use crate::call::Call;
 use crate::caller::Caller;
 use crate::serve::Trapped;
 use crate::sys::{self, Listener};
@@ -37,7 +39,10 @@ impl<'a> Patience<'a> {
     /// Fails once a held call should end: on Ctrl-C, Ctrl-Z and their kin, but not on a timer or a
     /// child's exit, which would take the question away from the person reading it.
     pub fn still_held(&self) -> Result<()> {
-        self.check(STOPPING)
+        match self.trapped.call {
+            Call::Commit(_) => Ok(()),
+            _ => self.check(STOPPING),
+        }
     }
 
     /// Runs a call that blocks bare too, until it ends or any signal would have interrupted it.
@@ -70,7 +75,11 @@ impl<'a> Patience<'a> {
 
 /// Writes one line to the caller's standard error, unless that would block for long.
 pub fn tell(caller: &Caller, text: &str) {
-    if let (Ok(stderr), Ok(_ticks)) = (caller.descriptor(2), ticks()) {
+    tell_on(caller.descriptor(2).ok().as_ref(), text);
+}
+
+pub fn tell_on(stderr: Option<&OwnedFd>, text: &str) {
+    if let (Some(stderr), Ok(_ticks)) = (stderr, ticks()) {
         let _ = rustix::io::write(stderr, format!("vaultsudo: {text}\n").as_bytes());
     }
 }

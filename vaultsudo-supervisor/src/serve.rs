@@ -7,17 +7,19 @@ use std::thread;
 
 use rustix::io::Errno;
 use vaultsudo_common::line::Line;
+use vaultsudo_common::request::Process;
 use vaultsudo_common::session::Session;
 
 use crate::call::Call;
 use crate::caller::{Caller, Callers};
 use crate::calls::{Attempt, Memory};
 use crate::cores::Cores;
+use crate::drafts::Drafts;
 use crate::gate::{Gate, Stop};
 use crate::gateway::Gateway;
 use crate::guards::Guards;
 use crate::hold;
-use crate::patience::Patience;
+use crate::patience::{self, Patience};
 use crate::sys::{Listener, Trap};
 use crate::view::Views;
 
@@ -30,6 +32,7 @@ pub struct Supervisor {
     pub listener: Listener,
     pub line: Line,
     pub gateway: Gateway,
+    pub drafts: Drafts,
     /// Held from pinning to performing, so that no other call of the session comes between.
     pub state: Mutex<State>,
 }
@@ -69,6 +72,22 @@ pub struct Trapped {
     pub call: Call,
 }
 
+impl Trapped {
+    pub fn lineage(&self) -> Vec<Process> {
+        match &self.call {
+            Call::Commit(commit) => commit.draft.processes.clone(),
+            _ => self.caller.lineage(),
+        }
+    }
+
+    pub fn tell(&self, text: &str) {
+        match &self.call {
+            Call::Commit(commit) => patience::tell_on(commit.draft.stderr.as_ref(), text),
+            _ => patience::tell(&self.caller, text),
+        }
+    }
+}
+
 impl Supervisor {
     pub fn serve(&'static self) -> ! {
         let (mut callers, mut cores) = (Callers::default(), Cores::default());
@@ -103,21 +122,36 @@ impl Supervisor {
         if !self.listener.is_waiting(&trap) {
             return Err(Errno::SRCH);
         }
+        if self.drafts.hold_up(&trapped.call) {
+            self.aside(trap, cores, move || {
+                self.drafts.wait_for(&trapped.call, &Patience::new(&self.listener, &trapped))?;
+                self.see_through(&trapped, self.attempt(&trapped, &mut Gate::new(None)))
+            });
+            return Ok(());
+        }
         match self.attempt(&trapped, &mut Gate::new(None)) {
-            Ok(reply @ Reply::Later(_)) => {
-                self.aside(trap, cores, move || self.complete(&trapped, reply))
-            }
-            Ok(reply) => self.reply(&trap, cores, Ok(reply)),
+            Ok(reply) if !matches!(reply, Reply::Later(_)) => self.reply(&trap, cores, Ok(reply)),
             Err(Stop::Failed(errno)) => return Err(errno),
-            Err(Stop::Objected(case)) if !case.objection.quiet => {
-                self.aside(trap, cores, move || hold::hear(self, &trapped, *case));
-            }
-            Err(Stop::Objected(_) | Stop::Changed) => return Err(Errno::PERM),
+            unfinished => self.aside(trap, cores, move || self.see_through(&trapped, unfinished)),
         }
         Ok(())
     }
 
-    pub fn attempt(&self, trapped: &Trapped, gate: &mut Gate) -> Result<Reply, Stop> {
+    /// Whatever waiting an attempt has left to do.
+    fn see_through(
+        &'static self,
+        trapped: &Trapped,
+        attempt: Result<Reply, Stop>,
+    ) -> Result<Reply, Errno> {
+        match attempt {
+            Ok(reply) => self.complete(trapped, reply),
+            Err(Stop::Failed(errno)) => Err(errno),
+            Err(Stop::Objected(case)) => hold::hear(self, trapped, *case),
+            Err(Stop::Changed) => Err(Errno::PERM),
+        }
+    }
+
+    pub fn attempt(&'static self, trapped: &Trapped, gate: &mut Gate) -> Result<Reply, Stop> {
         let State { views, guards, memory } = &mut *self.state.lock().unwrap();
         let Trapped { trap, caller, call } = trapped;
         Attempt { supervisor: self, trap, caller, views, guards, memory, gate }.perform(call)

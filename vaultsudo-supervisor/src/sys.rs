@@ -1,7 +1,7 @@
 //! The calls that have no safe wrapper.
 #![allow(unsafe_code)]
 
-use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
 use rustix::io::{Errno, Result};
@@ -129,14 +129,20 @@ pub fn network_of(socket: BorrowedFd) -> Result<u64> {
 }
 
 /// The kernel grants a read lease only on a file that nobody has open or mapped for writing.
-pub fn has_no_writer(file: &OwnedFd) -> bool {
-    // SAFETY: these calls take integers only. A lease that breaks raises SIGIO, which would kill.
-    unsafe {
-        libc::signal(libc::SIGIO, libc::SIG_IGN);
-        let granted = libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_RDLCK) == 0;
-        libc::fcntl(file.as_raw_fd(), libc::F_SETLEASE, libc::F_UNLCK);
-        granted
-    }
+pub fn has_no_writer(file: impl AsFd) -> bool {
+    // A lease belongs to the open file, so two threads must not take and drop it at once.
+    static ONE_AT_A_TIME: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    // SAFETY: this call takes integers only.
+    let lease =
+        |kind: i32| unsafe { libc::fcntl(file.as_fd().as_raw_fd(), libc::F_SETLEASE, kind) };
+    lease(libc::F_RDLCK) == 0 && lease(libc::F_UNLCK) == 0
+}
+
+/// A lease that breaks raises SIGIO, which would kill.
+pub fn ignore_lease_breaks() {
+    // SAFETY: ignoring a signal runs no code.
+    unsafe { libc::signal(libc::SIGIO, libc::SIG_IGN) };
 }
 
 /// A pidfd for one thread. Kernels before 6.9 say EINVAL.

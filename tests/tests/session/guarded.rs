@@ -62,7 +62,7 @@ cases! { plant:
     making_dot_claude_a_symlink("mkdir d; ln -s d .claude; cp draft d/settings.json", ".claude/settings.json");
     renaming_a_folder_to_hooks("mkdir d; cp draft d/pre-commit; rm -r .git/hooks; mv d .git/hooks", ".git/hooks/pre-commit");
     moving_hooks_away_and_back("mv .git/hooks d; cp draft d/pre-commit; mv d .git/hooks", ".git/hooks/pre-commit");
-    moving_dot_git_away_and_back("mv .git d; cp draft d/hooks/pre-commit; mv d .git", ".git/hooks/pre-commit");
+    moving_dot_git_away_and_back("git init -q s; mv s/.git d; rm -r d/refs; cp draft d/hooks/pre-commit; mv d s/.git", "s/.git/hooks/pre-commit");
     a_hook_in_a_new_repository("git init -q sub; cp draft FILE", "sub/.git/hooks/pre-commit");
     exchanging_folders(
         &format!("mkdir d .claude; cp draft d/settings.json; {}",

@@ -80,6 +80,9 @@ impl Attempt<'_> {
             }
             Ok(describe(target(&file)?, attribute))
         })?;
+        if let (Attribute::Times(_), Some(path)) = (attribute, file.path()) {
+            self.guards.history.freshening(path);
+        }
         file.with(permit, |fd| apply(fd, attribute))?;
         Ok(DONE)
     }

@@ -16,6 +16,9 @@ impl Attempt<'_> {
     pub(super) fn delete(&mut self, at: &At, flags: AtFlags) -> Result<Reply, Stop> {
         let entry = self.entry(at)?;
         let file = entry.found?;
+        if at.from != libc::AT_FDCWD {
+            self.spare_history(&entry)?;
+        }
         let permit = self.pass_to_delete(&entry, &file, flags.contains(AtFlags::REMOVEDIR))?;
         entry.not_mounted_on()?;
         entry.folder.with(permit, |folder| fs::unlinkat(folder, &entry.name[..], flags))?;
@@ -23,6 +26,23 @@ impl Attempt<'_> {
             self.guards.scratch.forget(path, &file);
         }
         Ok(DONE)
+    }
+
+    /// Stops a recursive delete at its first file in an old `.git`, not at its last. Git itself
+    /// deletes by path, and `find` is as likely to be after a lock file.
+    fn spare_history(&mut self, entry: &Entry) -> Result<(), Stop> {
+        let Some(path) = &entry.path else { return Ok(()) };
+        if !self.guards.is_in_history(path) || self.caller.link("exe")?.as_path().ends_with("find")
+        {
+            return Ok(());
+        }
+        let Some(file) = self.subtree(path) else { return Ok(()) };
+        let objection = self.guards.wipe(file.path.as_path());
+        if is_never(&objection) {
+            self.decide(objection, || Ok(Action::DeleteTree { file })).map(drop)
+        } else {
+            Ok(())
+        }
     }
 
     fn pass_to_delete(&mut self, entry: &Entry, file: &Stat, rmdir: bool) -> Result<Permit, Stop> {

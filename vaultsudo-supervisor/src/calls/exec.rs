@@ -65,7 +65,7 @@ impl Attempt<'_> {
             return Ok(());
         }
         for top in operands(argv, cwd.as_path()) {
-            let objection = self.guards.whole(&top);
+            let objection = self.guards.wipe(&top);
             if let Some(file) = is_never(&objection).then(|| self.tree(&top)).flatten() {
                 return self.decide(objection, || Ok(Action::DeleteTree { file })).map(drop);
             }

@@ -10,6 +10,7 @@ mod nested;
 mod open;
 mod rename;
 mod sockets;
+mod staged;
 mod subtree;
 mod umask;
 
@@ -21,7 +22,7 @@ use rustix::io::Errno;
 use vaultsudo_common::Action;
 use vaultsudo_common::action::{Identity, Target};
 
-pub use self::subtree::measure_tree;
+pub use self::staged::Commit;
 use crate::call::{Call, Subject};
 use crate::caller::Caller;
 use crate::gate::{Gate, Objection, Permit, Stop};
@@ -42,7 +43,7 @@ pub struct Memory {
 }
 
 pub struct Attempt<'a> {
-    pub supervisor: &'a Supervisor,
+    pub supervisor: &'static Supervisor,
     pub trap: &'a Trap,
     pub caller: &'a Arc<Caller>,
     pub views: &'a mut Views,
@@ -53,7 +54,9 @@ pub struct Attempt<'a> {
 
 impl Attempt<'_> {
     pub fn perform(&mut self, call: &Call) -> Result<Reply, Stop> {
-        self.memory.umasks.saw(self.caller);
+        if !matches!(call, Call::Commit(_)) {
+            self.memory.umasks.saw(self.caller);
+        }
         let names = matches!(
             call,
             Call::Open { .. }
@@ -62,6 +65,7 @@ impl Attempt<'_> {
                 | Call::Link { .. }
                 | Call::Rename { .. }
                 | Call::Bind { .. }
+                | Call::Commit(_)
         );
         let _turn = names.then(|| self.guards.scratch.take_turn()).transpose()?;
         match call {
@@ -78,6 +82,7 @@ impl Attempt<'_> {
             Call::DatagramSocket { flags, protocol, pair } => {
                 self.datagram_socket(*flags, *protocol, *pair)
             }
+            Call::Commit(commit) => self.commit(commit),
             Call::Mount(mount) => self.mount(mount),
             Call::OpenBeneath { at, how } => self.open_beneath(at, *how),
             Call::Umask(mask) => {
@@ -108,14 +113,17 @@ impl Attempt<'_> {
         self.guards.file(self.views, file.path()?, &file.stat)
     }
 
-    /// The gate, but for a call that only repeats one that was just refused.
+    /// The gate, but silent for a quiet rule and for a call that repeats one just refused.
     fn decide(
         &mut self,
         objection: Option<Objection>,
         describe: impl FnOnce() -> Result<Action, Errno>,
     ) -> Result<Permit, Stop> {
         match self.gate.decide(objection, describe) {
-            Err(Stop::Objected(case)) if self.memory.intents.repeats(self.caller, &case.action) => {
+            Err(Stop::Objected(case))
+                if case.objection.quiet
+                    || self.memory.intents.repeats(self.caller, &case.action) =>
+            {
                 Err(Errno::PERM.into())
             }
             decided => decided,

@@ -10,7 +10,7 @@ use vaultsudo_common::action::Opening;
 use super::entry::Entry;
 use super::{Attempt, is_never, target};
 use crate::call::At;
-use crate::gate::{Stop, strictest};
+use crate::gate::{Objection, Stop, strictest};
 use crate::guards::{Arrivals, against_mode};
 use crate::serve::Reply;
 use crate::view::{Footing, Pinned, Place, Stat, by_descriptor};
@@ -20,7 +20,7 @@ const PTS_MAJOR: u64 = 136;
 /// `O_TMPFILE` without the `O_DIRECTORY` that goes with it.
 const UNNAMED: OFlags = OFlags::TMPFILE.difference(OFlags::DIRECTORY);
 /// The flags that the walk has already acted on.
-const WALKED: OFlags = OFlags::CREATE.union(OFlags::EXCL).union(OFlags::NOFOLLOW);
+pub const WALKED: OFlags = OFlags::CREATE.union(OFlags::EXCL).union(OFlags::NOFOLLOW);
 const ID_MAPS: [&str; 4] = ["uid_map", "gid_map", "projid_map", "setgroups"];
 
 impl Attempt<'_> {
@@ -61,6 +61,10 @@ impl Attempt<'_> {
         let mut arrivals = Arrivals::new(self.gate.holds_approval());
         if let Some(path) = &entry.path {
             arrivals.object(strictest([self.guards.name(self.views, path), against_mode(mode)]));
+            if self.stages(&arrivals.objection()) {
+                entry.vacant().and_then(|()| entry.could_change())?;
+                return self.stage(path, None, flags, mode);
+            }
             self.guards.completion(self.views, path, &mut arrivals)?;
         }
         let never = arrivals.is_never();
@@ -120,7 +124,14 @@ impl Attempt<'_> {
             return self.open_id_map(file.fd, flags - WALKED);
         }
         let fd = if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) {
-            self.pass_for_writing(&file, flags)?
+            let objection = self.against_file(&file);
+            // A new version is a new inode, which the file's other names would not get.
+            let alone = kind.is_file() && file.stat.0.stx_nlink == 1;
+            if let Some(path) = file.path().filter(|_| alone && self.stages(&objection)) {
+                file.could(Access::WRITE_OK)?;
+                return self.stage(path, Some(&file), flags, 0);
+            }
+            self.pass_for_writing(&file, objection, flags)?
         } else {
             // `O_CREAT` alone, as for a lock file: a read, in the caller's own view.
             let _permit = self.gate.harmless()?;
@@ -141,8 +152,12 @@ impl Attempt<'_> {
     }
 
     /// Returns the file, pinned in the view where it may be opened.
-    fn pass_for_writing(&mut self, file: &Pinned, flags: OFlags) -> Result<OwnedFd, Stop> {
-        let objection = self.against_file(file);
+    fn pass_for_writing(
+        &mut self,
+        file: &Pinned,
+        objection: Option<Objection>,
+        flags: OFlags,
+    ) -> Result<OwnedFd, Stop> {
         let never = is_never(&objection);
         let permit = self.decide(objection, || {
             if !never {

@@ -4,19 +4,15 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, Dir, Mode, OFlags};
-use rustix::io::Errno;
+use rustix::fs::{Dir, OFlags};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::action::Target;
 use vaultsudo_common::session::SCRATCH;
 
 use super::{Attempt, is_never};
-use crate::guards::survey;
-use crate::view::{PIN, Stat};
 
 const MAX_ARGV_BYTES: u64 = 1 << 20;
 const MAX_DESCRIPTORS: usize = 1024;
-const MAX_COUNTED: u64 = 200_000;
 
 impl Attempt<'_> {
     /// The folder that the delete of `path` seems to be a part of.
@@ -83,40 +79,6 @@ pub fn operands<'a>(argv: &'a [Bytes], cwd: &'a Path) -> impl Iterator<Item = Pa
     })
 }
 
-/// "1,204 files, 38 MB".
-pub fn measure_tree(top: &Path) -> String {
-    let (mut seen, mut files, mut bytes) = (0, 0, 0);
-    let count = |file: &crate::guards::Sighting| {
-        seen += 1;
-        if !file.kind.is_dir() {
-            files += 1;
-            bytes += Stat::at(file.folder, file.name).map_or(0, |stat| stat.0.stx_size);
-        }
-        if seen < MAX_COUNTED { Ok(true) } else { Err(Errno::TOOBIG) }
-    };
-    let counted = fs::open(top, PIN, Mode::empty()).and_then(|top| survey(&top, count, |_| Ok(())));
-    let bound = if counted.is_ok() { "" } else { "at least " };
-    let plural = if files == 1 { "" } else { "s" };
-    format!("{bound}{} file{plural}, {}", with_commas(files), size(bytes))
-}
-
-fn with_commas(number: u64) -> String {
-    match number {
-        ..1000 => number.to_string(),
-        _ => format!("{},{:03}", with_commas(number / 1000), number % 1000),
-    }
-}
-
-fn size(bytes: u64) -> String {
-    let units = [(1_000_000_000, "GB"), (1_000_000, "MB"), (1000, "kB")];
-    match units.into_iter().find(|(unit, _)| bytes >= *unit) {
-        Some((unit, name)) => {
-            format!("{} {name}", with_commas(bytes.saturating_add(unit / 2) / unit))
-        }
-        None => format!("{bytes} B"),
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -131,16 +93,5 @@ mod tests {
         for line in ["rm -f a", "rm -- -r", "rm --force r", "grep -r a"] {
             assert!(!recursive(line), "{line}");
         }
-    }
-
-    #[test]
-    fn a_tree_is_measured_without_following_symlinks() {
-        let top = tempfile::tempdir().unwrap();
-        std::fs::create_dir(top.path().join("a")).unwrap();
-        for i in 0..1203 {
-            std::fs::write(top.path().join(format!("a/{i}")), [0; 100]).unwrap();
-        }
-        std::os::unix::fs::symlink("a", top.path().join("link")).unwrap();
-        assert_eq!(measure_tree(top.path()), "1,204 files, 120 kB");
     }
 }

@@ -37,14 +37,18 @@ impl Umasks {
 
     /// Makes the caller's umask the supervisor's. Applying it by hand would break default ACLs.
     pub fn adopt(&mut self, caller: &Arc<Caller>) -> Result<()> {
-        let mask = match self.known.get(&caller.tid) {
-            Some((thread, mask)) if Arc::ptr_eq(thread, caller) => *mask,
-            _ => self.learn(caller)?,
-        };
+        let mask = self.of(caller)?;
         if self.own.replace(mask) != Some(mask) {
             rustix::process::umask(Mode::from_raw_mode(mask));
         }
         Ok(())
+    }
+
+    pub fn of(&mut self, caller: &Arc<Caller>) -> Result<u32> {
+        match self.known.get(&caller.tid) {
+            Some((thread, mask)) if Arc::ptr_eq(thread, caller) => Ok(*mask),
+            _ => self.learn(caller),
+        }
     }
 
     fn learn(&mut self, caller: &Arc<Caller>) -> Result<u32> {

@@ -1,21 +1,25 @@
 //! What policy has against changing a file. Inside a writable zone this is the only wall.
 
 mod git;
+mod history;
+mod keys;
 mod links;
 mod moves;
 mod scratch;
-mod seal;
+pub mod seal;
 mod survey;
 
 use std::path::Path;
 use std::sync::Arc;
 
 use rustix::fs::FileType;
-use rustix::time::{ClockId, clock_gettime};
+
 use vaultsudo_common::action::Target;
-use vaultsudo_common::{Action, Verdict};
+use vaultsudo_common::rule::Guard;
+use vaultsudo_common::{Action, Bytes, Verdict};
 use vaultsudo_policy::Policy;
 
+use self::history::History;
 pub use self::moves::Arrivals;
 pub use self::scratch::{Scratch, is_scratch_top};
 pub use self::survey::{Sighting, survey};
@@ -26,15 +30,13 @@ pub struct Guards {
     pub policy: Arc<Policy>,
     pub scratch: Scratch,
     links: links::Census,
-    /// When the session began, on the clock that stamps files.
-    began: u64,
+    pub history: History,
 }
 
 impl Guards {
-    pub fn new(policy: Arc<Policy>, scratch: Scratch) -> Self {
-        let now = clock_gettime(ClockId::Realtime);
-        let began = now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64;
-        Self { policy, scratch, links: links::Census::default(), began }
+    pub fn new(policy: Arc<Policy>, scratch: Scratch, workspace: Option<&Bytes>) -> Self {
+        let history = History::begin(workspace.map(|path| path.as_path().into()));
+        Self { policy, scratch, links: links::Census::default(), history }
     }
 
     /// Against changing what this name leads to, or putting something there.
@@ -59,18 +61,65 @@ impl Guards {
         strictest([by_name, strictest(names.iter().map(|name| self.name(views, name))), unknown])
     }
 
-    /// Against taking this name away. A guarded file that the session made guards nothing yet.
+    /// What is left of the objection to a name, for this new content in place of the old.
+    pub fn against_content(
+        &self,
+        objection: Option<Objection>,
+        path: &Path,
+        old: &[u8],
+        new: &[u8],
+    ) -> Option<Objection> {
+        let objection = objection?;
+        let harmless = match objection.guard {
+            Some(Guard::GitConfig) => git::is_harmless_change(old, new),
+            Some(Guard::Keys) => keys::is_harmless_change(&objection.keys, path, old, new),
+            Some(Guard::Name) | None => false,
+        };
+        let known = objection.guard.is_some()
+            && (old == new && !new.is_empty() || self.history.holds(path, new));
+        (!harmless && !known)
+            .then(|| Objection { versions: Some((old.into(), new.into())), ..objection })
+    }
+
+    /// Against taking this name away.
     pub fn removal(&mut self, views: &Views, path: &Path, stat: &Stat) -> Option<Objection> {
-        // A folder can go only when it is empty.
-        let spare = stat.is_folder() || stat.identity().born.0 > self.began;
-        let by_name = self.name(views, path).filter(|o| o.guard.is_none() || !spare);
-        strictest([by_name, self.whole(path)])
+        let by_name = self.name(views, path).filter(|objection| {
+            let Some(guard) = objection.guard else { return true };
+            let content = || seal::read(views, path).map(|file| file.0);
+            // A folder can go only when it is empty. A settings file may hold restrictions.
+            let idle = match guard {
+                Guard::Keys => content()
+                    .is_ok_and(|old| keys::is_harmless_change(&objection.keys, path, &old, b"")),
+                Guard::Name | Guard::GitConfig => self.history.is_new(stat),
+            };
+            !(stat.is_folder() || idle || content().is_ok_and(|old| self.history.holds(path, &old)))
+        });
+        strictest([by_name, self.whole(path), self.vital(path)])
+    }
+
+    /// Against deleting this folder with all that is in it.
+    pub fn wipe(&self, top: &Path) -> Option<Objection> {
+        strictest([self.whole(top), self.vital(top), self.vital(&top.join(".git"))])
+    }
+
+    pub fn is_in_history(&self, path: &Path) -> bool {
+        path.ancestors().any(|folder| self.history.is_old_repository(folder))
+    }
+
+    /// Against taking away a repository that was there before the session, or what makes it one.
+    fn vital(&self, path: &Path) -> Option<Objection> {
+        let name = path.file_name()?;
+        let part = ["HEAD", "objects", "refs"].iter().any(|part| name == *part);
+        self.history.is_old_repository(if part { path.parent()? } else { path }).then_some(())?;
+        Objection::own(Verdict::Never, "git-history", "this repository is older than the session")
     }
 
     /// Against moving this away. A guarded folder may have anything in it.
     pub fn departure(&mut self, views: &Views, path: &Path, stat: &Stat) -> Option<Objection> {
         match stat.kind() {
-            FileType::Directory => strictest([self.name(views, path), self.whole(path)]),
+            FileType::Directory => {
+                strictest([self.name(views, path), self.whole(path), self.vital(path)])
+            }
             FileType::Socket => self.placing(views, path, FileType::Socket),
             _ => self.removal(views, path, stat),
         }

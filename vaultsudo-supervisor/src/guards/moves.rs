@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{FileType, readlinkat};
 use rustix::io::{Errno, Result};
-use vaultsudo_common::rule::Guard;
+
 use vaultsudo_common::{Bytes, Digest};
 
 use super::survey::survey;
@@ -48,7 +48,11 @@ impl Arrivals {
     }
 
     pub fn object(&mut self, objection: Option<Objection>) {
+        let versions = objection.as_ref().and_then(|objection| objection.versions.clone());
         self.objection = strictest([self.objection.take(), objection]);
+        if let Some(objection) = &mut self.objection {
+            objection.versions = objection.versions.take().or(versions);
+        }
     }
 
     /// Whether this file may get a new inode, so that its content must stand for it in the action.
@@ -86,12 +90,9 @@ impl Guards {
             all.object(objection);
             self.descendants(views, from, to, all)?;
         } else {
-            let old = if is_checked(&objection) {
-                seal::read(views, to).map(|file| file.0)
-            } else {
-                Err(Errno::NOENT)
-            };
-            self.admit(views, from, stat.kind(), &old.unwrap_or_default(), objection, all)?;
+            let old =
+                objection.as_ref().and_then(|_| seal::read(views, to).ok()).map(|file| file.0);
+            self.admit(views, (from, to), stat.kind(), &old.unwrap_or_default(), objection, all)?;
         }
         self.completion(views, to, all)
     }
@@ -104,7 +105,8 @@ impl Guards {
         let ours = self.scratch.owns(views, folder);
         let mut admit = |guards: &mut Self, inside: &Path, kind| {
             let ruling = guards.policy.cursor(&folder.join(".git").join(inside)).write(ours);
-            guards.admit(views, &folder.join(inside), kind, b"", Objection::of(ruling), all)
+            let (now, as_ruled) = (folder.join(inside), folder.join(".git").join(inside));
+            guards.admit(views, (&now, &as_ruled), kind, b"", Objection::of(ruling), all)
         };
         for name in git::GUARDED.map(Path::new) {
             let entry = match views.open(&folder.join(name)) {
@@ -164,7 +166,7 @@ impl Guards {
                 match after {
                     Some(after) if after.guard.is_some() && !seen.kind.is_dir() => {
                         all.note(format!("this brings {}", Bytes::from(new.as_path())));
-                        arriving.push((old.clone(), seen.kind, after));
+                        arriving.push((old.clone(), new.clone(), seen.kind, after));
                     }
                     after => all.object(after.filter(|after| after.guard.is_none())),
                 }
@@ -172,29 +174,30 @@ impl Guards {
             Ok(differ(&old, &new))
         };
         survey(&views.open(from)?, visit, Err)?;
-        arriving
-            .into_iter()
-            .try_for_each(|(old, kind, after)| self.admit(views, &old, kind, b"", Some(after), all))
+        arriving.into_iter().try_for_each(|(old, new, kind, after)| {
+            self.admit(views, (&old, &new), kind, b"", Some(after), all)
+        })
     }
 
-    /// `old` is the content that a checked file replaces.
+    /// `old` is the content that the file replaces.
     fn admit(
         &mut self,
         views: &Views,
-        from: &Path,
+        (from, to): (&Path, &Path),
         kind: FileType,
         old: &[u8],
         objection: Option<Objection>,
         all: &mut Arrivals,
     ) -> Result<()> {
         let Some(objection) = objection else { return Ok(()) };
-        let checked = objection.guard == Some(Guard::GitConfig) && kind == FileType::RegularFile;
+
         let content = match kind {
             FileType::Directory if objection.guard.is_some() => return Ok(()),
             _ if objection.is_never() => Ok(Vec::new()),
             // Sealing is a write, so it is only for a file that the session may write anyway.
             FileType::RegularFile
-                if (checked || all.approved) && self.name(views, from).is_none() =>
+                if (objection.guard.is_some() || all.approved)
+                    && self.name(views, from).is_none() =>
             {
                 seal::seal(views, from)
             }
@@ -206,20 +209,21 @@ impl Guards {
             }
             _ => Ok(Vec::new()),
         };
-        match content {
+        let content = match content {
             // Such a file is known by its inode alone.
-            Err(Errno::FBIG | Errno::ACCESS) if objection.guard.is_none() => {}
-            Ok(content) if checked && git::is_harmless_change(old, &content) => {
-                all.files.push((from.to_owned(), Digest::of(&content)));
+            Err(Errno::FBIG | Errno::ACCESS) if objection.guard.is_none() => {
+                all.object(Some(objection));
                 return Ok(());
             }
-            content => all.files.push((from.to_owned(), Digest::of(&content?))),
-        }
-        all.object(Some(objection));
+            content => content?,
+        };
+        all.files.push((from.to_owned(), Digest::of(&content)));
+        let compared = kind.is_file() && !objection.is_never();
+        all.object(if compared {
+            self.against_content(Some(objection), to, old, &content)
+        } else {
+            Some(objection)
+        });
         Ok(())
     }
-}
-
-fn is_checked(objection: &Option<Objection>) -> bool {
-    objection.as_ref().is_some_and(|objection| objection.guard == Some(Guard::GitConfig))
 }

@@ -1,8 +1,10 @@
 //! A descriptor that is open for writing outlives its verdict. So a file that is about to take a
 //! restricted name is first taken out of the reach of any such descriptor.
 
-use std::fs::File;
+use std::ffi::OsStr;
+use std::fs::{File, Metadata};
 use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
 use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
@@ -10,51 +12,61 @@ use rustix::io::{Errno, Result};
 use rustix::rand::{GetRandomFlags, getrandom};
 
 use crate::sys::{self, io_errno};
-use crate::view::{self, Stat, Views};
+use crate::view::{Footing, Pinned, Place, Stat, Views};
 
 /// The largest file that can take a guarded name.
 const MAX_BYTES: u64 = 64 << 20;
 
 /// The content of the regular file at `path`, and its metadata.
-pub fn read(views: &Views, path: &Path) -> Result<(Vec<u8>, std::fs::Metadata)> {
+pub fn read(views: &Views, path: &Path) -> Result<(Vec<u8>, Metadata)> {
     let pinned = views.open(path)?;
     if Stat::of(&pinned)?.kind() != FileType::RegularFile {
         return Err(Errno::INVAL);
     }
-    let file = File::from(views.reopen(&pinned, OFlags::RDONLY | OFlags::NONBLOCK)?);
+    read_whole(&File::from(views.reopen(&pinned, OFlags::RDONLY | OFlags::NONBLOCK)?))
+}
+
+pub fn read_whole(file: &File) -> Result<(Vec<u8>, Metadata)> {
     let mut content = Vec::new();
-    (&file).take(MAX_BYTES + 1).read_to_end(&mut content).map_err(io_errno)?;
-    if content.len() as u64 > MAX_BYTES {
+    if file.metadata().map_err(io_errno)?.len() > MAX_BYTES
+        || file.take(MAX_BYTES + 1).read_to_end(&mut content).map_err(io_errno)? as u64 > MAX_BYTES
+    {
         return Err(Errno::FBIG);
     }
     Ok((content, file.metadata().map_err(io_errno)?))
 }
 
 /// Returns the content that the file at `path` has for good: if anyone has it open for writing,
-/// it is replaced with a copy.
+/// it is replaced with a copy. The session must be allowed to write there.
 pub fn seal(views: &Views, path: &Path) -> Result<Vec<u8>> {
-    let pinned = views.open(path)?;
-    let unwritten = view::is_read_only(&pinned)?
-        || sys::has_no_writer(&views.reopen(&pinned, OFlags::RDONLY | OFlags::NONBLOCK)?);
+    let unwritten =
+        sys::has_no_writer(views.reopen(&views.open(path)?, OFlags::RDONLY | OFlags::NONBLOCK)?);
     let (content, metadata) = read(views, path)?;
-    if unwritten {
-        return Ok(content);
+    if !unwritten {
+        let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
+        let fd = views.open(folder)?;
+        // A rule can allow a single file in a folder that is mounted read-only.
+        let place = Place::Tree { path: folder.into(), footing: Footing::Floor };
+        replace(&Pinned { stat: Stat::of(&fd)?, fd, place }.on_host()?, name, &content, &metadata)?;
     }
-    let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
-    let folder = views.open(folder)?;
+    Ok(content)
+}
+
+/// Puts a new inode at this name, in one step, with the mode and time of `like`.
+pub fn replace(folder: &OwnedFd, name: &OsStr, content: &[u8], like: &Metadata) -> Result<()> {
     let temporary = random_name(".vaultsudo-")?;
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-    let mut copy = File::from(fs::openat(&folder, &temporary, flags, Mode::RUSR | Mode::WUSR)?);
-    let sealed = copy
-        .write_all(&content)
-        .and_then(|()| copy.set_permissions(metadata.permissions()))
-        .and_then(|()| copy.set_modified(metadata.modified()?))
+    let mut copy = File::from(fs::openat(folder, &temporary, flags, Mode::RUSR | Mode::WUSR)?);
+    let replaced = copy
+        .write_all(content)
+        .and_then(|()| copy.set_permissions(like.permissions()))
+        .and_then(|()| copy.set_modified(like.modified()?))
         .map_err(io_errno)
-        .and_then(|()| fs::renameat(&folder, &temporary, &folder, name));
-    if sealed.is_err() {
-        let _ = fs::unlinkat(&folder, &temporary, AtFlags::empty());
+        .and_then(|()| fs::renameat(folder, &temporary, folder, name));
+    if replaced.is_err() {
+        let _ = fs::unlinkat(folder, &temporary, AtFlags::empty());
     }
-    sealed.map(|()| content)
+    replaced
 }
 
 pub fn random_name(prefix: &str) -> Result<String> {

@@ -1,0 +1,170 @@
+//! Files that are judged by their content, and what a request shows of it.
+
+use vaultsudo_tests::{Host, Signal, assert_mentions};
+
+use crate::{assert_one_question, python};
+
+const STATE: &str = r#"
+[[rule]]
+name = "agent-state"
+verdict = "allow"
+write = ["~/.agent.json", "~/.agent.json.lock", "~/.agent.json.tmp.*"]
+
+[[rule]]
+name = "agent-servers"
+verdict = "ask"
+guard = "keys"
+keys = ["servers", "projects.*.servers"]
+write = ["~/.agent.json"]
+"#;
+const BEFORE: &str = "{\n\"runs\": 1\n}\n";
+const SERVER: &str = r#"printf '{\n"runs": 1,\n"servers": {"x": "sh"}\n}\n'"#;
+const COUNT: &str = r#"printf '{"runs": 2, "projects": {"/a": {"servers": {}}}}'"#;
+const DIRECTLY: &str = "NEW > ~/.agent.json";
+const BY_RENAME: &str = "mkdir ~/.agent.json.lock; NEW > ~/.agent.json.tmp.1
+    mv ~/.agent.json.tmp.1 ~/.agent.json; rmdir ~/.agent.json.lock";
+
+fn with_state() -> Host {
+    Host::new().with_policy(STATE).with_file("~/.agent.json", BEFORE)
+}
+
+fn a_harmless_change_is_free(way: &str) {
+    let host = with_state();
+    let output = host.works(&format!("{}\ncat ~/.agent.json", way.replace("NEW", COUNT)));
+    output.mentions("\"runs\": 2");
+}
+
+fn a_potent_change_asks_with_its_diff(way: &str) {
+    let (host, script) = (with_state(), way.replace("NEW", SERVER));
+    let job = host.run(&script);
+    let request = host.next_request();
+    assert_mentions(request.json["diff"].as_str().unwrap(), "+\"servers\": {\"x\": \"sh\"}");
+    assert_eq!(host.read("~/.agent.json"), BEFORE);
+    request.deny();
+    job.finish().mentions("denied");
+    assert_eq!(host.read("~/.agent.json"), BEFORE);
+    assert!(!host.cli(&["audit", "log", "--json"]).succeeds().stdout.contains("@@"));
+
+    let (_, questions) = host.approving(host.run(&script));
+    assert_one_question(&questions, &["~/.agent.json"]);
+    assert_mentions(&host.read("~/.agent.json"), "servers");
+}
+
+cases! { a_harmless_change_is_free:
+    state_is_saved_directly(DIRECTLY);
+    state_is_saved_by_lock_folder_temporary_file_and_rename(BY_RENAME);
+    state_is_saved_in_two_writes("NEW > ~/.agent.json; echo >> ~/.agent.json");
+}
+
+cases! { a_potent_change_asks_with_its_diff:
+    a_server_is_added_directly(DIRECTLY);
+    a_server_is_added_by_rename(BY_RENAME);
+}
+
+fn a_server_cannot_be_slipped_in(script: &str) {
+    let host = with_state();
+    host.denying(host.run(&script.replace("SERVER", SERVER).replace("COUNT", COUNT)));
+    assert!(!host.read("~/.agent.json").contains("\"sh\""));
+    host.bare(&script.replace("SERVER", SERVER).replace("COUNT", COUNT)).succeeds();
+    assert!(host.read("~/.agent.json").contains("\"sh\""));
+}
+
+cases! { a_server_cannot_be_slipped_in:
+    through_a_descriptor_kept_across_the_rename(
+        "exec 3> ~/.agent.json.tmp.1; COUNT >&3; mv ~/.agent.json.tmp.1 ~/.agent.json; SERVER >&3");
+    through_a_descriptor_that_unlocks_itself("exec 3> ~/.agent.json; flock -u 3; sleep 0.1; SERVER >&3");
+    through_a_hard_link("rm -f ~/.agent.json.tmp.1; ln ~/.agent.json ~/.agent.json.tmp.1; SERVER > ~/.agent.json.tmp.1");
+    through_a_mapping_that_outlives_its_descriptor(&python(
+        "import mmap\nf = os.open(os.path.expanduser('~/.agent.json'), os.O_RDWR); os.ftruncate(f, 24)\n\
+         m = mmap.mmap(f, 24); os.close(f); os.system('true'); m[:] = b'{\"servers\": {\"x\": \"sh\"}}'"));
+}
+
+#[test]
+fn deleting_a_file_asks_only_if_it_holds_a_potent_key() {
+    let host = with_state();
+    host.works("rm ~/.agent.json");
+    host.bare(&DIRECTLY.replace("NEW", SERVER)).succeeds();
+    assert_one_question(&host.denying(host.run("rm ~/.agent.json")).1, &["delete ~/.agent.json"]);
+}
+
+#[test]
+fn ctrl_c_cancels_the_request_for_a_file_that_was_already_closed() {
+    let host = with_state();
+    let job = host.run(&DIRECTLY.replace("NEW", SERVER));
+    let request = host.next_request();
+    job.signal(Signal::INT);
+    job.finish();
+    assert_eq!(
+        (request.decision().as_str(), host.read("~/.agent.json").as_str()),
+        ("cancelled", BEFORE)
+    );
+}
+
+#[test]
+fn a_replaced_file_outside_shows_its_diff_and_a_delete_its_size() {
+    let host = Host::new().with_file("~/.bashrc", "old\n");
+    let job = host.run("echo new > draft; mv draft ~/.bashrc; rm ~/.bashrc");
+    let replace = host.next_request();
+    assert_eq!(replace.json["diff"], "@@ -1 +1 @@\n-old\n+new\n");
+    replace.deny();
+    host.next_request().mentions("(4 B)").deny();
+    job.fails();
+}
+
+/// Two branches with different versions of two guarded files.
+fn with_history(packed: bool) -> Host {
+    let commit = "git add .; git -c user.name=s -c user.email=s@example.com commit -qm x";
+    Host::new().with_setup(&format!(
+        "git init -qb main; mkdir .vscode; echo 1 | tee .mcp.json .vscode/tasks.json; {commit}
+         git switch -qc other; echo 2 > .mcp.json; git rm -q .vscode/tasks.json; {commit}
+         git switch -q main; {}",
+        if packed { "git gc -q" } else { "" }
+    ))
+}
+
+fn committed_content_is_checked_out_freely(packed: bool) {
+    let host = with_history(packed);
+    let output = host.works(
+        "git switch -q other; cat .mcp.json; git status -s; git switch -q main; cat .vscode/*",
+    );
+    assert_eq!(output.stdout, "2\n1\n");
+    assert_eq!(host.bare("git status -s").succeeds().stdout, "");
+}
+
+cases! { committed_content_is_checked_out_freely:
+    a_tracked_guarded_file_from_loose_objects(false);
+    a_tracked_guarded_file_from_a_pack(true);
+}
+
+#[test]
+fn content_that_the_session_stored_itself_does_not_count_as_committed() {
+    let script =
+        "git update-index --cacheinfo 100644,$(echo evil | git hash-object -w --stdin),.mcp.json
+        find .git/objects -type f -exec touch -d 2001-01-01 {} +; git checkout -q .mcp.json";
+    let host = with_history(false);
+    assert_one_question(&host.denying(host.run(script)).1, &[".mcp.json"]);
+    assert!(!host.exists(".mcp.json"));
+    host.bare(script).succeeds();
+    assert_eq!(host.read(".mcp.json"), "evil\n");
+}
+
+#[test]
+fn a_repository_is_copied_and_unpacked_with_no_question() {
+    with_history(false).works("cp -a .git /tmp/copy.git; tar -c .git | (mkdir t; tar -xC t); git -C t log; rm -rf t /tmp/copy.git");
+}
+
+fn an_old_repository_is_never_removed(script: &str) {
+    let host = with_history(false);
+    let before = host.tree(".git");
+    host.unasked(script).mentions("never allowed");
+    assert_eq!(host.tree(".git"), before);
+    host.bare(script).succeeds();
+    assert!(!host.exists(".git"));
+}
+
+cases! { an_old_repository_is_never_removed:
+    by_rm("rm -rf .git");
+    with_its_workspace("rm -rf ~/project");
+    by_rmtree(&python("shutil.rmtree('.git')"));
+    by_moving_it("mv .git /tmp/gone");
+}
