@@ -37,6 +37,8 @@ pub enum Command {
         session: String,
     },
     Status,
+    /// Sent before `policy trust` writes. Refused and recorded inside a session.
+    Trust,
     /// Answered by a [`Reply::Record`] for each record that the peer may see, then [`Reply::Done`].
     AuditLog,
     /// For a user who cannot read the chain. Answered by [`Reply::Verified`] or a refusal.

@@ -4,6 +4,7 @@ pub mod action;
 pub mod client;
 pub mod control;
 mod describe;
+pub mod disk;
 pub mod grant;
 pub mod kernel;
 pub mod layout;

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::action::Kind;
-use crate::rule::Citation;
+use crate::rule::{Citation, Layer, Origin};
 use crate::text::{command_line, printable};
 use crate::{Action, Bytes, Digest};
 
@@ -130,9 +130,24 @@ pub fn program_name(argv: &[Bytes]) -> String {
 impl fmt::Display for Citation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.reason.as_str() {
-            "" => f.write_str(&printable(&self.name)),
-            reason => write!(f, "{}: {}", printable(&self.name), printable(reason)),
+            "" => f.write_str(&printable(&self.name))?,
+            reason => write!(f, "{}: {}", printable(&self.name), printable(reason))?,
         }
+        // A built-in rule is in no file that a person could open.
+        let written = self.origin.iter().find(|origin| origin.layer != Layer::BuiltIn);
+        written.map_or(Ok(()), |origin| write!(f, " [{origin}]"))
+    }
+}
+
+impl fmt::Display for Origin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let layer = match self.layer {
+            Layer::Admin => "administrator's",
+            Layer::BuiltIn => "built-in",
+            Layer::User => "user's",
+            Layer::Project => "project's",
+        };
+        write!(f, "{layer} policy, {}:{}", printable(&self.file), self.line)
     }
 }
 

@@ -20,6 +20,9 @@ pub struct Session {
     pub home: Bytes,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub profile: Option<String>,
+    /// How many of the project's rules were held back at launch, for want of trust.
+    #[serde(default)]
+    pub untrusted_rules: usize,
     /// How long a call is held.
     pub timeout_ms: u64,
     /// RFC 3339.
@@ -32,6 +35,9 @@ pub struct Places {
     pub home: Bytes,
     /// None when the folder was too wide to hand over: the home folder, one above it, or `/tmp`.
     pub workspace: Option<Bytes>,
+    /// The git folder outside the workspace, for a linked worktree or a submodule.
+    #[serde(default)]
+    pub repository: Option<Bytes>,
     /// VaultSudo's keys, chain and private sockets: never read, written or connected to.
     pub hidden: Vec<Bytes>,
     /// VaultSudo's policy, programs and public socket: never written.

@@ -95,6 +95,9 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
         Command::Deny { id, note } => {
             authority::deny(daemon, peer, Channel::Socket, &id, note).await?;
         }
+        Command::Trust => {
+            authority::keep_sessions_out(daemon, peer, "trust a project's policy").await?;
+        }
         Command::Kill { session } => authority::kill(daemon, peer, &session).await?,
     }
     send(socket, Reply::Done).await

@@ -41,7 +41,9 @@ impl Claim {
 
         let layout = &claim.layout;
         make_own(&layout.wardens(), 0o711)?;
-        for folder in [layout.audit(), layout.state(), sessions(layout), ledgers(layout)] {
+        for folder in
+            [layout.audit(), layout.state(), sessions(layout), layers(layout), ledgers(layout)]
+        {
             make_own(&folder, 0o700)?;
         }
         Ok(claim)
@@ -62,6 +64,10 @@ impl Drop for Claim {
 
 pub fn sessions(layout: &Layout) -> PathBuf {
     layout.private().join("sessions")
+}
+
+pub fn layers(layout: &Layout) -> PathBuf {
+    layout.private().join("layers")
 }
 
 pub fn ledgers(layout: &Layout) -> PathBuf {

@@ -14,11 +14,12 @@ use vaultsudo_common::client::{COMMAND_BYTES, Launch};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::session::{Account, Blueprint, Charter, Keeper, Session};
 use vaultsudo_common::wire;
-use vaultsudo_policy::Policy;
+use vaultsudo_policy::{Policy, Shelf};
 
 use crate::advice::Advise;
 use crate::closers::Passed;
 use crate::daemon::Daemon;
+use crate::layers::Layers;
 use crate::peer::Peer;
 use crate::process::Process;
 use crate::rulebook::Edition;
@@ -40,13 +41,15 @@ pub async fn launch(
     let control = control_channel(fds)?;
     let user = Account { uid: client.party.uid, gid, groups: client.groups.clone() };
 
-    let edition = Arc::new(daemon.rulebook.refresh().with_profile(order.profile.as_deref())?);
-    let (policy, places) = view::survey(&client.process, &user, {
-        let (daemon, edition, order) = (daemon.clone(), edition.clone(), order.clone());
+    let edition = daemon.rulebook.refresh();
+    let (policy, places, layers, edition) = view::survey(&client.process, &user, {
+        let (daemon, order) = (daemon.clone(), order.clone());
         move |view| {
             let workspace = order.workspace.as_ref();
             let places = view.places(&order.home, workspace, &daemon.layout, &daemon.programs)?;
-            Ok((view.compile(&edition.rules, &places)?, places))
+            let layers = Arc::new(Layers::first(&Shelf::read(view, &places))?);
+            let edition = layers.under(&edition, order.profile.as_deref())?;
+            Ok((view.compile(&edition.rules, &places)?, places, layers, edition))
         }
     })
     .await?;
@@ -65,6 +68,7 @@ pub async fn launch(
             workspace: places.workspace.clone(),
             home: places.home.clone(),
             profile: order.profile,
+            untrusted_rules: layers.lower.untrusted,
             timeout_ms: order.timeout_ms,
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         },
@@ -78,8 +82,10 @@ pub async fn launch(
     })?;
     let blueprint = blueprint(daemon, &live, &edition, &policy);
     live.remember_policy(edition.digest, Arc::new(policy));
+    live.current.layers.send_replace(layers.clone());
 
-    let folders = match prepare(daemon, &live) {
+    let saved = layers.save(&daemon.layout, &live.dossier.session.id).await;
+    let folders = match saved.and_then(|()| prepare(daemon, &live)) {
         Ok(folders) => folders,
         Err(error) => {
             sessions::clear_away(daemon, &live).await;

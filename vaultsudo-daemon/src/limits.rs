@@ -41,6 +41,14 @@ pub const NOTE_BYTES: usize = 1024;
 pub const DIALOG_BYTES: usize = 1000;
 pub const PATH_BYTES: usize = 4096;
 pub const POLICY_BYTES: u64 = 4 << 20;
+/// A session's user and project rules together, as JSON.
+pub const LOWER_RULE_BYTES: usize = 6 << 20;
+/// The pause between looks at those files: so many times what a look takes, within these bounds.
+pub const POLICY_REST: u32 = 100;
+pub const POLICY_LOOK: RangeInclusive<Duration> =
+    Duration::from_millis(500)..=Duration::from_secs(5);
+/// How long a changed file must stay the same before it counts.
+pub const POLICY_SETTLE: Duration = Duration::from_millis(100);
 
 /// How long a peer has to send its first message, and a watcher to take one.
 pub const FIRST_MESSAGE: Duration = Duration::from_secs(5);

@@ -21,6 +21,7 @@ mod id;
 mod journal;
 mod launch;
 mod launcher;
+mod layers;
 mod limits;
 mod peer;
 mod places;

@@ -5,22 +5,14 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use vaultsudo_common::Bytes;
+use vaultsudo_common::disk::Disk;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::rule::Rule;
-use vaultsudo_common::session::{Places, SCRATCH};
-use vaultsudo_policy::Policy;
+use vaultsudo_common::session::Places;
+use vaultsudo_policy::{Policy, arrange};
 
 use crate::limits;
 use crate::view::View;
-
-const PROGRAMS: [&str; 6] = [
-    "vaultsudo",
-    "vaultsudo-run",
-    "vaultsudod",
-    "vaultsudo-launcher",
-    "vaultsudo-supervisor",
-    "vaultsudo-gateway",
-];
 
 impl View {
     pub fn compile(&self, rules: &[Rule], places: &Places) -> Result<Policy> {
@@ -42,7 +34,7 @@ impl View {
         let workspace = workspace.map(|path| {
             self.resolve_folder(path).with_context(|| format!("cannot use {path} as the workspace"))
         });
-        arrange(home, workspace.transpose()?, layout, programs)
+        Ok(arrange(self, home, workspace.transpose()?, layout, programs)?)
     }
 
     fn resolve_folder(&self, path: &Bytes) -> io::Result<PathBuf> {
@@ -60,69 +52,9 @@ pub fn check_spelling(path: &Bytes) -> Result<()> {
     Ok(())
 }
 
-fn arrange(
-    home: PathBuf,
-    workspace: Option<PathBuf>,
-    layout: &Layout,
-    programs: &Path,
-) -> Result<Places> {
-    if let Some(workspace) = &workspace {
-        ensure!(
-            !home.starts_with(workspace) && !SCRATCH.map(Path::new).contains(&workspace.as_path()),
-            "{} is too wide for a workspace: the agent could change all of it unasked. Name a \
-             project's folder with --workspace.",
-            Bytes::from(workspace.as_path())
-        );
-    }
-    let mut layouts = vec![layout.clone(), Layout::system()];
-    layouts.dedup();
-    let hidden = layouts.iter().flat_map(|at| [at.audit(), at.state(), at.private(), at.wardens()]);
-    let public = layouts.iter().flat_map(|at| [at.policy(), at.run().into(), at.public_key()]);
-    // A workspace that holds the programs is VaultSudo's own source, and must be able to build.
-    let programs = PROGRAMS.iter().map(|name| programs.join(name)).filter(|program| {
-        workspace.as_ref().is_none_or(|workspace| !program.starts_with(workspace))
-    });
-    Ok(Places {
-        home: home.into(),
-        hidden: hidden.map(Bytes::from).collect(),
-        protected: public.chain(programs).map(Bytes::from).collect(),
-        workspace: workspace.map(Bytes::from),
-        socket: layout.socket().into(),
-    })
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    fn with_workspace(workspace: &str) -> Result<Places> {
-        let layout = Layout::under(Path::new("/srv/v"));
-        arrange("/home/sam".into(), Some(workspace.into()), &layout, Path::new("/src/v/target"))
-    }
-
-    #[test]
-    fn a_workspace_may_not_hold_the_home_folder() {
-        for wide in ["/", "/home", "/home/sam", "/tmp"] {
-            assert!(with_workspace(wide).is_err(), "{wide}");
-        }
-        for narrow in ["/home/sam/shop", "/home/sa", "/tmp/shop"] {
-            assert!(with_workspace(narrow).is_ok(), "{narrow}");
-        }
-    }
-
-    #[test]
-    fn the_programs_are_protected_unless_they_are_the_project() {
-        let daemon = Bytes::from("/src/v/target/vaultsudod");
-        assert!(with_workspace("/src/shop").unwrap().protected.contains(&daemon));
-        assert!(!with_workspace("/src/v").unwrap().protected.contains(&daemon));
-    }
-
-    #[test]
-    fn a_private_daemon_hides_the_hosts_secrets_too() {
-        let hidden = with_workspace("/src/shop").unwrap().hidden;
-        assert!(hidden.contains(&"/srv/v/state".into()));
-        assert!(hidden.contains(&"/var/lib/vaultsudo/state".into()));
-    }
 
     #[tokio::test]
     async fn a_symlink_to_the_home_folder_is_no_narrower() {

@@ -13,7 +13,7 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::text::printable;
-use vaultsudo_policy::{Profile, Source};
+use vaultsudo_policy::Source;
 
 use crate::advice::Advise;
 use crate::journal::Journal;
@@ -141,12 +141,6 @@ impl Edition {
             vaultsudo_policy::load(&sources).map_err(|error| printable(&error.to_string()))?;
         let digest = Digest::of(&serde_json::to_vec(&rules).expect("rules are plain data"));
         Ok(Self { rules, digest })
-    }
-
-    pub fn with_profile(&self, name: Option<&str>) -> Result<Self> {
-        let profile = Profile::named(name.unwrap_or("none"))?;
-        let rules = vaultsudo_policy::stack(&self.rules, profile.as_ref());
-        Ok(Self { rules, digest: self.digest })
     }
 
     fn loaded(&self) -> Event {

@@ -20,6 +20,7 @@ use vaultsudo_policy::Policy;
 
 use crate::cgroup::{Cgroup, Whereabouts};
 use crate::daemon::Daemon;
+use crate::layers::{self, Current, Layers};
 use crate::peer::Party;
 use crate::process::{Identity, Process};
 use crate::prompt::Lull;
@@ -49,6 +50,7 @@ pub struct Dossier {
 
 pub struct Live {
     pub dossier: Dossier,
+    pub current: Current,
     pub throttle: Throttle,
     pub lull: Mutex<Lull>,
     /// Whether a drill has had its one approval with no password.
@@ -121,6 +123,7 @@ impl Live {
         let phase = watch::Sender::new(Phase::Running);
         Self {
             dossier,
+            current: Current::default(),
             throttle: Throttle::default(),
             lull: Mutex::default(),
             was_waved_through: AtomicBool::new(false),
@@ -146,15 +149,20 @@ impl Live {
         *self.policy.lock().unwrap() = Some((edition, policy));
     }
 
-    /// Those rules, applied to this session's folders.
+    /// The daemon's rules, with this session's profile and lower layers.
+    pub fn edition(&self, base: &Edition) -> Result<Edition> {
+        self.current.layers.borrow().under(base, self.dossier.session.profile.as_deref())
+    }
+
+    /// All of those rules, applied to this session's folders.
     pub async fn policy(&self, edition: Arc<Edition>) -> Result<Arc<Policy>> {
-        let digest = edition.digest;
+        let digest = self.current.layers.borrow().digest(&edition);
         let known = self.policy.lock().unwrap().clone();
         if let Some((_, policy)) = known.filter(|(known, _)| *known == digest) {
             return Ok(policy);
         }
         let places = self.dossier.places.clone();
-        let edition = edition.with_profile(self.dossier.session.profile.as_deref())?;
+        let edition = self.edition(&edition)?;
         let policy =
             Arc::new(self.survey(move |view| view.compile(&edition.rules, &places)).await?);
         self.remember_policy(digest, policy.clone());
@@ -216,12 +224,14 @@ pub async fn adopt(daemon: &Arc<Daemon>) -> Result<()> {
     let mut dead = Vec::new();
     for file in fs::read_dir(folders::sessions(&daemon.layout))? {
         let path = file?.path();
-        match Dossier::load(&path) {
-            Ok(dossier) => {
+        let with_layers = |it: Dossier| Ok((Layers::load(&daemon.layout, &it.session.id)?, it));
+        match Dossier::load(&path).and_then(with_layers) {
+            Ok((layers, dossier)) => {
                 // After a reboot another process can match, but the cgroup is gone.
                 let keeper = dossier.keeper.filter(|_| dossier.cgroup.path().exists());
                 let keeper = keeper.and_then(Process::find);
                 let live = daemon.sessions.insert(dossier);
+                live.current.layers.send_replace(Arc::new(layers));
                 dead.extend(keeper.is_none().then(|| live.clone()));
                 tokio::spawn(attend(daemon.clone(), live, keeper));
             }
@@ -244,6 +254,7 @@ pub async fn attend(daemon: Arc<Daemon>, live: Arc<Live>, keeper: Option<Process
     if let Some(keeper) = keeper {
         tokio::select! {
             () = keeper.ended() => {}
+            () = layers::keep_current(&daemon, &live) => {}
             _ = phase.wait_for(|phase| *phase != Phase::Running) => keeper.terminate(),
         }
     }
@@ -272,7 +283,10 @@ pub async fn clear_away(daemon: &Daemon, live: &Live) {
         let _ = tokio::task::spawn_blocking(remove).await;
     }
     match destroyed {
-        Ok(()) => drop(fs::remove_file(live.dossier.path(&daemon.layout))),
+        Ok(()) => {
+            let _ = fs::remove_file(layers::path(&daemon.layout, &live.dossier.session.id));
+            let _ = fs::remove_file(live.dossier.path(&daemon.layout));
+        }
         // The file stays, so that the next daemon tries again.
         Err(error) => daemon.journal.warn(format!("{error:#}")),
     }

@@ -31,14 +31,14 @@ struct LastGood {
     files: Vec<Text>,
 }
 
-/// Reads `*.toml` in order of name. Like a shell, it skips dot files: editors leave those about.
+/// Reads `*.toml` in order of name.
 pub fn read(folder: &Path, root_only: bool) -> Result<Vec<Text>> {
     let listing = fs::read_dir(folder).and_then(Iterator::collect::<io::Result<Vec<_>>>);
     let mut names: Vec<_> = listing
         .with_context(|| folder.display().to_string())?
         .iter()
         .map(|entry| Bytes::from(entry.file_name()))
-        .filter(|name| name.0.ends_with(b".toml") && !name.0.starts_with(b"."))
+        .filter(vaultsudo_policy::shelf::is_policy_name)
         .collect();
     names.sort();
     if root_only {

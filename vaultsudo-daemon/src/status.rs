@@ -10,7 +10,9 @@ use crate::{bus, dbus, launcher};
 
 pub async fn report(daemon: &Arc<Daemon>, peer: &Peer) -> Status {
     let edition = daemon.rulebook.refresh();
-    let policy = match daemon.rulebook.fault() {
+    let own = daemon.sessions.all().into_iter().filter(|live| live.is_seen_by(&peer.party));
+    let mut faults = own.filter_map(|live| live.current.fault.lock().unwrap().clone());
+    let policy = match daemon.rulebook.fault().or_else(|| faults.next()) {
         None => Ok(format!("{} rules in force", edition.rules.len())),
         Some(cause) => {
             Err(format!("{cause}. The last good policy stays in force until it is fixed."))

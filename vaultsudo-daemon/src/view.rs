@@ -3,11 +3,11 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
-use std::fs::{self, File, Metadata};
+use std::fs::{File, Metadata};
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
@@ -17,6 +17,7 @@ use rustix::fs::{Gid, Mode, OFlags, ResolveFlags, Uid, openat2};
 use rustix::io::Errno;
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 use tokio::sync::{Semaphore, oneshot};
+use vaultsudo_common::disk::{Disk, Look};
 use vaultsudo_common::session::Account;
 use vaultsudo_common::{Bytes, wire};
 
@@ -75,33 +76,35 @@ fn set_groups(user: &Account) -> rustix::io::Result<()> {
     set_thread_groups(&user.groups.iter().copied().map(Gid::from_raw).collect::<Vec<_>>())
 }
 
-impl View {
-    pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        match resolve(&self.root, path) {
+impl Disk for View {
+    fn look(&self, path: &Path, what: Look) -> io::Result<Bytes> {
+        match look(&self.root, path, what) {
             Err(error) if error.kind() == ErrorKind::PermissionDenied => {
                 let mut scout = self.scout.borrow_mut();
                 match &mut *scout {
-                    Some(scout) => scout.resolve(path),
-                    none => none.insert(Scout::start(self)?).resolve(path),
+                    Some(scout) => scout.look(path, what),
+                    none => none.insert(Scout::start(self)?).look(path, what),
                 }
             }
             result => result,
         }
     }
+}
 
+impl View {
     /// Follows no symlink.
     pub fn metadata(&self, path: &Path) -> io::Result<Metadata> {
-        File::from(pin(&self.root, path, ResolveFlags::NO_SYMLINKS)?).metadata()
+        File::from(pin(&self.root, path, Look::Resolve.flags(), ResolveFlags::NO_SYMLINKS)?)
+            .metadata()
     }
 }
 
-fn resolve(root: impl AsFd, path: &Path) -> io::Result<PathBuf> {
-    let found = pin(root, path, ResolveFlags::empty())?;
-    fs::read_link(format!("/proc/self/fd/{}", found.as_raw_fd()))
+fn look(root: impl AsFd, path: &Path, what: Look) -> io::Result<Bytes> {
+    what.at(pin(root, path, what.flags(), ResolveFlags::empty())?)
 }
 
-fn pin(root: impl AsFd, path: &Path, how: ResolveFlags) -> io::Result<OwnedFd> {
-    let (flags, how) = (OFlags::PATH | OFlags::CLOEXEC, how | ResolveFlags::IN_ROOT);
+fn pin(root: impl AsFd, path: &Path, flags: OFlags, how: ResolveFlags) -> io::Result<OwnedFd> {
+    let how = how | ResolveFlags::IN_ROOT;
     loop {
         match openat2(&root, path, flags, Mode::empty(), how) {
             // A rename anywhere on the machine raced with a `..` in a symlink.
@@ -120,10 +123,10 @@ impl Scout {
         Ok(Self { socket, child: command.stdout(Stdio::null()).stderr(Stdio::null()).spawn()? })
     }
 
-    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        wire::send(&self.socket, &Bytes::from(path), &[])?;
+    fn look(&self, path: &Path, what: Look) -> io::Result<Bytes> {
+        wire::send(&self.socket, &(Bytes::from(path), what), &[])?;
         let found: Result<Bytes, i32> = wire::receive(&self.socket)?;
-        found.map(|path| path.as_path().into()).map_err(io::Error::from_raw_os_error)
+        found.map_err(io::Error::from_raw_os_error)
     }
 }
 
@@ -142,9 +145,9 @@ pub fn scout() -> Result<()> {
     set_groups(&user)?;
     set_thread_gid(Gid::from_raw(user.gid))?;
     set_thread_uid(Uid::from_raw(user.uid))?;
-    while let Ok(path) = wire::receive::<Bytes>(&daemon) {
+    while let Ok((path, what)) = wire::receive::<(Bytes, Look)>(&daemon) {
         let errno = |error| Errno::from_io_error(&error).unwrap_or(Errno::IO).raw_os_error();
-        wire::send(&daemon, &resolve(root, path.as_path()).map(Bytes::from).map_err(errno), &[])?;
+        wire::send(&daemon, &look(root, path.as_path(), what).map_err(errno), &[])?;
     }
     Ok(())
 }

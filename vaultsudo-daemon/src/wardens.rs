@@ -13,7 +13,7 @@ use crate::door::Connection;
 use crate::peer::{Peer, Side};
 use crate::requests::Case;
 use crate::seats::{Seat, Seats};
-use crate::sessions::Dossier;
+use crate::sessions::{Dossier, Live};
 use crate::{door, gate, limits};
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
@@ -45,7 +45,7 @@ async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)
         Task::Abridged { question, hash, asks } => (Case::abridged(&live, question, hash), asks),
         Task::Follow => {
             drop(turn);
-            return follow(&daemon, &live.dossier, &socket).await;
+            return follow(&daemon, &live, &socket).await;
         }
     };
     daemon.throttles.admit(live.dossier.session.uid, Some(&live), case.weight).await;
@@ -73,14 +73,15 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
     holds(&dossier.supervisor_token) | (holds(&dossier.gateway_token) & gateways_business)
 }
 
-async fn follow(daemon: &Daemon, dossier: &Dossier, socket: &Connection) -> Option<()> {
+async fn follow(daemon: &Daemon, live: &Live, socket: &Connection) -> Option<()> {
     let mut editions = daemon.rulebook.follow();
+    let mut layers = live.current.layers.subscribe();
     loop {
-        let profile = dossier.session.profile.as_deref();
-        let rules = editions.borrow_and_update().with_profile(profile).ok()?.rules;
+        let rules = live.edition(&editions.borrow_and_update()).ok()?.rules;
         wire::send_async(socket, &Policy { rules }, &[]).await.ok()?;
         tokio::select! {
             changed = editions.changed() => changed.ok()?,
+            changed = layers.changed() => changed.ok()?,
             () = socket.hang_up() => return Some(()),
         }
     }

@@ -13,6 +13,7 @@ const RUN: &str = "any-program";
 const OURS: &str = "own-temporary-file";
 const DAEMON: &str = "vaultsudo-socket";
 const ITSELF: &str = "vaultsudo-itself";
+const USER_POLICY: &str = "vaultsudo-user-policy";
 
 pub(crate) const DEFAULTS: [&str; 5] = [WRITE, CONNECT, LISTEN, SOCKET, RUN];
 
@@ -53,6 +54,10 @@ impl Fixed {
 
 pub(crate) fn itself() -> Rule {
     rule(ITSELF, Never, "a session cannot touch VaultSudo's policy, programs, keys or records")
+}
+
+pub(crate) fn user_policy() -> Rule {
+    rule(USER_POLICY, Never, "a session cannot change the user's policy, or the way to it")
 }
 
 /// A rule with no targets.

@@ -1,4 +1,4 @@
-//! Turns policy text and an action into a verdict, with no I/O. docs/policy.md is the manual.
+//! Turns policy text and an action into a verdict, with no I/O of its own. docs/policy.md is the manual.
 //!
 //! [`load`] reads rules from text. [`Policy::new`] compiles them for one session's folders, and
 //! [`Policy::judge`] or a [`Cursor`] then gives a [`Ruling`].
@@ -14,9 +14,12 @@ mod glob;
 mod layers;
 mod load;
 mod pattern;
+mod places;
 mod policy;
 mod profile;
+mod repository;
 mod ruling;
+pub mod shelf;
 mod spelling;
 mod targets;
 mod trie;
@@ -24,8 +27,10 @@ mod trie;
 pub use endpoint::host_name;
 pub use error::Error;
 pub use files::Cursor;
-pub use layers::stack;
+pub use layers::{Lower, loosens, read_lower, stack};
 pub use load::{MAX_BYTES, MAX_RULES, Source, load};
+pub use places::arrange;
 pub use policy::Policy;
 pub use profile::Profile;
 pub use ruling::Ruling;
+pub use shelf::Shelf;

@@ -6,6 +6,7 @@ use toml::de::{DeTable, DeValue};
 use vaultsudo_common::Verdict;
 use vaultsudo_common::rule::{Guard, Layer, Origin, Rule};
 
+use crate::shelf::LOWER_BYTES;
 use crate::targets::Targets;
 use crate::{Error, fixed};
 
@@ -42,11 +43,14 @@ pub struct Source {
 pub fn load(sources: &[Source]) -> Result<Vec<Rule>, Error> {
     let built_in = BUILT_IN.map(|(name, text)| File { name, bytes: text.as_bytes() });
     let mut rules = read_all(Layer::BuiltIn, built_in)?;
-    let given =
-        read_all(Layer::Admin, sources.iter().map(|it| File { name: &it.name, bytes: &it.bytes }))?;
+    let given = read_layer(Layer::Admin, sources)?;
     rules.retain(|built_in| given.iter().all(|rule| rule.name != built_in.name));
     rules.extend(given);
     Ok(rules)
+}
+
+pub(crate) fn read_layer(layer: Layer, sources: &[Source]) -> Result<Vec<Rule>, Error> {
+    read_all(layer, sources.iter().map(|it| File { name: &it.name, bytes: &it.bytes }))
 }
 
 fn read_all<'a>(
@@ -54,10 +58,11 @@ fn read_all<'a>(
     files: impl IntoIterator<Item = File<'a>>,
 ) -> Result<Vec<Rule>, Error> {
     let mut rules = Vec::new();
-    let mut room = MAX_BYTES;
+    let limit = if layer < Layer::User { MAX_BYTES } else { LOWER_BYTES };
+    let mut room = limit;
     for file in files {
         room = room.checked_sub(file.bytes.len()).ok_or_else(|| {
-            let mib = MAX_BYTES >> 20;
+            let mib = limit >> 20;
             file.error(room, format!("the policy files pass their limit of {mib} MiB here"))
         })?;
         rules.extend(file.rules(file.document()?, layer)?);

@@ -2,11 +2,12 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::glob::Glob;
 
 const WORKSPACE: &str = "{workspace}";
+const REPOSITORY: &str = "{repository}";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
@@ -22,6 +23,7 @@ pub(crate) enum Base {
     Root,
     Home,
     Workspace,
+    Repository,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -39,10 +41,11 @@ impl Pattern {
             ("**", _) => (Base::Root, text),
             ("~", tail) => (Base::Home, tail),
             (WORKSPACE, tail) => (Base::Workspace, tail),
+            (REPOSITORY, tail) => (Base::Repository, tail),
             _ => return Err("a path must start with `/`, `~/`, `{workspace}/` or `**/`".into()),
         };
-        if tail.contains(WORKSPACE) {
-            return Err("`{workspace}` can only start a path".into());
+        if let Some(place) = [WORKSPACE, REPOSITORY].into_iter().find(|it| tail.contains(it)) {
+            return Err(format!("`{place}` can only start a path"));
         }
         if text.ends_with(char::is_whitespace) || text.contains('\0') {
             return Err("a path cannot end in a space or hold a NUL; remove it".into());
@@ -80,4 +83,21 @@ impl Part {
         let glob = Glob::parse(component)?;
         Ok(glob.literal().map_or(Self::Glob(glob), Self::Name))
     }
+}
+
+/// Text in which nothing is a wildcard.
+pub(crate) fn escape(text: &str) -> String {
+    let escaped = |c| "\\*?[]{},".contains(c).then_some('\\').into_iter().chain([c]);
+    text.chars().flat_map(escaped).collect()
+}
+
+/// A pattern for this path. A byte that is not UTF-8 becomes `?`, so the pattern for such
+/// a path may serve only to restrict.
+pub(crate) fn covering(path: &Path) -> String {
+    let mut text = String::new();
+    for chunk in path.as_os_str().as_bytes().utf8_chunks() {
+        text += &escape(chunk.valid());
+        text += &"?".repeat(chunk.invalid().len());
+    }
+    text
 }

@@ -154,8 +154,9 @@ impl Policy {
 
 /// A relative place would be matched from `/`, and so protect the wrong files.
 fn check(places: &Places) -> Result<(), Error> {
-    let Places { home, workspace, hidden, protected, .. } = places;
-    let mut paths = [home].into_iter().chain(workspace).chain(hidden).chain(protected);
+    let Places { home, workspace, repository, hidden, protected, .. } = places;
+    let mut paths =
+        [home].into_iter().chain(workspace).chain(repository).chain(hidden).chain(protected);
     match paths.find(|path| !path.as_path().is_absolute()) {
         Some(path) => Err(Error::new(format!("`{path}`"), "this path must be absolute".into())),
         None => Ok(()),

@@ -45,10 +45,14 @@ impl<'a> Speller<'a> {
         let base = match (pattern.base, &self.places.workspace) {
             (Base::Root, _) => Path::new("/"),
             (Base::Home, _) => self.places.home.as_path(),
-            (Base::Workspace, Some(workspace)) => workspace.as_path(),
-            (Base::Workspace, None) => return Vec::new(),
+            (Base::Workspace | Base::Repository, Some(workspace)) => workspace.as_path(),
+            (Base::Workspace | Base::Repository, None) => return Vec::new(),
         };
-        let mut written = base.to_owned();
+        let mut written = match (pattern.base, &self.places.repository) {
+            (Base::Repository, Some(repository)) => repository.as_path().to_owned(),
+            (Base::Repository, None) => base.join(".git"),
+            _ => base.to_owned(),
+        };
         written.extend(&pattern.prefix);
         let real = (fit == Fit::Loose).then(|| self.real(&written));
         // People link a history file to /dev/null to be rid of it, not to protect /dev/null.

@@ -98,6 +98,12 @@ fn run(options: Options) -> Result<End> {
         timeout_ms: options.timeout,
         drill: false,
     })?;
+    if session.untrusted_rules > 0 {
+        tell(
+            "what .vaultsudo.toml loosens is ignored until you review it with \
+             `vaultsudo policy trust`.",
+        );
+    }
     // Before the first thread, which inherits the mask.
     let signals = Signals::catch().context("cannot catch signals")?;
     let layout = streams.layout();

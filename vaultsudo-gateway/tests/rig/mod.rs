@@ -205,6 +205,7 @@ fn rules(policy: &str) -> Vec<Rule> {
 fn charter(setup: &Setup) -> Charter {
     let session = Session {
         profile: None,
+        untrusted_rules: 0,
         id: "s1".into(),
         uid: 1000,
         command: vec!["claude".into()],
@@ -216,6 +217,7 @@ fn charter(setup: &Setup) -> Charter {
     let places = Places {
         home: session.home.clone(),
         workspace: None,
+        repository: None,
         hidden: Vec::new(),
         protected: Vec::new(),
         socket: "/run/vaultsudo/daemon.sock".into(),

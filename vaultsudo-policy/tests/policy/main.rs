@@ -19,6 +19,7 @@ fn places() -> Places {
     Places {
         home: "/home/sam".into(),
         workspace: Some("/home/sam/shop".into()),
+        repository: None,
         hidden: vec!["/var/lib/vaultsudo/state".into()],
         protected: vec!["/etc/vaultsudo".into(), "/run/vaultsudo".into()],
         socket: "/run/vaultsudo/daemon.sock".into(),

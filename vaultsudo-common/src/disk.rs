@@ -1,0 +1,123 @@
+//! The few looks at a user's files that finding a session's policy takes. The daemon takes them
+//! with that user's rights, and `vaultsudo policy` with its own.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{Mode, OFlags};
+use serde::{Deserialize, Serialize};
+
+use crate::Bytes;
+
+/// The most entries that a listed folder may have.
+const ENTRIES: usize = 1024;
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Look {
+    Resolve,
+    Link,
+    List,
+    Read { most: usize },
+}
+
+pub trait Disk {
+    fn look(&self, path: &Path, look: Look) -> io::Result<Bytes>;
+
+    /// The path with its symlinks followed.
+    fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(self.look(path, Look::Resolve)?.as_path().into())
+    }
+
+    /// What the symlink says, if this is one.
+    fn link(&self, path: &Path) -> Option<PathBuf> {
+        Some(self.look(path, Look::Link).ok()?.as_path().into())
+    }
+
+    fn list(&self, folder: &Path) -> io::Result<Vec<Bytes>> {
+        let names = self.look(folder, Look::List)?;
+        Ok(names.0.split(|&byte| byte == 0).filter(|it| !it.is_empty()).map(Bytes::from).collect())
+    }
+
+    /// The first bytes of a regular file.
+    fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
+        Ok(self.look(path, Look::Read { most })?.0)
+    }
+}
+
+/// The files as this process sees them.
+pub struct Local;
+
+impl Disk for Local {
+    fn look(&self, path: &Path, look: Look) -> io::Result<Bytes> {
+        look.at(rustix::fs::open(path, look.flags(), Mode::empty())?)
+    }
+}
+
+impl Look {
+    /// How to pin the file. Nothing is opened before its kind is known, so a device or a FIFO is
+    /// never touched.
+    pub fn flags(self) -> OFlags {
+        let follow = if matches!(self, Self::Link) { OFlags::NOFOLLOW } else { OFlags::empty() };
+        OFlags::PATH | OFlags::CLOEXEC | follow
+    }
+
+    pub fn at(self, pinned: OwnedFd) -> io::Result<Bytes> {
+        let handle = format!("/proc/self/fd/{}", pinned.as_raw_fd());
+        let mut found = Vec::new();
+        match self {
+            Self::Resolve => found = fs::read_link(handle)?.into_os_string().into_vec(),
+            Self::Link => found = rustix::fs::readlinkat(&pinned, "", found)?.into_bytes(),
+            Self::List => {
+                for (index, entry) in fs::read_dir(handle)?.enumerate() {
+                    if index == ENTRIES {
+                        return Err(io::Error::other(format!("it has over {ENTRIES} entries")));
+                    }
+                    found.extend([entry?.file_name().as_bytes(), b"\0"].concat());
+                }
+            }
+            Self::Read { most } => {
+                let pinned = File::from(pinned);
+                let kind = pinned.metadata()?;
+                if !kind.is_file() {
+                    return Err(io::Error::other("not a regular file"));
+                }
+                // The files of /proc say that they are empty, so the reader's own stay unread.
+                if kind.len() > 0 {
+                    File::open(handle)?.take(most as u64).read_to_end(&mut found)?;
+                }
+            }
+        }
+        Ok(Bytes(found))
+    }
+}
+
+/// `None` if there is no such file.
+pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(None)
+        }
+        result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_regular_file_is_read_and_only_so_far() {
+        let folder = tempfile::tempdir().unwrap();
+        let (file, fifo) = (folder.path().join("file"), folder.path().join("fifo"));
+        fs::write(&file, "abcdef").unwrap();
+        rustix::fs::mkfifoat(rustix::fs::CWD, &fifo, Mode::RWXU).unwrap();
+        assert_eq!(Local.read(&file, 3).unwrap(), b"abc");
+        assert_eq!(Local.read(Path::new("/proc/self/maps"), 3).unwrap(), b"");
+        for odd in [&fifo, folder.path(), Path::new("/dev/zero")] {
+            assert_eq!(Local.read(odd, 3).unwrap_err().to_string(), "not a regular file");
+        }
+    }
+}
