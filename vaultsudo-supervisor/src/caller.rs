@@ -93,6 +93,11 @@ impl Caller {
             && self.status()?.number("CapEff", 16)? & CAP_SYS_ADMIN != 0)
     }
 
+    /// Whether its program has one of these file names. Good for hints only.
+    pub fn runs(&self, programs: &[&str]) -> bool {
+        self.link("exe").is_ok_and(|exe| programs.iter().any(|name| exe.as_path().ends_with(name)))
+    }
+
     pub fn argv(&self, limit: u64) -> Result<Vec<Bytes>> {
         let line = self.read("cmdline", limit)?;
         let line = line.strip_suffix(b"\0").unwrap_or(&line);

@@ -7,9 +7,10 @@
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering};
+
 use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
+use std::time::Duration;
 
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
@@ -27,6 +28,8 @@ use crate::sys::{self, Trap};
 
 /// How many can be open or undecided at once.
 const MAX_DRAFTS: usize = 256;
+/// How long after its close a temporary file waits for its rename.
+const RENAME_COMES_WITHIN: Duration = Duration::from_millis(500);
 
 pub struct Draft {
     pub path: PathBuf,
@@ -34,8 +37,19 @@ pub struct Draft {
     pub processes: Vec<Process>,
     /// Holding this also keeps an agent that reads the command's output waiting for the verdict.
     pub stderr: Option<OwnedFd>,
-    file: File,
-    asking: AtomicBool,
+    pub file: File,
+    phase: Mutex<Phase>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Phase {
+    /// It is judged at its last close.
+    Staged,
+    /// It seems to be on its way to another name, so it is judged only if no rename comes for it.
+    Temporary,
+    /// A rename did come, and is judged in its stead.
+    Claimed,
+    Asking,
 }
 
 #[derive(Default)]
@@ -52,11 +66,15 @@ impl Drafts {
         caller: &Arc<Caller>,
         path: &Path,
         file: File,
+        phase: Phase,
     ) -> Result<(), Errno> {
         let (processes, stderr) = (caller.lineage(), caller.descriptor(2).ok());
         let draft =
-            Arc::new(Draft { path: path.into(), processes, stderr, file, asking: false.into() });
+            Arc::new(Draft { path: path.into(), processes, stderr, file, phase: phase.into() });
         let mut open = self.open.lock().unwrap();
+        if open.len() >= MAX_DRAFTS {
+            open.retain(|draft| draft.phase() != Phase::Claimed);
+        }
         if open.len() >= MAX_DRAFTS {
             return Err(Errno::NFILE);
         }
@@ -68,12 +86,33 @@ impl Drafts {
                 let path = vaultsudo_common::Bytes::from(own.path.as_path());
                 patience::tell_on(own.stderr.as_ref(), &format!("{path} was not written: {errno}"));
             }
-            supervisor.drafts.open.lock().unwrap().retain(|draft| !Arc::ptr_eq(draft, &own));
-            supervisor.drafts.progress.notify_all();
+            if own.phase() != Phase::Claimed {
+                supervisor.drafts.remove(&own);
+            }
         };
         thread::Builder::new().spawn(judge).map_err(sys::io_errno)?;
         open.push(draft);
         Ok(())
+    }
+
+    pub fn remove(&self, gone: &Arc<Draft>) {
+        self.open.lock().unwrap().retain(|draft| !Arc::ptr_eq(draft, gone));
+        self.progress.notify_all();
+    }
+
+    /// The temporary files that this call may be about.
+    pub fn temporaries(&self, call: &Call) -> Vec<Arc<Draft>> {
+        let named = |draft: &&Arc<Draft>| {
+            matches!(draft.phase(), Phase::Temporary | Phase::Claimed) && draft.is_named_by(call)
+        };
+        self.open.lock().unwrap().iter().filter(named).cloned().collect()
+    }
+
+    /// Fails if it has waited too long, and is being judged under its own name.
+    pub fn claim(&self, draft: &Draft) -> bool {
+        let _open = self.open.lock().unwrap();
+        self.progress.notify_all();
+        draft.advance(Phase::Temporary, Phase::Claimed) == Phase::Claimed
     }
 
     pub fn hold_up(&self, call: &Call) -> bool {
@@ -91,15 +130,35 @@ impl Drafts {
 
     /// For the session's end, when every writer is gone.
     pub fn wait_for_all(&self) {
-        drop(self.progress.wait_while(self.open.lock().unwrap(), |open| !open.is_empty()));
+        drop(self.progress.wait_while(self.open.lock().unwrap(), |open| {
+            open.iter().any(|draft| draft.phase() != Phase::Claimed)
+        }));
     }
 }
 
 impl Draft {
+    fn phase(&self) -> Phase {
+        *self.phase.lock().unwrap()
+    }
+
+    /// Returns the phase that it is then in.
+    fn advance(&self, from: Phase, to: Phase) -> Phase {
+        let mut phase = self.phase.lock().unwrap();
+        if *phase == from {
+            *phase = to;
+        }
+        *phase
+    }
+
+    fn is_named_by(&self, call: &Call) -> bool {
+        self.path.file_name().is_some_and(|name| call.names(name))
+    }
+
     fn holds_up(&self, call: &Call) -> bool {
-        match self.asking.load(Ordering::Acquire) {
-            true => self.path.file_name().is_some_and(|name| call.names(name)),
-            false => sys::has_no_writer(&self.file),
+        match self.phase() {
+            Phase::Staged => sys::has_no_writer(&self.file),
+            Phase::Asking => self.is_named_by(call),
+            Phase::Temporary | Phase::Claimed => false,
         }
     }
 
@@ -111,10 +170,16 @@ impl Draft {
     ) -> Result<(), Errno> {
         flock(&self.file, FlockOperation::LockShared)?;
         // The writer may have unlocked it itself, or opened it a second time.
-        let mut pause = std::time::Duration::from_micros(50);
+        let mut pause = Duration::from_micros(50);
         while !sys::has_no_writer(&self.file) {
             thread::sleep(pause);
             pause = TICK.min(2 * pause);
+        }
+        let Drafts { open, progress } = &supervisor.drafts;
+        let unclaimed = |_: &mut _| self.phase() == Phase::Temporary;
+        drop(progress.wait_timeout_while(open.lock().unwrap(), RENAME_COMES_WITHIN, unclaimed));
+        if self.advance(Phase::Temporary, Phase::Staged) == Phase::Claimed {
+            return Ok(());
         }
         let (content, metadata) = seal::read_whole(&self.file)?;
         let call = Call::Commit(Box::new(Commit { draft: self.clone(), content, metadata }));
@@ -124,8 +189,8 @@ impl Draft {
             Err(Stop::Failed(errno)) => Err(errno),
             Err(Stop::Changed) => Err(Errno::PERM),
             Err(Stop::Objected(case)) => {
-                self.asking.store(true, Ordering::Release);
-                supervisor.drafts.progress.notify_all();
+                self.advance(Phase::Staged, Phase::Asking);
+                progress.notify_all();
                 hold::hear(supervisor, &trapped, *case).map(drop)
             }
         }

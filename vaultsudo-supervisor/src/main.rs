@@ -90,6 +90,9 @@ fn prepare(charter: &Charter, init: &OwnedFd, ledger: OwnedFd) -> Result<(sys::L
     let ((), fds) = wire::receive_with_fds(init)?;
     let [listener, root, input] =
         fds.try_into().ok().context("the init sends three descriptors")?;
+    sys::can_take_descriptors().context(
+        "the system call pidfd_getfd is refused here. Allow it in the container's filter",
+    )?;
     let views = Views::new(root, input).context("cannot see the session's mounts")?;
     wire::send(init, &Ok::<_, String>(Supervising { tmpdir }), &[])?;
     Ok((

@@ -145,6 +145,11 @@ pub fn ignore_lease_breaks() {
     unsafe { libc::signal(libc::SIGIO, libc::SIG_IGN) };
 }
 
+pub fn can_take_descriptors() -> Result<()> {
+    use rustix::process::{PidfdFlags, PidfdGetfdFlags, getpid, pidfd_getfd, pidfd_open};
+    pidfd_getfd(pidfd_open(getpid(), PidfdFlags::empty())?, 0, PidfdGetfdFlags::empty()).map(drop)
+}
+
 /// A pidfd for one thread. Kernels before 6.9 say EINVAL.
 pub fn open_thread(tid: u32) -> Result<OwnedFd> {
     // SAFETY: takes integers only.

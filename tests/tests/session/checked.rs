@@ -168,3 +168,39 @@ cases! { an_old_repository_is_never_removed:
     by_rmtree(&python("shutil.rmtree('.git')"));
     by_moving_it("mv .git /tmp/gone");
 }
+
+fn saving_outside_is_one_question_with_the_diff(script: &str) {
+    let host = Host::new().with_file("~/notes", "old\n");
+    let before = host.tree("~/");
+    let (output, questions) = host.denying(host.run(script));
+    assert_one_question(&questions, &["rewrite ~/notes"]);
+    assert!(!output.status.success());
+    assert_eq!(host.tree("~/"), before);
+
+    let job = host.run(script);
+    let request = host.next_request();
+    assert_eq!(request.json["diff"], "@@ -1 +1 @@\n-old\n+new\n");
+    request.approve();
+    job.succeeds();
+    assert_eq!(
+        host.bare("cat ~/notes; stat -c %a ~/notes; ls -A ~").succeeds().stdout,
+        "new\n644\nnotes\nproject\n"
+    );
+}
+
+cases! { saving_outside_is_one_question_with_the_diff:
+    with_sed("sed -i s/old/new/ ~/notes");
+    with_mkstemp(&python(
+        "import tempfile\nhome = os.environ['HOME']; f, name = tempfile.mkstemp(dir=home)\n\
+         os.write(f, b'new\\n'); os.close(f); os.chmod(name, 0o644); os.replace(name, home + '/notes')"));
+}
+
+#[test]
+fn a_temporary_file_that_is_never_renamed_is_asked_about() {
+    let script = python("open(os.path.expanduser('~/a.tmp.1'), 'w').write('x')");
+    let host = Host::new();
+    assert_one_question(&host.denying(host.run(&script)).1, &["create ~/a.tmp.1"]);
+    assert!(!host.exists("~/a.tmp.1"));
+    host.approving(host.run(&script));
+    assert_eq!(host.read("~/a.tmp.1"), "x");
+}

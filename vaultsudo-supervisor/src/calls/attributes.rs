@@ -151,7 +151,7 @@ fn describe(file: vaultsudo_common::action::Target, attribute: &Attribute) -> Ac
     Action::Attributes { file, change }
 }
 
-fn apply(fd: &OwnedFd, attribute: &Attribute) -> Result<(), Errno> {
+pub fn apply(fd: &OwnedFd, attribute: &Attribute) -> Result<(), Errno> {
     match attribute {
         Attribute::Length(length) => {
             nix::unistd::truncate(by_descriptor(fd).as_str(), *length as i64).map_err(sys::errno)

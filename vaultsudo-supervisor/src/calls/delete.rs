@@ -32,8 +32,7 @@ impl Attempt<'_> {
     /// deletes by path, and `find` is as likely to be after a lock file.
     fn spare_history(&mut self, entry: &Entry) -> Result<(), Stop> {
         let Some(path) = &entry.path else { return Ok(()) };
-        if !self.guards.is_in_history(path) || self.caller.link("exe")?.as_path().ends_with("find")
-        {
+        if !self.guards.is_in_history(path) || self.caller.runs(&["find"]) {
             return Ok(());
         }
         let Some(file) = self.subtree(path) else { return Ok(()) };

@@ -12,6 +12,7 @@ mod rename;
 mod sockets;
 mod staged;
 mod subtree;
+mod temporary;
 mod umask;
 
 use std::collections::HashSet;
@@ -68,6 +69,9 @@ impl Attempt<'_> {
                 | Call::Commit(_)
         );
         let _turn = names.then(|| self.guards.scratch.take_turn()).transpose()?;
+        if let Some(done) = self.on_temporary(call) {
+            return done;
+        }
         match call {
             Call::Open { at, flags, mode } => self.open(at, *flags, *mode),
             Call::Make { at, new } => self.make(at, new),

@@ -10,6 +10,7 @@ use vaultsudo_common::action::Opening;
 use super::entry::Entry;
 use super::{Attempt, is_never, target};
 use crate::call::At;
+use crate::drafts::Phase;
 use crate::gate::{Objection, Stop, strictest};
 use crate::guards::{Arrivals, against_mode};
 use crate::serve::Reply;
@@ -61,9 +62,13 @@ impl Attempt<'_> {
         let mut arrivals = Arrivals::new(self.gate.holds_approval());
         if let Some(path) = &entry.path {
             arrivals.object(strictest([self.guards.name(self.views, path), against_mode(mode)]));
-            if self.stages(&arrivals.objection()) {
+            let objection = arrivals.objection();
+            let staged = self.stages(&objection).then_some(Phase::Staged);
+            let temporary =
+                || self.seems_temporary(entry, &objection, flags).then_some(Phase::Temporary);
+            if let Some(phase) = staged.or_else(temporary) {
                 entry.vacant().and_then(|()| entry.could_change())?;
-                return self.stage(path, None, flags, mode);
+                return self.stage(path, None, flags, mode, phase);
             }
             self.guards.completion(self.views, path, &mut arrivals)?;
         }
@@ -129,7 +134,7 @@ impl Attempt<'_> {
             let alone = kind.is_file() && file.stat.0.stx_nlink == 1;
             if let Some(path) = file.path().filter(|_| alone && self.stages(&objection)) {
                 file.could(Access::WRITE_OK)?;
-                return self.stage(path, Some(&file), flags, 0);
+                return self.stage(path, Some(&file), flags, 0, Phase::Staged);
             }
             self.pass_for_writing(&file, objection, flags)?
         } else {

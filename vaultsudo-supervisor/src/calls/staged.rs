@@ -1,21 +1,26 @@
 //! Writing to a checked file. What matters is the content, which is not known at `open`. So the
 //! writer gets a file in memory, and its last close is a call of its own: a [`Commit`].
 
-use std::fs::File;
+use std::ffi::OsStr;
+use std::fs::{File, Metadata};
 use std::io::Write;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use std::sync::Arc;
 
 use rustix::fs::{self, FlockOperation, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 use vaultsudo_common::rule::Guard;
 use vaultsudo_common::{Action, Digest};
 
+use super::Attempt;
+use super::entry::Entry;
 use super::open::{WALKED, descriptor};
-use super::{Attempt, is_never};
-use crate::drafts::Draft;
+use crate::drafts::{Draft, Phase};
 use crate::gate::{Objection, Stop, strictest};
-use crate::guards::{against_mode, seal};
+use crate::guards::{Arrivals, against_mode, seal};
 use crate::serve::{DONE, Reply};
 use crate::sys::io_errno;
 use crate::view::{Pinned, Stat};
@@ -23,21 +28,18 @@ use crate::walk::Last;
 
 /// A finished new version of a file.
 pub struct Commit {
-    pub draft: std::sync::Arc<Draft>,
+    pub draft: Arc<Draft>,
     pub content: Vec<u8>,
-    pub metadata: std::fs::Metadata,
+    pub metadata: Metadata,
 }
 
 impl Attempt<'_> {
     /// Whether some content could pass this objection with no question. Where none could, it is
     /// better to ask at once, since a refusal can then still fail the call.
     pub(super) fn stages(&self, objection: &Option<Objection>) -> bool {
-        let is_git = || self.caller.link("exe").is_ok_and(|exe| exe.as_path().ends_with("git"));
-        !self.gate.holds_approval()
-            && objection
-                .as_ref()
-                .and_then(|o| o.guard)
-                .is_some_and(|guard| guard != Guard::Name || is_git())
+        let is_git = || self.caller.runs(&["git"]);
+        let guard = objection.as_ref().and_then(|objection| objection.guard);
+        !self.gate.holds_approval() && guard.is_some_and(|guard| guard != Guard::Name || is_git())
     }
 
     /// `existing` is the file at `path`. With none, `mode` is the new one's.
@@ -47,6 +49,7 @@ impl Attempt<'_> {
         existing: Option<&Pinned>,
         flags: OFlags,
         mode: u32,
+        phase: Phase,
     ) -> Result<Reply, Stop> {
         let mut file = File::from(fs::memfd_create("staged", MemfdFlags::CLOEXEC)?);
         if existing.is_some() && !flags.contains(OFlags::TRUNC) {
@@ -62,14 +65,20 @@ impl Attempt<'_> {
         fs::fchmod(&writer, Mode::from_raw_mode(mode))?;
         // The kernel lets go of this at the last close, which is how the close is noticed.
         fs::flock(&writer, FlockOperation::LockExclusive)?;
-        self.supervisor.drafts.begin(self.supervisor, *self.trap, self.caller, path, reader)?;
+        self.supervisor.drafts.begin(
+            self.supervisor,
+            *self.trap,
+            self.caller,
+            path,
+            reader,
+            phase,
+        )?;
         Ok(descriptor(writer, flags))
     }
 
     pub(super) fn commit(&mut self, commit: &Commit) -> Result<Reply, Stop> {
-        use std::os::unix::fs::MetadataExt;
         let Commit { draft, content, metadata } = commit;
-        let (path, mode) = (draft.path.as_path(), metadata.mode() & 0o7777);
+        let path = draft.path.as_path();
         let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
         let last = Last {
             folder: self.views.open(folder)?,
@@ -78,21 +87,34 @@ impl Attempt<'_> {
         };
         let found = Stat::at(&last.folder, name);
         let entry = self.locate_entry(last, found)?;
+        self.put_in_place(&entry, content, metadata)
+    }
+
+    pub(super) fn put_in_place(
+        &mut self,
+        entry: &Entry,
+        content: &[u8],
+        metadata: &Metadata,
+    ) -> Result<Reply, Stop> {
+        let path = entry.path.as_deref().ok_or(Errno::XDEV)?;
+        let (name, mode) = (OsStr::from_bytes(&entry.name), metadata.mode() & 0o7777);
         entry.not_mounted_on()?;
 
         let old = seal::read(self.views, path).map(|file| file.0).unwrap_or_default();
         let objection = self.guards.name(self.views, path);
         let objection = self.guards.against_content(objection, path, &old, content);
-        let objection = strictest([objection, against_mode(mode)]);
-        let never = is_never(&objection);
-        let permit = self.decide(objection, || {
+        let mut arrivals = Arrivals::new(self.gate.holds_approval());
+        arrivals.object(strictest([objection, against_mode(mode)]));
+        self.guards.completion(self.views, path, &mut arrivals)?;
+        let never = arrivals.is_never();
+        let permit = self.decide(arrivals.objection(), || {
             if !never {
                 entry.could_change()?;
             }
             Ok(Action::Replace { file: entry.target()?, content: Digest::of(content), mode })
         })?;
         entry.folder.with(permit, |folder| seal::replace(folder, name, content, metadata))?;
-        self.made(&entry);
+        self.made(entry);
         Ok(DONE)
     }
 }

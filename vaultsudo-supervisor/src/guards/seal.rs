@@ -3,7 +3,7 @@
 
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
-use std::io::{Read, Write};
+use std::io::{Read, Seek, Write};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 
@@ -26,7 +26,8 @@ pub fn read(views: &Views, path: &Path) -> Result<(Vec<u8>, Metadata)> {
     read_whole(&File::from(views.reopen(&pinned, OFlags::RDONLY | OFlags::NONBLOCK)?))
 }
 
-pub fn read_whole(file: &File) -> Result<(Vec<u8>, Metadata)> {
+pub fn read_whole(mut file: &File) -> Result<(Vec<u8>, Metadata)> {
+    file.rewind().map_err(io_errno)?;
     let mut content = Vec::new();
     if file.metadata().map_err(io_errno)?.len() > MAX_BYTES
         || file.take(MAX_BYTES + 1).read_to_end(&mut content).map_err(io_errno)? as u64 > MAX_BYTES
