@@ -303,7 +303,7 @@ fn a_request_is_shown_on_lines_of_its_own_outside_the_agents_sequence() {
     job.prints(&format!("text\r\nvaultsudo: {}\r\n  by    rm ", request.summary));
     job.prints(&format!("\r\n  VAULTSUDO_ROOT=/srv/vaultsudo vaultsudo approve {id}   or"));
     request.approve();
-    job.succeeds().mentions(" s\r\n\x1b]0;half done\x07");
+    job.succeeds().mentions(" here\r\n\x07\x1b]0;half done\x07");
 }
 
 #[test]

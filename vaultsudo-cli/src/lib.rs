@@ -2,7 +2,12 @@
 
 pub mod commands;
 mod daemon;
+mod feed;
 pub mod filter;
+mod intent;
+mod keyboard;
 mod notice;
+mod queue;
 pub mod run;
+mod signals;
 mod sys;

@@ -1,6 +1,9 @@
 //! The calls on signal dispositions that have no safe wrapper.
 #![allow(unsafe_code)]
 
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
 use nix::sys::signal::{SigSet, Signal};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
@@ -11,6 +14,12 @@ pub fn is_ignored(signal: Signal) -> bool {
         libc::sigaction(signal as i32, std::ptr::null(), &mut current) == 0
             && current.sa_sigaction == libc::SIG_IGN
     }
+}
+
+/// A child would inherit the mask with which we catch signals.
+pub fn unblock_signals_in(command: &mut Command) {
+    // SAFETY: setting the mask allocates nothing and takes no lock, so it may follow a fork.
+    unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
 }
 
 /// Ends this process by `signal`, which may be a real-time one, and leaves no core dump.

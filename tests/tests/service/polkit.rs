@@ -150,3 +150,36 @@ fn roots_session_is_not_approved_by_being_roots() {
     wait_until("the delete", || !notes.exists());
     assert_eq!(system.decision(&request), "approved by 0 via socket with peer_credentials");
 }
+
+#[test]
+fn in_the_agents_own_terminal_approving_takes_the_code_and_the_password() {
+    let system = Container::serving();
+    let notes = system.give("sam", "notes.txt");
+    let session = Terminal::in_session(&system, "sam");
+    session.start("rm ~/notes.txt");
+    let request = system.request("notes.txt");
+    session.presses("C-]");
+    let reach_the_prompt = || {
+        session.shows("y approve once");
+        session.presses("y");
+        let screen = session.shows("Type ");
+        session.types(&screen.split_once("Type ").unwrap().1[..4]);
+        assert_mentions(&session.asks_for_a_password(), "wants to delete ~/notes.txt");
+    };
+
+    let refusals: [&dyn Fn(); 2] = [&|| session.types("wrong"), &|| session.presses("C-c")];
+    for refuse in refusals {
+        reach_the_prompt();
+        refuse();
+        session.shows("Press Enter to go on");
+        system.assert_open(&request);
+        session.types("");
+    }
+    reach_the_prompt();
+    session.types("sam-password");
+    session.shows(": approved.");
+    session.presses("q");
+    assert_eq!(session.status(), 0);
+    assert!(!notes.exists() && !session.screen().contains("password"));
+    assert_eq!(system.decision(&request), "approved by 1000 via socket with polkit");
+}

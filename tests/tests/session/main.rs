@@ -26,6 +26,7 @@ mod ordinary;
 mod outside;
 mod peers;
 mod policy;
+mod queue;
 mod scratch;
 mod secrets;
 mod server;

@@ -7,6 +7,7 @@ mod output;
 mod password;
 mod requests;
 mod sessions;
+mod watch;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -27,6 +28,8 @@ enum Order {
         #[command(flatten)]
         format: Format,
     },
+    /// Follow the requests as they open, and answer them
+    Watch(Format),
     /// Let a held call go ahead, once
     Approve {
         id: String,
@@ -84,6 +87,7 @@ fn obey(order: Order) -> Result<()> {
     match order {
         Order::Pending(format) => requests::pending(format),
         Order::Show { id, format } => requests::show(&id, format),
+        Order::Watch(format) => watch::run(format),
         Order::Approve { id, hash } => requests::approve(id, hash),
         Order::Deny { id, note } => requests::deny(id, note),
         Order::Sessions(format) => sessions::list(format),

@@ -1,15 +1,19 @@
 //! `pending`, `show`, `approve` and `deny`.
 
+use std::env;
+use std::io::{self, IsTerminal};
+
 use anyhow::{Context, Result};
 use vaultsudo_common::Digest;
 use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::Request;
-use vaultsudo_common::text::{command_line, printable};
+use vaultsudo_common::text::printable;
 
 use super::output::{self, json, print};
 use super::{Format, password};
 use crate::daemon::Call;
+use crate::intent;
 use crate::notice::{how_to_answer, question};
 
 pub fn pending(format: Format) -> Result<()> {
@@ -28,13 +32,15 @@ pub fn show(id: &str, format: Format) -> Result<()> {
     if format.json {
         return print(&format!("{}\n", json(&request)?));
     }
-    let mut text = headed(&request);
-    text += &format!("  in    session {} of uid {}\n", printable(&request.session), request.uid);
-    for process in &request.processes {
-        text += &format!("  pid   {}  {}\n", process.pid, command_line(&process.argv));
-    }
-    text += &format!("  call  {}\n  hash  {}\n", json(&request.action)?, request.hash);
-    print(&(text + &how_to_answer(&request)))
+    print(&in_full(&request)?)
+}
+
+pub fn in_full(request: &Request) -> Result<String> {
+    let colour =
+        io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
+    let (id, intent) = (printable(&request.id), intent::text(request, colour));
+    let (call, how) = (json(&request.action)?, how_to_answer(request));
+    Ok(format!("request {id}\n{intent}  call   {call}\n{how}"))
 }
 
 pub fn approve(id: String, hash: Option<Digest>) -> Result<()> {

@@ -14,6 +14,8 @@ pub fn sequence(sequence: &str) -> bool {
         "\\" => false,
         // Out of UTF-8, the bytes of ordinary letters would be C1 controls.
         "%" => body == "G",
+        // Protected text would outlast the clearing of the screen for the queue.
+        "V" => false,
         _ => true,
     }
 }
@@ -31,6 +33,12 @@ fn csi(body: &str) -> bool {
         [.., b'i'] => false,
         // A checksum of one cell reads back what was on the screen before the session.
         [.., b'y'] => !body.contains('*'),
+        // The queue could not undo these: other default colours (the Linux console's and DEC's),
+        // output to the status line, and the VT52 and Tektronix modes, which read all else anew.
+        [.., b']'] | [.., b',', b'|' | b'}'] | [.., b'$', b'}'] => false,
+        [b'?', .., b'h' | b'l'] => {
+            !body[1..body.len() - 1].split(';').any(|mode| matches!(mode.parse(), Ok(2 | 38)))
+        }
         _ => true,
     }
 }

@@ -9,6 +9,8 @@ mod tests;
 
 const ESC: char = '\x1b';
 const BEL: char = '\x07';
+/// Makes a terminal type its answerback text, which nothing tells from keys.
+const ENQ: char = '\x05';
 /// CAN and SUB, which abandon a sequence.
 const CANCEL: [char; 2] = ['\x18', '\x1a'];
 /// DCS, SOS, CSI, ST, OSC, PM and APC as single bytes. Any other stray byte is just bad UTF-8.
@@ -61,8 +63,10 @@ impl Filter {
     fn text(&mut self, mut text: &str, out: &mut Vec<u8>) {
         loop {
             if self.state == State::Text {
-                // Every C1 control begins with 0xc2, so all before that or an ESC is plain text.
-                let special = text.bytes().position(|byte| byte == ESC as u8 || byte == 0xc2);
+                // Every C1 control begins with 0xc2, so all before one of these is plain text.
+                let special = text
+                    .bytes()
+                    .position(|byte| byte == ESC as u8 || byte == ENQ as u8 || byte == 0xc2);
                 let (plain, rest) = text.split_at(special.unwrap_or(text.len()));
                 out.extend_from_slice(plain.as_bytes());
                 text = rest;
@@ -76,6 +80,7 @@ impl Filter {
 
     fn character(&mut self, c: char, out: &mut Vec<u8>) {
         match (self.state, c) {
+            (_, ENQ) => {}
             (_, '\u{80}'..='\u{9f}') => {
                 self.character(ESC, out);
                 self.character(char::from(c as u8 - 0x40), out);

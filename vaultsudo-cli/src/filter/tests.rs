@@ -45,6 +45,13 @@ const DROP: &[&[u8]] = &[
     b"\x1b[5i",
     b"\x1b[1;1;1;1;1;1*y",
     b"\x1b%@",
+    b"\x05",
+    b"\x1bV",
+    b"\x1b[?25;02l",
+    b"\x1b[?38h",
+    b"\x1b[8]",
+    b"\x1b[1;0;0,|",
+    b"\x1b[1$}",
 ];
 
 fn filter<'a>(reads: impl IntoIterator<Item = &'a [u8]>) -> String {

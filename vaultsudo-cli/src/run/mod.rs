@@ -1,10 +1,10 @@
 //! `vaultsudo-run`: asks the daemon for a session, and stands in for its command outside.
 
-mod keyboard;
+mod hotkey;
+mod modes;
 mod monitor;
 mod profile;
 mod requests;
-mod signals;
 mod streams;
 mod terminal;
 mod workspace;
@@ -13,7 +13,7 @@ use std::env;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
-use std::process::exit;
+use std::process::{ExitCode, exit};
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -25,10 +25,11 @@ use vaultsudo_common::text::printable;
 use vaultsudo_common::{Bytes, wire};
 
 use self::monitor::{End, Monitor};
-use self::signals::Signals;
 use self::streams::Streams;
+pub(crate) use self::streams::write_all;
 use crate::daemon::{self, Launched};
-use crate::sys;
+use crate::signals::Signals;
+use crate::{commands, queue, sys};
 
 /// The status for a failure of our own, as with `env` and `timeout`.
 const FAILED: i32 = 125;
@@ -52,7 +53,10 @@ struct Options {
     command: Vec<OsString>,
 }
 
-pub fn main() -> ! {
+pub fn main() -> ExitCode {
+    if env::args_os().next().is_some_and(|name| name == queue::APPROVER) {
+        return commands::main();
+    }
     let options = Options::try_parse().unwrap_or_else(|error| {
         let _ = error.print();
         exit(if error.use_stderr() { FAILED } else { 0 })
@@ -128,9 +132,9 @@ fn run(options: Options) -> Result<End> {
 
     let terminal =
         start.terminal.then(|| monitor::meet_terminal(&control, &streams)).transpose()?;
-    let notices = requests::announce(requests, session.id, layout[2])?;
+    let notices = requests::announce(requests, session.id.clone(), layout)?;
     let relays = streams.relay().context("cannot relay the standard streams")?;
-    let end = Monitor { control, signals, terminal, notices }.run();
+    let end = Monitor { control, signals, terminal, notices, session: session.id }.run();
     match (end?, relays.finish()) {
         // The command could not know that its output was lost.
         (End::Exited(0), Err(error)) => Err(error),

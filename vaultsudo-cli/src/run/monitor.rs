@@ -5,14 +5,15 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Context, Error, Result, anyhow};
 use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGWINCH};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::io::retry_on_intr;
+use rustix::io::{ioctl_fionread, retry_on_intr};
 use vaultsudo_common::control::{FromInit, ToInit};
 use vaultsudo_common::text::printable;
 use vaultsudo_common::wire;
 
-use super::signals::Signals;
+use super::requests::Notice;
 use super::streams::Streams;
 use super::terminal::Terminal;
+use crate::signals::Signals;
 
 pub enum End {
     Exited(i32),
@@ -28,6 +29,7 @@ pub struct Monitor {
     pub terminal: Option<Terminal>,
     /// Brings notices for the terminal.
     pub notices: Option<UnixStream>,
+    pub session: String,
 }
 
 /// Sets up the session's terminal. The command starts once this has answered.
@@ -50,6 +52,12 @@ pub fn why_not_started(last_word: Option<FromInit>) -> Error {
         }
         _ => anyhow!("the session ended before its command started. Run `vaultsudo doctor`."),
     }
+}
+
+/// Reads the notices that have piled up, and returns the last.
+fn backlog(notices: &UnixStream) -> Option<Notice> {
+    let has_more = || ioctl_fionread(notices).is_ok_and(|waiting| waiting > 0);
+    std::iter::from_fn(|| has_more().then(|| wire::receive(notices).ok())?).last()
 }
 
 impl Monitor {
@@ -96,12 +104,22 @@ impl Monitor {
     fn relay(&mut self, has_notice: bool) {
         let Some(terminal) = &mut self.terminal else { return };
         if let Some(notices) = self.notices.as_ref().filter(|_| has_notice) {
-            match wire::receive::<String>(notices) {
-                Ok(notice) => terminal.show(&notice),
+            match wire::receive(notices) {
+                Ok(notice) => terminal.announce(notice),
                 Err(_) => self.notices = None,
             }
         }
-        if terminal.relay().is_err() {
+        let mut relayed = terminal.relay().map(|()| None);
+        if relayed.is_ok() && terminal.is_summoned() {
+            relayed = terminal.answer(&self.session, &self.signals);
+            // The person has just seen these.
+            if let Some(Notice { open, .. }) = self.notices.as_ref().and_then(backlog) {
+                terminal.announce(Notice { text: None, open });
+            }
+        }
+        if let Ok(Some(signal)) = relayed {
+            self.pass(signal);
+        } else if relayed.is_err() {
             // The person's terminal hung up. Closing the master does the same to the session's.
             self.terminal = None;
             if self.signals.catches(SIGHUP) {
@@ -113,15 +131,19 @@ impl Monitor {
 
     fn pass_signals(&mut self) {
         while let Some(signal) = self.signals.next() {
-            match (signal, &mut self.terminal) {
-                // The session's terminal raises its own SIGWINCH.
-                (SIGWINCH, Some(terminal)) => terminal.resize(),
-                (SIGCONT, Some(terminal)) => {
-                    terminal.resume();
-                    self.forward(signal);
-                }
-                _ => self.forward(signal),
+            self.pass(signal);
+        }
+    }
+
+    fn pass(&mut self, signal: Signal) {
+        match (signal, &mut self.terminal) {
+            // The session's terminal raises its own SIGWINCH.
+            (SIGWINCH, Some(terminal)) => terminal.resize(),
+            (SIGCONT, Some(terminal)) => {
+                terminal.resume();
+                self.forward(signal);
             }
+            _ => self.forward(signal),
         }
     }
 

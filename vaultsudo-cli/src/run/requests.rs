@@ -1,50 +1,59 @@
-//! Shows the session's requests as they open. No answer is ever read here, because the agent can
-//! draw on this terminal and provoke replies from it.
+//! Tells of the session's requests as they open. The agent can imitate all of this, so no answer is
+//! read here.
 
+use std::collections::HashSet;
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result};
-use vaultsudo_common::client::{Command, Reply};
+use serde::{Deserialize, Serialize};
 use vaultsudo_common::control::Stream;
 use vaultsudo_common::wire;
 
 use crate::daemon::Call;
+use crate::feed::{Feed, News};
 use crate::notice;
 
-const RECONNECT: Duration = Duration::from_millis(250);
+/// For the relay, which knows where on the terminal there is room.
+#[derive(Serialize, Deserialize)]
+pub struct Notice {
+    /// Set when a request has opened.
+    pub text: Option<String>,
+    /// How many are open now.
+    pub open: usize,
+}
 
 /// Follows `call` on a thread of its own, so that neither the daemon nor a full stderr can hold up
-/// the relay. Notices for a terminal come out of the socket returned, for the relay to place.
-pub fn announce(call: Call, session: String, stderr: Stream) -> Result<Option<UnixStream>> {
-    let pair = (stderr == Stream::Terminal).then(UnixStream::pair).transpose()?;
-    let (sender, receiver) = pair.unzip();
-    let show = move |text: String| match &sender {
-        Some(relay) => wire::send(relay, &text, &[]),
-        None => io::stderr().write_all(text.as_bytes()),
+/// the relay. With a terminal, each [`Notice`] comes out of the socket returned.
+pub fn announce(call: Call, session: String, layout: [Stream; 3]) -> Result<Option<UnixStream>> {
+    let pair = layout.contains(&Stream::Terminal).then(UnixStream::pair).transpose()?;
+    let (relay, receiver) = pair.unzip();
+    let show = move |mut notice: Notice| {
+        if let Some(text) = notice.text.as_mut().filter(|_| layout[2] != Stream::Terminal) {
+            let _ = io::stderr().write_all(std::mem::take(text).as_bytes());
+        }
+        let _ = relay.as_ref().map(|relay| wire::send(relay, &notice, &[]));
     };
     thread::Builder::new()
-        .spawn(move || follow(call, session, show))
+        .spawn(move || follow(Feed::new(Some(session), Some(call)), show))
         .context("cannot start a thread")?;
     Ok(receiver)
 }
 
-fn follow(mut call: Call, session: String, show: impl Fn(String) -> io::Result<()>) {
-    let watch = Command::Watch { session: Some(session) };
+fn follow(mut feed: Feed, show: impl Fn(Notice)) {
+    let mut open = HashSet::new();
     loop {
-        while let Ok(reply) = call.reply() {
-            if let Reply::Opened(request) = reply {
+        let mut text = None;
+        match feed.wait() {
+            News::Opened { request } if open.insert(request.id.clone()) => {
                 let (question, how) = (notice::question(&request), notice::how_to_answer(&request));
-                let _ = show(format!("vaultsudo: {question}{how}"));
+                text = Some(format!("vaultsudo: {question}{how}"));
             }
+            News::Closed { id, .. } => _ = open.remove(&id),
+            News::Disconnected { .. } => open.clear(),
+            News::Opened { .. } | News::Connected => continue,
         }
-        call = loop {
-            thread::sleep(RECONNECT);
-            if let Ok(call) = Call::new(&watch) {
-                break call;
-            }
-        };
+        show(Notice { text, open: open.len() });
     }
 }

@@ -6,8 +6,11 @@
 //! terminal not to do that work again. We take the keyboard only while the command has asked for
 //! single keys or no echo.
 
+mod overlay;
+
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{Mode, OFlags};
@@ -18,16 +21,21 @@ use rustix::termios::{
 };
 use vaultsudo_common::control::Stream;
 
-use super::keyboard::{Keyboard, is_cooked};
+use super::hotkey::Hotkey;
+use super::modes::Modes;
 use super::streams::{Streams, write_all};
 use crate::filter::Filter;
+use crate::keyboard::{Keyboard, is_cooked};
 
 /// What the kernel hands over in one read of a terminal.
 const CHUNK: usize = 4096;
 /// More than a pty can hold. It bounds a drain while other processes go on writing.
 const DRAIN_LIMIT: usize = 256 << 10;
 /// Nothing announces a change of modes, or `fg` on a running job, so those are looked for.
-const GLANCE: Timespec = Timespec { tv_sec: 0, tv_nsec: 50_000_000 };
+const GLANCE: Duration = Duration::from_millis(50);
+/// Input that the session has not read is dropped past this. We never stop reading a keyboard that
+/// is ours, or an agent could shut out Ctrl-] with a flood of replies.
+const UNREAD_LIMIT: usize = 4 << 20;
 
 pub struct Terminal {
     keyboard: Keyboard,
@@ -38,11 +46,17 @@ pub struct Terminal {
     /// Other programs of this job may use the keyboard.
     shared: bool,
     is_stdin: bool,
+    feeds_a_program: bool,
     listening: bool,
     filter: Filter,
     to_screen: Vec<u8>,
     to_session: Vec<u8>,
     mid_line: bool,
+    modes: Modes,
+    hotkey: Hotkey,
+    summoned: bool,
+    has_banner: bool,
+    true_size_due: Option<Instant>,
 }
 
 impl Terminal {
@@ -59,11 +73,17 @@ impl Terminal {
             master,
             shared: feeds_a_program || !is_stdin,
             is_stdin,
+            feeds_a_program,
             listening: false,
             filter: Filter::default(),
             to_screen: Vec::new(),
             to_session: Vec::new(),
             mid_line: false,
+            modes: Modes::default(),
+            hotkey: Hotkey::default(),
+            summoned: false,
+            has_banner: false,
+            true_size_due: None,
         };
         terminal.copy_modes()?;
         terminal.resize();
@@ -94,7 +114,7 @@ impl Terminal {
         let when = |wanted: bool, event| if wanted { event } else { PollFlags::empty() };
         let master = when(self.has_room(), PollFlags::IN)
             | when(!self.to_session.is_empty(), PollFlags::OUT);
-        let keys = when(self.listening && self.to_session.is_empty(), PollFlags::IN);
+        let keys = when(self.wants_keys(), PollFlags::IN);
         vec![
             PollFd::new(&self.master, master),
             PollFd::new(&self.screen, when(!self.has_room(), PollFlags::OUT)),
@@ -104,7 +124,14 @@ impl Terminal {
 
     /// How long [`Self::relay`] may go uncalled.
     pub fn patience(&self) -> Option<Timespec> {
-        (self.shared || !self.keyboard.is_held()).then_some(GLANCE)
+        let glance = (self.shared || !self.keyboard.is_held()).then_some(GLANCE);
+        let deadlines = [self.hotkey.due(), self.true_size_due].into_iter().flatten();
+        let waits = deadlines.map(|due| due.saturating_duration_since(Instant::now()));
+        waits.chain(glance).min()?.try_into().ok()
+    }
+
+    fn wants_keys(&self) -> bool {
+        self.listening && (self.keyboard.is_held() || self.to_session.is_empty())
     }
 
     /// Whether the screen has taken all that it was given.
@@ -119,20 +146,18 @@ impl Terminal {
         }
         // Before the output goes out, so that echo is off by the time a password prompt shows.
         self.settle_keyboard()?;
-        if has_input(self.keyboard.as_fd())? && self.listening && self.to_session.is_empty() {
+        if has_input(self.keyboard.as_fd())? && self.wants_keys() {
             self.read_keys()?;
+        }
+        let now = Instant::now();
+        if self.hotkey.due().is_some_and(|due| due <= now) {
+            self.hotkey.release(&mut self.to_session);
+        }
+        if self.true_size_due.take_if(|due| *due <= now).is_some() {
+            self.resize();
         }
         write_some(self.master.as_fd(), &mut self.to_session)?;
         write_some(self.screen.as_fd(), &mut self.to_screen)
-    }
-
-    /// Puts our own text on lines of its own. The filter holds back unfinished sequences and
-    /// characters, so this cannot land inside one.
-    pub fn show(&mut self, text: &str) {
-        if std::mem::take(&mut self.mid_line) {
-            self.to_screen.extend(b"\r\n");
-        }
-        self.to_screen.extend(text.replace('\n', "\r\n").bytes());
     }
 
     /// Shows all that the session has written so far.
@@ -222,7 +247,10 @@ impl Terminal {
                 // Under EXTPROC an end of input that follows unread text would be read as text.
                 self.end_line_mode(inner)?;
             }
-            Ok(count) => self.to_session.extend(&keys[..count]),
+            Ok(count) => {
+                self.summoned |= self.hotkey.feed(&keys[..count], &mut self.to_session);
+                self.to_session.truncate(UNREAD_LIMIT);
+            }
             Err(Errno::AGAIN | Errno::INTR) => {}
             Err(error) => return Err(error.into()),
         }
@@ -235,8 +263,10 @@ impl Terminal {
             Err(Errno::AGAIN) => return Ok(0),
             count => count?,
         };
+        let start = self.to_screen.len();
         self.filter.feed(&output[..count], &mut self.to_screen);
-        self.mid_line = self.to_screen.last().map_or(self.mid_line, |&last| last != b'\n');
+        self.modes.follow(&self.to_screen[start..]);
+        self.mid_line = self.to_screen[start..].last().map_or(self.mid_line, |&last| last != b'\n');
         Ok(count)
     }
 }
