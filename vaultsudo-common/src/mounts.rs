@@ -14,6 +14,7 @@ pub struct Mount {
     pub root: PathBuf,
     pub point: PathBuf,
     pub kind: String,
+    pub source: PathBuf,
 }
 
 pub fn read(mountinfo: impl AsRef<Path>) -> io::Result<Vec<Mount>> {
@@ -31,7 +32,8 @@ fn parse_line(line: &[u8]) -> Option<Mount> {
         device: String::from_utf8_lossy(fields.nth(1)?).into(),
         root: unescape(fields.next()?),
         point: unescape(fields.next()?),
-        kind: String::from_utf8_lossy(fields.skip_while(|field| field != b"-").nth(1)?).into(),
+        kind: String::from_utf8_lossy(fields.by_ref().skip_while(|it| it != b"-").nth(1)?).into(),
+        source: unescape(fields.next()?),
     })
 }
 

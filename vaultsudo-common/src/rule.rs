@@ -33,7 +33,13 @@ pub struct Rule {
     pub run: Vec<String>,
     #[serde(default)]
     pub connect: Vec<String>,
-    /// Paths that this rule's `write` list leaves alone.
+    /// Paths in the home folder where changes go to the project's own layer, never to the host.
+    #[serde(default)]
+    pub cache: Vec<String>,
+    /// Folders that each session gets empty and for itself.
+    #[serde(default)]
+    pub private: Vec<String>,
+    /// Paths that this rule's `write` list leaves alone, and names that its `read` list lets be read.
     #[serde(default)]
     pub except: Vec<String>,
     #[serde(default)]

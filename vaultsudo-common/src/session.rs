@@ -77,6 +77,16 @@ pub struct Blueprint {
     /// The paths to bind writable besides [`SCRATCH`], and those to mask. They need not exist.
     pub zones: Vec<Bytes>,
     pub masks: Vec<Bytes>,
+    /// The folders that get an empty tmpfs. Missing ones are made.
+    pub private: Vec<Bytes>,
+}
+
+/// Names in a masked folder that stay readable.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Unmasked {
+    pub folder: Bytes,
+    /// One name, which may have wildcards.
+    pub names: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +106,9 @@ pub struct Keeper {
 
 /// The host's shared temporary folders. What a project's sessions made there is theirs.
 pub const SCRATCH: [&str; 2] = ["/tmp", "/dev/shm"];
+
+/// The source name of the mounts on which no change reaches the host: caches and private folders.
+pub const OWN_MOUNT: &str = "vaultsudo-own";
 
 /// The cgroups of a session. The init and all that the agent starts are in `AGENT`.
 pub const AGENT: &str = "agent";

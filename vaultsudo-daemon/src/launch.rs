@@ -163,6 +163,7 @@ fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -
         client: dossier.client.pid,
         zones: policy.zones(),
         masks: policy.masks(),
+        private: policy.private_folders(),
     }
 }
 

@@ -1,11 +1,11 @@
 //! The session's mounts: read-only all through, but for the zones. It holds whatever else fails.
 
-use std::fs;
+use std::fs::{self, DirBuilder};
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::fs::symlink;
+use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use rustix::io::Errno;
 use rustix::mount::{
@@ -13,7 +13,7 @@ use rustix::mount::{
     OpenTreeFlags,
 };
 use vaultsudo_common::Bytes;
-use vaultsudo_common::session::{Blueprint, SCRATCH};
+use vaultsudo_common::session::{Blueprint, OWN_MOUNT, SCRATCH};
 
 use crate::masks::{self, Masks};
 use crate::{rights, sys};
@@ -64,6 +64,10 @@ pub fn build(blueprint: &Blueprint) -> Result<()> {
     let devices = copy_all(devices, Attr::MOUNT_ATTR_RDONLY | Attr::MOUNT_ATTR_NOSUID)?;
     let zones = SCRATCH.iter().map(Path::new).chain(blueprint.zones.iter().map(Bytes::as_path));
     let zones = rights::with_file_access(&blueprint.user, || {
+        // Where the user cannot make one, there is nothing to share either.
+        let mut maker = DirBuilder::new();
+        maker.recursive(true).mode(0o700);
+        blueprint.private.iter().for_each(|folder| drop(maker.create(folder.as_path())));
         copy_all(zones.filter(|zone| zone.is_dir()).map(Path::to_owned), INERT)
     })?;
     restrict(Path::new("/"), FROZEN)?;
@@ -76,8 +80,42 @@ pub fn build(blueprint: &Blueprint) -> Result<()> {
     }
     rights::with_file_access(&blueprint.user, || {
         attach_all(&zones)?;
+        for folder in &blueprint.private {
+            make_private(folder.as_path(), blueprint)
+                .with_context(|| format!("cannot give the session its own {folder}"))?;
+        }
         Masks::of(blueprint).apply()
     })
+}
+
+fn make_private(folder: &Path, blueprint: &Blueprint) -> Result<()> {
+    let workspace = blueprint.charter.places.workspace.as_ref();
+    ensure!(
+        workspace.is_none_or(|workspace| !workspace.as_path().starts_with(folder)),
+        "it holds the workspace. Choose another with --workspace"
+    );
+    match pin(folder) {
+        Err(Errno::NOENT | Errno::ACCESS) => Ok(()),
+        place => Ok(attach(&tmpfs(OWN_MOUNT, "700")?, &place?)?),
+    }
+}
+
+/// Detached, and owned by whoever has the access to files now.
+pub fn tmpfs(source: &str, mode: &str) -> Result<OwnedFd, Errno> {
+    new_mount("tmpfs", |config| {
+        mount::fsconfig_set_string(config, "source", source)?;
+        mount::fsconfig_set_string(config, "mode", mode)
+    })
+}
+
+pub fn new_mount(
+    kind: &str,
+    configure: impl FnOnce(&OwnedFd) -> Result<(), Errno>,
+) -> Result<OwnedFd, Errno> {
+    let config = mount::fsopen(kind, mount::FsOpenFlags::FSOPEN_CLOEXEC)?;
+    configure(&config)?;
+    mount::fsconfig_create(&config)?;
+    mount::fsmount(&config, mount::FsMountFlags::FSMOUNT_CLOEXEC, INERT)
 }
 
 /// What uid 0 may write in `/proc` with no capability. Other users' `/proc` is left whole, because

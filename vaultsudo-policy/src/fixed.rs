@@ -72,6 +72,8 @@ pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
         remove: Vec::new(),
         run: Vec::new(),
         connect: Vec::new(),
+        cache: Vec::new(),
+        private: Vec::new(),
         except: Vec::new(),
         guard: None,
         keys: Vec::new(),

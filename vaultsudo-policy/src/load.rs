@@ -23,9 +23,9 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("policy/commands.toml", include_str!("../../policy/commands.toml")),
 ];
 
-const KEYS: [&str; 12] = [
-    "name", "verdict", "reason", "read", "write", "remove", "run", "connect", "except", "guard",
-    "keys", "quiet",
+const KEYS: [&str; 14] = [
+    "name", "verdict", "reason", "read", "write", "remove", "run", "connect", "cache", "private",
+    "except", "guard", "keys", "quiet",
 ];
 const VERDICTS: [(&str, Verdict); 3] =
     [("allow", Verdict::Allow), ("ask", Verdict::Ask), ("never", Verdict::Never)];
@@ -153,6 +153,8 @@ impl<'a> File<'a> {
                 "run" => rule.run = self.list("run", value)?,
                 "connect" => rule.connect = self.list("connect", value)?,
                 "keys" => rule.keys = self.list("keys", value)?,
+                "cache" => rule.cache = self.list("cache", value)?,
+                "private" => rule.private = self.list("private", value)?,
                 "except" => rule.except = self.list("except", value)?,
                 "quiet" => {
                     let wrong = || self.at(value, "`quiet` must be true or false, with no quotes");

@@ -13,6 +13,7 @@ use crate::endpoint::Endpoints;
 use crate::files::Files;
 use crate::fixed::{self, Fixed};
 use crate::glob::Glob;
+use crate::mounts::{self, Mounts};
 use crate::ruling::{Rank, strictness};
 use crate::spelling::Speller;
 use crate::targets::Targets;
@@ -23,6 +24,7 @@ pub struct Policy {
     pub(crate) rules: Vec<Rule>,
     pub(crate) fixed: Fixed,
     pub(crate) files: Files,
+    pub(crate) mounts: Mounts,
     commands: Commands,
     endpoints: Endpoints,
     abstract_sockets: Vec<(Rank, Glob)>,
@@ -41,6 +43,7 @@ impl Policy {
             rules: Vec::with_capacity(rules.len() + 1),
             fixed: Fixed::new(places),
             files: Files::default(),
+            mounts: Mounts::default(),
             commands: Commands::default(),
             endpoints: Endpoints::default(),
             abstract_sockets: Vec::new(),
@@ -65,7 +68,10 @@ impl Policy {
 
     fn add(&mut self, rule: Rule, targets: Targets, speller: &mut Speller) {
         let rank = self.rules.len();
+        let hidden = self.files.unreadable.len();
         self.files.add(rank, rule.verdict, &targets, speller);
+        self.mounts.hide(rank, &self.files.unreadable[hidden..]);
+        self.mounts.add(rank, &targets, speller);
         for command in &targets.commands {
             self.commands.add(rank, rule.verdict, command, speller);
         }
@@ -136,11 +142,7 @@ impl Policy {
     /// The paths to mount writable. None is beneath another.
     pub fn zones(&self) -> Vec<Bytes> {
         let open = |path: &&PathBuf| self.cursor(path).write(false).verdict != Verdict::Never;
-        let mut zones: Vec<&PathBuf> = self.files.writable.iter().filter(open).collect();
-        // Paths sort by component, so a folder is directly followed by what is in it.
-        zones.sort();
-        zones.dedup_by(|inner, outer| inner.starts_with(outer));
-        zones.into_iter().map(|path| path.as_path().into()).collect()
+        mounts::outermost(self.files.writable.iter().filter(open))
     }
 
     /// The paths to hide, as written and as resolved.

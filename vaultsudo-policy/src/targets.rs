@@ -7,6 +7,7 @@ use crate::commands::Command;
 use crate::endpoint::Endpoint;
 use crate::fixed;
 use crate::glob::Glob;
+use crate::mounts::{parse_cache, parse_private, parse_unmasked};
 use crate::pattern::{Base, Pattern};
 
 #[derive(Default)]
@@ -15,6 +16,10 @@ pub(crate) struct Targets {
     pub write: Vec<Pattern>,
     pub except: Vec<Pattern>,
     pub remove: Vec<Pattern>,
+    pub caches: Vec<Pattern>,
+    pub private: Vec<Pattern>,
+    /// A hidden folder, and a pattern for the names in it that stay readable.
+    pub unmasked: Vec<(Pattern, String)>,
     pub commands: Vec<Command>,
     pub endpoints: Vec<Endpoint>,
     pub sockets: Vec<Pattern>,
@@ -36,6 +41,8 @@ impl Targets {
             read: each("read", &rule.read, parse_read)?,
             write: each("write", &rule.write, Pattern::parse)?,
             except: each("except", &rule.except, Pattern::parse)?,
+            caches: each("cache", &rule.cache, parse_cache)?,
+            private: each("private", &rule.private, parse_private)?,
             remove: each("remove", &rule.remove, Pattern::parse)?,
             commands: each("run", &rule.run, Command::parse)?,
             ..Self::default()
@@ -44,6 +51,9 @@ impl Targets {
         if rule.verdict == Verdict::Allow {
             // Reading is allowed by default, and no `allow` undoes a `never`.
             targets.read.clear();
+        } else if !rule.read.is_empty() {
+            let unmasked = each("except", &rule.except, |text| parse_unmasked(rule, text))?;
+            targets.unmasked.extend(unmasked.into_iter().flatten());
         }
         Ok(targets)
     }
@@ -78,11 +88,13 @@ impl Targets {
 
 fn check(rule: &Rule) -> Result<(), Fault> {
     let Rule { name, verdict, read, write, remove, run, connect, except, guard, quiet, .. } = rule;
+    let Rule { cache, private, .. } = rule;
     let (key, cause) = if name.trim().is_empty() {
         ("name", "a rule's name cannot be empty")
     } else if fixed::is_reserved(name) {
         ("name", "this name belongs to a rule that cannot be replaced; choose another")
-    } else if [read, write, remove, run, connect].iter().all(|list| list.is_empty()) {
+    } else if [read, write, remove, run, cache, private, connect].iter().all(|list| list.is_empty())
+    {
         ("name", "this rule has no target; add `read`, `write`, `remove`, `run` or `connect`")
     } else if !read.is_empty() && *verdict == Verdict::Ask {
         ("read", "`read` cannot ask, because reads are not held; use verdict = \"never\"")
@@ -96,8 +108,12 @@ fn check(rule: &Rule) -> Result<(), Fault> {
         ("keys", "begin every entry of `keys` with `!`, or none")
     } else if guard.is_some() && write.is_empty() {
         ("guard", "`guard` applies to `write`, which this rule lacks")
-    } else if !except.is_empty() && write.is_empty() {
-        ("except", "`except` applies to `write`, which this rule lacks")
+    } else if !cache.is_empty() && *verdict != Verdict::Allow {
+        ("cache", "`cache` needs verdict = \"allow\"")
+    } else if !private.is_empty() && *verdict != Verdict::Allow {
+        ("private", "`private` needs verdict = \"allow\"")
+    } else if !except.is_empty() && write.is_empty() && read.is_empty() {
+        ("except", "`except` applies to `write` or `read`, which this rule lacks")
     } else if *quiet && *verdict != Verdict::Never {
         ("quiet", "`quiet` needs verdict = \"never\"")
     } else {

@@ -16,6 +16,7 @@ use rustix::io::{Errno, Result};
 use rustix::path::{Arg, DecInt};
 use vaultsudo_common::action::{Identity, Number};
 use vaultsudo_common::mounts::{self, Mount};
+use vaultsudo_common::session::OWN_MOUNT;
 
 use crate::caller::Caller;
 use crate::sys;
@@ -94,7 +95,8 @@ pub enum Place {
     Tree { path: PathBuf, footing: Footing },
     /// In a `/proc` that shows only the session.
     Proc,
-    /// Of the session alone: a pipe, a terminal, a deleted file, a tmpfs that it mounted.
+    /// Of the session alone: a pipe, a terminal, a deleted file, a tmpfs that it mounted, a
+    /// private folder. Or of its project alone: a cache.
     Private,
 }
 
@@ -138,6 +140,8 @@ pub struct Views {
     mounts: Vec<Mount>,
     /// Those of them that were met. The descriptor keeps a mount's id from being used again.
     known: HashMap<u64, (Footing, PathBuf, OwnedFd)>,
+    /// Likewise for caches and private folders.
+    own: HashMap<u64, OwnedFd>,
     proc: u64,
     terminals: u64,
     /// The standard input that the session was given.
@@ -146,11 +150,11 @@ pub struct Views {
 
 impl Views {
     pub fn new(root: OwnedFd, input: OwnedFd) -> Result<Self> {
-        let mountinfo = format!("{}/proc/1/mountinfo", by_descriptor(&root));
         Ok(Self {
             own_fds: fs::open("/proc/self/fd", PIN, Mode::empty())?,
-            mounts: mounts::read(mountinfo).map_err(sys::io_errno)?,
+            mounts: read_mounts(&root)?,
             known: HashMap::new(),
+            own: HashMap::new(),
             input: Stat::of(input)?.identity(),
             proc: Stat::at(&root, "proc")?.device(),
             terminals: Stat::at(&root, "dev/pts")?.device(),
@@ -189,6 +193,9 @@ impl Views {
         if stat.device() == self.proc {
             return Ok(Place::Proc);
         }
+        if self.own.contains_key(&stat.mount()) {
+            return Ok(Place::Private);
+        }
         let path = folder_spelling(fd, stat).map_or_else(|| self.spelling(fd), Ok)?;
         if path.as_os_str().len() > MAX_PATH {
             return Err(Errno::NAMETOOLONG);
@@ -214,8 +221,8 @@ impl Views {
         }
         let nested = mounts::parse(&caller.read("mountinfo", u64::MAX)?);
         let mount = nested.iter().find(|mount| mount.id == stat.mount()).ok_or(Errno::PERM)?;
-        if self.mounts.iter().all(|own| own.device != mount.device) {
-            // The supervisor mounted it, so it is of a kind that stores nothing on the host.
+        if self.mounts.iter().all(|own| own.device != mount.device || is_own(own)) {
+            // The supervisor mounted it or the launcher did, so it is of a kind that stores nothing on the host.
             return Ok(if mount.kind == "proc" { Place::Proc } else { Place::Private });
         }
         let twins: Vec<_> =
@@ -226,18 +233,34 @@ impl Views {
     fn confirm(&mut self, path: PathBuf, stat: &Stat) -> Option<Place> {
         let fd = self.open(&path).ok()?;
         let found = Stat::of(&fd).ok().filter(|found| found.identity() == stat.identity())?;
+        if let Some(top) = self.top_of_own(found.mount()) {
+            self.own.insert(found.mount(), top);
+            return Some(Place::Private);
+        }
         if found.mount() != stat.mount() {
             return Some(Place::Tree { path, footing: Footing::Foreign });
         }
         let footing = if is_read_only(&fd).ok()? { Footing::Floor } else { Footing::Zone };
         // Holding the file itself would keep its blocks after a delete.
         if let Some(mount) = self.mounts.iter().find(|mount| mount.id == stat.mount())
-            && let Ok(top) = self.open(&mount.point)
-            && Stat::of(&top).is_ok_and(|top| top.mount() == stat.mount())
+            && let Some(top) = self.top(mount)
         {
             self.known.insert(stat.mount(), (footing, mount.point.clone(), top));
         }
         Some(Place::Tree { path, footing })
+    }
+
+    /// Holding the top shows that the id is still that mount's, and keeps it so.
+    fn top_of_own(&self, id: u64) -> Option<OwnedFd> {
+        let mount = self.mounts.iter().find(|mount| mount.id == id && is_own(mount))?;
+        // The list may be older than the mount that has the id now.
+        let listed = |now: Vec<Mount>| now.contains(mount);
+        self.top(mount).filter(|_| read_mounts(&self.root).is_ok_and(listed))
+    }
+
+    fn top(&self, mount: &Mount) -> Option<OwnedFd> {
+        let top = self.open(&mount.point).ok()?;
+        Stat::of(&top).is_ok_and(|top| top.mount() == mount.id).then_some(top)
     }
 
     /// Whether this `/proc` shows only the session. Any other could lead to the supervisor's own
@@ -245,6 +268,15 @@ impl Views {
     pub fn is_inner_proc(&mut self, caller: &Caller, folder: &OwnedFd) -> Result<bool> {
         Ok(matches!(self.place(caller, folder, &Stat::of(folder)?)?, Place::Proc))
     }
+}
+
+fn read_mounts(root: &OwnedFd) -> Result<Vec<Mount>> {
+    mounts::read(format!("{}/proc/1/mountinfo", by_descriptor(root))).map_err(sys::io_errno)
+}
+
+/// A FUSE mount on the host can have any source name, but not one of these kinds.
+fn is_own(mount: &Mount) -> bool {
+    mount.source == Path::new(OWN_MOUNT) && matches!(&*mount.kind, "tmpfs" | "overlay")
 }
 
 /// What [`Views::spelling`] gives, in a third of the time. The working folder is free for this:

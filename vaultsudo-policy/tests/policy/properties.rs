@@ -42,6 +42,8 @@ fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
         remove: if verdict == Allow { Vec::new() } else { remove },
         run: Vec::new(),
         connect: Vec::new(),
+        cache: Vec::new(),
+        private: Vec::new(),
         except,
         guard,
         keys: Vec::new(),
