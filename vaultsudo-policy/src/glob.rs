@@ -33,6 +33,11 @@ impl Glob {
         Some(text)
     }
 
+    /// The wildcards as written, if they hold no slash.
+    pub fn text(&self) -> Option<&str> {
+        str::from_utf8(&self.0).ok()
+    }
+
     pub fn to_lowercase(&self) -> Self {
         Self(self.0.to_ascii_lowercase())
     }

@@ -55,6 +55,9 @@ enum Task {
     /// The part of `bench` that needs root
     #[command(hide = true)]
     Measure(bench::Options),
+    /// The part of `bench` that needs a release build of this program
+    #[command(hide = true)]
+    MeasurePolicy,
 }
 
 fn main() -> ExitCode {
@@ -81,5 +84,6 @@ fn perform(task: Task) -> Result<()> {
         Task::StartDaemon => run::start_daemon(),
         Task::KeepDaemon => run::keep_daemon(),
         Task::Measure(options) => bench::measure(&options),
+        Task::MeasurePolicy => bench::policy::measure(),
     }
 }

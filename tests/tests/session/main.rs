@@ -21,17 +21,20 @@ mod differential;
 mod floor;
 mod guarded;
 mod holds;
+mod layers;
 mod lifetime;
 mod ordinary;
 mod outside;
 mod peers;
 mod policy;
+mod policy_tools;
 mod queue;
 mod scratch;
 mod secrets;
 mod server;
 mod sockets;
 mod trees;
+mod worktrees;
 
 /// A command line that runs Python with the usual modules imported.
 fn python(code: &str) -> String {

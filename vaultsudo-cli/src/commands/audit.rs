@@ -27,15 +27,22 @@ struct Listed {
 }
 
 pub fn log(format: Format) -> Result<()> {
+    list(format, records()?)
+}
+
+type Records = Box<dyn Iterator<Item = Result<Result<Record, vaultsudo_audit::Error>>>>;
+
+/// All that this user may see.
+pub fn records() -> Result<Records> {
     match vaultsudo_audit::read(&Layout::from_env()) {
         Err(error) if error.is_permission_denied() => {
             let lines = Call::new(&Command::AuditLog)?.list(|reply| match reply {
                 Reply::Record(line) => Some(line),
                 _ => None,
             });
-            list(format, lines.map(|line| line.map(|line| Record::parse(&line))))
+            Ok(Box::new(lines.map(|line| line.map(|line| Record::parse(&line)))))
         }
-        records => list(format, records?.map(Ok)),
+        records => Ok(Box::new(records?.map(Ok))),
     }
 }
 

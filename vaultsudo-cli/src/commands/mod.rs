@@ -5,6 +5,7 @@ mod doctor;
 mod drill;
 mod output;
 mod password;
+mod policy;
 mod requests;
 mod sessions;
 mod watch;
@@ -50,6 +51,9 @@ enum Order {
     Kill { session: String },
     /// Check the installation, with a real hold and release
     Doctor(Format),
+    /// Check, explain, extend or trust the rules
+    #[command(subcommand)]
+    Policy(policy::Order),
     /// Read or check the signed chain of decisions
     #[command(subcommand)]
     Audit(Audit),
@@ -93,6 +97,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Sessions(format) => sessions::list(format),
         Order::Kill { session } => sessions::kill(session),
         Order::Doctor(format) => doctor::run(format),
+        Order::Policy(order) => policy::obey(order),
         Order::Audit(Audit::Log(format)) => audit::log(format),
         Order::Audit(Audit::Verify) => audit::verify(),
         Order::Drill(part) => part.play(),

@@ -3,11 +3,11 @@
 mod hotkey;
 mod modes;
 mod monitor;
-mod profile;
+pub(crate) mod profile;
 mod requests;
 mod streams;
 mod terminal;
-mod workspace;
+pub(crate) mod workspace;
 
 use std::env;
 use std::ffi::OsString;

@@ -3,9 +3,12 @@
 mod commands;
 mod connections;
 mod files;
+mod layers;
+mod lint;
 mod loading;
 mod properties;
 mod shipped;
+mod suggestions;
 
 use std::path::Path;
 

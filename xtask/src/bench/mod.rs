@@ -3,6 +3,7 @@
 mod contender;
 mod held;
 mod memory;
+pub mod policy;
 mod report;
 mod stage;
 
@@ -28,9 +29,17 @@ pub struct Options {
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(CONTENDERS.iter().map(|one| one.name)))]
     only: Vec<String>,
+    /// Only the policy engine, which needs no root
+    #[arg(long, conflicts_with_all = ["only", "rounds"])]
+    policy: bool,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
+    // This program is built for debugging, and the engine runs inside it.
+    cargo::cargo().args(["run", "--quiet", "--release", "-p", "xtask", "measure-policy"]).run()?;
+    if options.policy {
+        return Ok(());
+    }
     setup::packages(setup::BENCHMARKING)?;
     cargo::build(&["probe"])?;
     as_root()?

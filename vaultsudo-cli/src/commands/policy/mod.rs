@@ -1,0 +1,94 @@
+//! `vaultsudo policy`: look at the rules as a session here would get them. None of it needs a daemon
+//! but `suggest`, for a user who cannot read the chain.
+
+mod check;
+mod explain;
+mod operands;
+mod suggest;
+mod trust;
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use clap::{Args, Subcommand};
+use vaultsudo_common::disk::{Disk, Local};
+use vaultsudo_common::layout::Layout;
+use vaultsudo_common::rule::Rule;
+use vaultsudo_common::session::Places;
+use vaultsudo_policy::shelf::read_folder;
+use vaultsudo_policy::{Error, Lower, Policy, Profile, Shelf, arrange, load, stack};
+
+use crate::run::workspace;
+
+#[derive(Subcommand)]
+pub enum Order {
+    /// Find errors, and rules that can never match or never decide
+    Check(check::Options),
+    /// Show the verdict on a command, a path or a connection, and run nothing
+    Explain(explain::Options),
+    /// Print the narrowest rules that would have spared a session its questions
+    Suggest {
+        /// [default: your latest session that asked anything]
+        session: Option<String>,
+    },
+    /// Let this version of the workspace's .vaultsudo.toml loosen policy
+    Trust(trust::Options),
+}
+
+#[derive(Args)]
+struct Here {
+    /// As for vaultsudo-run [default: this repository, or this folder]
+    #[arg(long, value_name = "DIR")]
+    workspace: Option<PathBuf>,
+}
+
+pub fn obey(order: Order) -> Result<()> {
+    match order {
+        Order::Check(options) => check::run(&options),
+        Order::Explain(options) => explain::run(options),
+        Order::Suggest { session } => suggest::run(session.as_deref()),
+        Order::Trust(options) => trust::run(&options),
+    }
+}
+
+impl Here {
+    fn folders(&self) -> Result<(PathBuf, Option<PathBuf>)> {
+        let home = workspace::home()?;
+        let workspace = workspace::choose(self.workspace.as_deref(), &cwd()?, &home)?;
+        Ok((home, workspace))
+    }
+
+    fn places(&self) -> Result<Places> {
+        let (home, workspace) = self.folders()?;
+        places(home, workspace)
+    }
+}
+
+fn cwd() -> Result<PathBuf> {
+    env::current_dir().context("cannot find the current folder; `cd` to another")
+}
+
+fn places(home: PathBuf, workspace: Option<PathBuf>) -> Result<Places> {
+    let mut programs = env::current_exe().context("cannot find this program's folder")?;
+    programs.pop();
+    Ok(arrange(&Local, home, workspace, &Layout::from_env(), &programs)?)
+}
+
+fn resolve(path: &Path) -> Option<PathBuf> {
+    Local.resolve(path).ok()
+}
+
+/// The built-in rules and the administrator's.
+fn base() -> Result<Vec<Rule>, Error> {
+    load(&read_folder(&Local, &Layout::from_env().policy())?)
+}
+
+/// The policy that a session would get now.
+fn in_force(places: &Places, profile: Option<&Profile>) -> Result<(Policy, Lower)> {
+    let mut lower = Lower::default();
+    if let Some(error) = lower.update(&Shelf::read(&Local, places)).into_iter().next() {
+        return Err(error.into());
+    }
+    Ok((Policy::new(&stack(&base()?, profile, &lower), places, resolve)?, lower))
+}

@@ -1,0 +1,170 @@
+//! Turns a session's questions into the narrowest `allow` rules, as text for a person to review.
+
+use std::collections::BTreeSet;
+use std::fmt::Write;
+use std::path::Path;
+
+use vaultsudo_common::request::Question;
+use vaultsudo_common::session::Session;
+use vaultsudo_common::text::{command_line, printable};
+use vaultsudo_common::{Action, Verdict};
+
+use crate::{Policy, fixed, host_name, pattern};
+
+/// A recorded question, and whether a person said no to it.
+pub struct Asked {
+    pub question: Question,
+    pub denied: bool,
+}
+
+/// `policy` is the session's as it would be now, so what has been allowed since is left out.
+pub fn suggest(session: &Session, policy: &Policy, asked: &[Asked]) -> String {
+    let home = session.home.as_path();
+    let denied: Vec<_> =
+        asked.iter().filter(|it| it.denied).map(|it| &it.question.action).collect();
+    let mut wants = Wants::default();
+    let mut left_out = BTreeSet::new();
+    for Asked { question: Question { action, rule, .. }, .. } in asked {
+        let ruling = policy.judge(action);
+        let why = if denied.iter().any(|denied| overlaps(action, denied)) {
+            "it was denied, or would cover what was".into()
+        } else if !fixed::DEFAULTS.contains(&rule.name.as_str()) {
+            format!("rule {} asks", rule.name)
+        } else if ruling.verdict == Verdict::Allow {
+            continue;
+        } else if !ruling.is_default() {
+            format!("rule {} decides", ruling.rule.name)
+        } else if wants.add(policy, action).is_none() {
+            "no pattern names just that".into()
+        } else {
+            continue;
+        };
+        left_out.insert(printable(&format!("#   {} ({why})", action.describe(home))));
+    }
+
+    let (id, command) = (printable(&session.id), command_line(&session.command));
+    let mut text = format!(
+        "# Suggested by the questions of session {id}: {command}\n\
+         # The agent chose these names, so read every line. Then save this in\n\
+         # ~/.config/vaultsudo/policy.d/ for all your sessions, or as one project's .vaultsudo.toml.\n"
+    );
+    for (index, (comment, lists)) in wants.rules(policy, home).into_iter().enumerate() {
+        let name = quote(&format!("session-{id}-{}", index + 1));
+        let _ = write!(text, "\n# {comment}\n[[rule]]\nname = {name}\nverdict = \"allow\"\n");
+        for (key, entries) in lists {
+            let lines: String = entries.iter().map(|it| format!("    {},\n", quote(it))).collect();
+            let _ = writeln!(text, "{key} = [\n{lines}]");
+        }
+    }
+    if !left_out.is_empty() {
+        text += "\n# Left out:\n";
+        text.extend(left_out.into_iter().map(|line| line + "\n"));
+    }
+    text
+}
+
+/// Whether a rule for `action` could also allow `denied`.
+fn overlaps(action: &Action, denied: &Action) -> bool {
+    let covers =
+        |path: &Path| denied.changes().iter().any(|it| it.path.as_path().starts_with(path));
+    action.changes().iter().any(|it| covers(it.path.as_path()))
+        || connect_entry(action).is_some_and(|entry| Some(entry) == connect_entry(denied))
+}
+
+#[derive(Default)]
+struct Wants<'a> {
+    /// What was written, moved or deleted.
+    changed: BTreeSet<&'a Path>,
+    made_folders: BTreeSet<&'a Path>,
+    /// What had only its mode, owner or times changed. It may be a folder.
+    touched: BTreeSet<&'a Path>,
+    connect: BTreeSet<String>,
+}
+
+/// A comment, and each key with its entries.
+type Draft = (&'static str, Vec<(&'static str, Vec<String>)>);
+
+impl<'a> Wants<'a> {
+    fn add(&mut self, policy: &Policy, action: &'a Action) -> Option<()> {
+        let mut paths: Vec<_> = action.changes().iter().map(|it| it.path.as_path()).collect();
+        if paths.is_empty() {
+            self.connect.insert(connect_entry(action)?);
+        }
+        paths.retain(|path| policy.cursor(path).write(false).verdict != Verdict::Allow);
+        paths.iter().all(|path| path.to_str().is_some()).then_some(())?;
+        match action {
+            Action::MakeFolder { .. } => self.made_folders.extend(paths),
+            Action::Attributes { .. } => self.touched.extend(paths),
+            _ => self.changed.extend(paths),
+        }
+        Some(())
+    }
+
+    /// A pattern covers all beneath it. That is right for a new folder that received files, whose
+    /// names may differ next time, but not for one on the way there, such as `~/.cache`.
+    fn rules(self, policy: &Policy, home: &Path) -> Vec<Draft> {
+        let filled = self.changed.iter().filter_map(|path| path.parent());
+        let filled = filled.filter(|folder| self.made_folders.contains(folder));
+        let mut whole: Vec<&Path> = self.changed.iter().copied().chain(filled).collect();
+        // A folder that holds something restricted is shared, as `~/.config` is.
+        whole.retain(|path| policy.cursor(path).beneath().is_none());
+        whole.sort();
+        whole.dedup_by(|inner, outer| inner.starts_with(outer));
+        let is_covered = |path: &Path| path.ancestors().any(|up| whole.binary_search(&up).is_ok());
+        let all = self.changed.iter().chain(&self.made_folders).chain(&self.touched);
+        let alone: BTreeSet<&Path> = all.copied().filter(|path| !is_covered(path)).collect();
+
+        let mut drafts = Vec::new();
+        if !whole.is_empty() {
+            let write = whole.iter().map(|path| path_entry(path, home)).collect();
+            drafts.push(("Any change to these, and to all beneath them.", vec![("write", write)]));
+        }
+        for entry in alone.into_iter().map(|path| path_entry(path, home)) {
+            let except = vec![format!("{}/*", entry.trim_end_matches('/'))];
+            let lists = vec![("write", vec![entry]), ("except", except)];
+            drafts.push(("This name itself, and nothing beneath it.", lists));
+        }
+        if !self.connect.is_empty() {
+            let lists = vec![("connect", self.connect.into_iter().collect())];
+            drafts.push(("Whatever the agent can read, it can send to these.", lists));
+        }
+        drafts
+    }
+}
+
+fn path_entry(path: &Path, home: &Path) -> String {
+    let text = match path.strip_prefix(home) {
+        Ok(rest) => format!("~/{}", pattern::covering(rest)),
+        Err(_) => pattern::covering(path),
+    };
+    // A pattern cannot end in a space, and a trailing slash changes nothing.
+    if text.ends_with(char::is_whitespace) { text + "/" } else { text }
+}
+
+fn connect_entry(action: &Action) -> Option<String> {
+    Some(match action {
+        Action::Connect { to } => std::net::SocketAddr::new(to.ip(), to.port()).to_string(),
+        // A trailing dot keeps a host of that name from being read as the keyword.
+        Action::ConnectHost { host, port } if host == "listen" => format!("listen.:{port}"),
+        Action::ConnectHost { host, port } => format!("{}:{port}", host_name(host)?),
+        Action::Listen { port } => format!("listen:{port}"),
+        Action::ConnectUnix { socket } => {
+            let path = socket.path.as_path();
+            format!("unix:{}", path.to_str().map(|_| path_entry(path, Path::new("~")))?)
+        }
+        Action::ConnectAbstract { name } => {
+            format!("unix:@{}", pattern::escape(str::from_utf8(&name.0).ok()?))
+        }
+        _ => return None,
+    })
+}
+
+/// A TOML string in which nothing can deceive the reader.
+fn quote(text: &str) -> String {
+    let spell = |c: char| match c.to_string() {
+        plain if c == '"' || c == '\\' => format!("\\{plain}"),
+        plain if printable(&plain) == plain => plain,
+        _ => format!("\\U{:08X}", u32::from(c)),
+    };
+    format!("\"{}\"", text.chars().map(spell).collect::<String>())
+}

@@ -1,0 +1,81 @@
+//! The policy engine alone: what a start pays to load it, and what a verdict costs.
+
+use std::hint::black_box;
+use std::path::Path;
+use std::time::Instant;
+
+use anyhow::Result;
+use vaultsudo_common::action::Target;
+use vaultsudo_common::disk::{Disk, Local};
+use vaultsudo_common::layout::Layout;
+use vaultsudo_common::{Action, Bytes};
+use vaultsudo_policy::{Lower, Policy, Profile, Shelf, Source, arrange, load, stack};
+
+use super::report::median;
+
+pub fn measure() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let (home, workspace) = (scratch.path(), scratch.path().join("shop"));
+    std::fs::create_dir(&workspace)?;
+    let file = workspace.join("target/debug/deps/shop.o");
+    let actions = [
+        Action::Truncate { file: target(&file), length: vaultsudo_common::action::Number(0) },
+        run("/usr/bin/git", "git -C src commit -m message"),
+        run("/usr/bin/kubectl", "kubectl -n shop delete pod web"),
+        Action::ConnectHost { host: "api.example.com".into(), port: 443 },
+        Action::Connect { to: ([192, 0, 2, 1], 443).into() },
+    ];
+    println!(
+        "\n| Rules | parse ms | for a session ms | path µs | git µs | kubectl µs | host µs | address µs |\n{}|",
+        "|---".repeat(8)
+    );
+    for extra in [0, 10_000] {
+        let text: String = (0..extra).map(rule).collect();
+        let sources = [Source { name: "speed.toml".into(), bytes: text.into() }];
+        let base = load(&sources)?;
+        // What the daemon does at a launch. The supervisor and the gateway each compile too.
+        let for_session = || -> Result<Policy> {
+            let (home, workspace) = (home.into(), Some(workspace.clone()));
+            let places = arrange(&Local, home, workspace, &Layout::system(), "/usr/bin".as_ref())?;
+            let mut lower = Lower::default();
+            lower.update(&Shelf::read(&Local, &places));
+            let rules = stack(&base, Profile::named("claude")?.as_ref(), &lower);
+            Ok(Policy::new(&rules, &places, |path| Local.resolve(path).ok())?)
+        };
+        let policy = for_session()?;
+        let loading = [seconds(1, || load(&sources)), seconds(1, for_session)].map(|s| s * 1e3);
+        let verdicts = actions.iter().map(|it| seconds(2000, || policy.judge(black_box(it))) * 1e6);
+        let cells: Vec<_> =
+            loading.into_iter().chain(verdicts).map(|n| format!("{n:.2}")).collect();
+        println!("| built-in and {extra} more | {} |", cells.join(" | "));
+    }
+    Ok(())
+}
+
+fn rule(n: usize) -> String {
+    let (high, low) = (n / 256, n % 256);
+    format!(
+        "[[rule]]\nname='r{n}'\nverdict='ask'\nwrite=['~/d{n}','**/f{n}']\n\
+         run=['tool{n} go','git verb{n}']\nconnect=['h{n}.example.com:443','10.0.{high}.{low}:22']\n"
+    )
+}
+
+fn target(path: &Path) -> Target {
+    Target { path: path.into(), folder: None, object: None }
+}
+
+fn run(program: &str, line: &str) -> Action {
+    let argv: Vec<Bytes> = line.split(' ').map(Bytes::from).collect();
+    let names = vec![program.into(), argv[0].clone()];
+    Action::Run { program: target(program.as_ref()), names, argv, cwd: "/".into() }
+}
+
+/// The median of 21 batches.
+fn seconds<T>(rounds: u32, work: impl Fn() -> T) -> f64 {
+    let batch = |_| {
+        let start = Instant::now();
+        (0..rounds).for_each(|_| drop(black_box(work())));
+        start.elapsed().as_secs_f64() / f64::from(rounds)
+    };
+    median((0..21).map(batch).collect())
+}
