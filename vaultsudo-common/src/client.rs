@@ -54,6 +54,8 @@ pub struct Launch {
     pub home: Bytes,
     pub profile: Option<String>,
     pub timeout_ms: u64,
+    /// `HOST:PORT` of each HTTP proxy that the caller's environment names. Never a password.
+    pub proxies: Vec<String>,
     /// A session of `vaultsudo doctor`: it raises no prompt, and its user may approve the delete of one
     /// empty file with no password.
     pub drill: bool,

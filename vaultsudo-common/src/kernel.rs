@@ -5,6 +5,16 @@
 pub const SOL_VAULTSUDO: i32 = 0x7653;
 /// Gives the [`Origin`] of a connection that the gateway accepted. A new layout takes a new number.
 pub const SO_ORIGIN_V1: i32 = 1;
+/// Gives the [`Knock`] that waits for the gateway, once.
+pub const SO_KNOCK_V1: i32 = 2;
+/// Sets the session's [`OpenPorts`].
+pub const SO_OPEN_PORTS_V1: i32 = 3;
+
+/// All that is sent to this port, at any address, goes to the gateway.
+pub const DNS_PORT: u16 = 53;
+
+/// The ports on which other machines may call the session. Zero marks a free place.
+pub type OpenPorts = [u16; 16];
 
 /// An IPv6 address as four words in network byte order. IPv4 is written as IPv4-mapped.
 pub type Address = [u32; 4];
@@ -33,6 +43,14 @@ pub struct Origin {
     pub destination: Endpoint,
 }
 
+/// Another machine's latest try at a port that is not open.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Knock {
+    pub from: Endpoint,
+    pub to: Endpoint,
+}
+
 /// What the hooks keep for a session, in the storage of its cgroup.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -41,7 +59,8 @@ pub struct SessionState {
     pub id: u64,
     /// Nothing is logged for this session before this many nanoseconds of `CLOCK_MONOTONIC`.
     pub quiet_until: u64,
-    /// Where the gateway listens on 127.0.0.1 and on ::1, or zero.
+    /// Where the gateway listens on 127.0.0.1 and on ::1, or zero. It takes DNS datagrams there too.
     pub gateway_port4: u32,
     pub gateway_port6: u32,
+    pub open_ports: OpenPorts,
 }

@@ -52,6 +52,8 @@ pub struct Charter {
     pub session: Session,
     pub places: Places,
     pub rules: Vec<Rule>,
+    /// As in [`crate::client::Launch::proxies`].
+    pub proxies: Vec<String>,
     /// Proves to the daemon which session is speaking, and in which role.
     pub token: String,
 }

@@ -33,6 +33,8 @@ pub enum Task {
     Refused(Question),
     /// The daemon sends a [`Policy`] now and at each change.
     Follow,
+    /// The daemon sends an `Option<String>`: which program holds the socket with this inode.
+    WhoListens { inode: u32 },
     /// Stands for an `Ask` or a `Refused` that was too large, and is answered like it. Nobody can
     /// approve what they cannot see, so the daemon records it and refuses.
     Abridged { question: Question, hash: Digest, asks: bool },
@@ -114,6 +116,8 @@ pub enum FromGateway {
     /// Tells the process that connected why it was refused. The supervisor answers with a
     /// [`Caller`] once it has.
     Tell { cookie: u64, action: Box<Action>, decision: Decision },
+    /// The same for a name that was allowed, and turned out to have no address.
+    Unresolved { cookie: u64, host: String, cause: String },
 }
 
 /// Empty if the supervisor did not see the connect, or the process has ended.

@@ -80,7 +80,8 @@ pub async fn launch(
         client: client.process.identity,
         keeper: None,
     })?;
-    let blueprint = blueprint(daemon, &live, &edition, &policy);
+    let mut blueprint = blueprint(daemon, &live, &edition, &policy);
+    blueprint.charter.proxies = order.proxies;
     live.remember_policy(edition.digest, Arc::new(policy));
     live.current.layers.send_replace(layers.clone());
 
@@ -151,6 +152,7 @@ fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -
     let dossier = &live.dossier;
     Blueprint {
         charter: Charter {
+            proxies: Vec::new(),
             session: dossier.session.clone(),
             places: dossier.places.clone(),
             rules: edition.rules.clone(),
@@ -211,6 +213,7 @@ mod tests {
     #[test]
     fn each_field_of_an_order_is_bounded() {
         let good = Launch {
+            proxies: Vec::new(),
             command: vec!["sh".into()],
             workspace: None,
             home: "/home/sam".into(),

@@ -23,6 +23,7 @@ mod launch;
 mod launcher;
 mod layers;
 mod limits;
+mod listeners;
 mod peer;
 mod places;
 mod polkit;

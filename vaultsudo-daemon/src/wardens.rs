@@ -43,6 +43,10 @@ async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)
         Task::Ask(question) => (Case::new(&live, question), true),
         Task::Refused(question) => (Case::new(&live, question), false),
         Task::Abridged { question, hash, asks } => (Case::abridged(&live, question, hash), asks),
+        Task::WhoListens { inode } => {
+            let found = tokio::task::spawn_blocking(move || crate::listeners::describe(inode));
+            return wire::send_async(&socket, &found.await.ok()?, &[]).await.ok();
+        }
         Task::Follow => {
             drop(turn);
             return follow(&daemon, &live, &socket).await;
@@ -68,7 +72,7 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
                 Action::Connect { .. } | Action::ConnectHost { .. } | Action::Listen { .. }
             )
         }
-        Task::Follow => true,
+        Task::Follow | Task::WhoListens { .. } => true,
     };
     holds(&dossier.supervisor_token) | (holds(&dossier.gateway_token) & gateways_business)
 }

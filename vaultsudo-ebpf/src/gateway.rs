@@ -5,11 +5,11 @@ use aya_ebpf::macros::{btf_map, cgroup_sock, cgroup_sockopt};
 use aya_ebpf::programs::{SockContext, SockoptContext};
 
 use crate::address::{LOOPBACK4, LOOPBACK6, is_ipv4};
-use crate::kernel::{Address, Endpoint, Origin, SO_ORIGIN_V1, SOL_VAULTSUDO};
+use crate::kernel::{Address, Endpoint, Origin, SO_KNOCK_V1, SO_ORIGIN_V1, SOL_VAULTSUDO};
 use crate::packet::Packet;
-use crate::sys::{self, OptionCall, Socket, TCP};
+use crate::sys::{self, OptionCall, Socket, TCP, UDP};
 use crate::tag::Role;
-use crate::{ALLOW, REFUSE};
+use crate::{ALLOW, REFUSE, callers};
 
 #[repr(C)]
 struct Arrival {
@@ -65,6 +65,12 @@ pub fn admit(context: &impl aya_ebpf::EbpfContext, packet: &Packet) -> bool {
     }
 }
 
+/// Whether a datagram for the gateway's resolver is from this session's agent.
+#[inline(always)]
+pub fn admit_query(context: &impl aya_ebpf::EbpfContext, packet: &Packet) -> bool {
+    matches!(sys::receiver(context, UDP, packet.to, packet.from), Some(Some(it)) if it.is_own())
+}
+
 /// A handshake with the gateway's listener has made this socket.
 #[inline(always)]
 pub fn welcome(accepted: Socket, session: u64) {
@@ -78,11 +84,15 @@ pub fn welcome(accepted: Socket, session: u64) {
 #[cgroup_sockopt(getsockopt)]
 pub fn gateway_origin(context: SockoptContext) -> i32 {
     let call = OptionCall::new(&context);
-    if call.option() == (SOL_VAULTSUDO, SO_ORIGIN_V1)
-        && let Some(tag) = call.socket().tag()
-        && tag.role == Role::Served
-    {
-        call.answer(tag.origin);
+    let Some(tag) = call.socket().tag() else { return ALLOW };
+    match call.option() {
+        (SOL_VAULTSUDO, SO_ORIGIN_V1) if tag.role == Role::Served => call.answer(tag.origin),
+        (SOL_VAULTSUDO, SO_KNOCK_V1) => {
+            if let Some(knock) = callers::take_knock(tag.session) {
+                call.answer(knock);
+            }
+        }
+        _ => {}
     }
     ALLOW
 }

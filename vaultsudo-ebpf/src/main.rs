@@ -11,6 +11,7 @@
 #![no_main]
 
 mod address;
+mod callers;
 mod gateway;
 #[path = "../../vaultsudo-common/src/kernel.rs"]
 mod kernel;

@@ -3,7 +3,8 @@
 use aya_ebpf::macros::cgroup_sockopt;
 use aya_ebpf::programs::SockoptContext;
 
-use crate::sys::{OptionCall, UDP};
+use crate::kernel::{SO_OPEN_PORTS_V1, SOL_VAULTSUDO};
+use crate::sys::{self, OptionCall, UDP};
 use crate::{ALLOW, REFUSE};
 
 const SOL_IP: i32 = 0;
@@ -34,7 +35,14 @@ pub fn set_option(context: SockoptContext) -> i32 {
     let call = OptionCall::new(&context);
     call.pass_unchanged();
     // Unix and netlink sockets come here too, and have no tag.
-    if call.socket().tag().is_none_or(|tag| tag.is_gateway()) {
+    let Some(tag) = call.socket().tag() else { return ALLOW };
+    if tag.is_gateway() {
+        if call.option() == (SOL_VAULTSUDO, SO_OPEN_PORTS_V1)
+            && let Some(ports) = call.ports()
+        {
+            sys::with_session(|session| session.open_ports = ports);
+            call.skip_kernel();
+        }
         return ALLOW;
     }
     match call.option() {

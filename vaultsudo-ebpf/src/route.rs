@@ -4,8 +4,8 @@ use aya_ebpf::macros::cgroup_sock_addr;
 use aya_ebpf::programs::SockAddrContext;
 
 use crate::address::{is_ipv4_multicast, is_loopback, specified};
-use crate::kernel::{Endpoint, Origin};
-use crate::sys::{self, AddressCall, EADDRINUSE, ECONNREFUSED, TCP};
+use crate::kernel::{DNS_PORT, Endpoint, Origin};
+use crate::sys::{self, AddressCall, EADDRINUSE, ECONNREFUSED, TCP, UDP};
 use crate::tag::{Role, Tag};
 use crate::{ALLOW, REFUSE, gateway, wall};
 
@@ -41,17 +41,51 @@ pub fn peer_name6(context: SockAddrContext) -> i32 {
     ALLOW
 }
 
+#[cgroup_sock_addr(recvmsg4)]
+pub fn receive4(context: SockAddrContext) -> i32 {
+    peer_name(AddressCall::<4>::new(&context));
+    ALLOW
+}
+
+#[cgroup_sock_addr(recvmsg6)]
+pub fn receive6(context: SockAddrContext) -> i32 {
+    peer_name(AddressCall::<6>::new(&context));
+    ALLOW
+}
+
 /// IPv4 hands the host a copy of a multicast or broadcast datagram, and on older kernels that copy
 /// passes no egress hook. IPv4-mapped destinations come here too.
 #[cgroup_sock_addr(sendmsg4)]
 pub fn send4(context: SockAddrContext) -> i32 {
     let call = AddressCall::<4>::new(&context);
     let to = destination(call);
-    if is_loopback(to.address) || call.socket().tag().is_some_and(|tag| tag.is_gateway()) {
+    if call.socket().tag().is_some_and(|tag| tag.is_gateway()) {
+        return ALLOW;
+    }
+    if to.port == DNS_PORT {
+        return query(call, to);
+    }
+    if is_loopback(to.address) {
         return ALLOW;
     }
     wall::log_refused_datagram(&context, to);
     REFUSE
+}
+
+#[cgroup_sock_addr(sendmsg6)]
+pub fn send6(context: SockAddrContext) -> i32 {
+    let call = AddressCall::<6>::new(&context);
+    let to = destination(call);
+    match call.socket().tag() {
+        Some(tag) if to.port == DNS_PORT && !tag.is_gateway() => query(call, to),
+        _ => ALLOW,
+    }
+}
+
+/// Sends UDP for any resolver to the gateway's. The wall checks that it is still the gateway's.
+#[inline(always)]
+fn query<const IP: u8>(call: AddressCall<IP>, resolver: Endpoint) -> i32 {
+    send_to(call, gateway::door_for(resolver.address), Role::Local, resolver)
 }
 
 /// Also runs for the `sendto` of TCP Fast Open.
@@ -60,12 +94,15 @@ fn connect<const IP: u8>(call: AddressCall<IP>) -> i32 {
     let Some(tag) = call.socket().tag() else { return REFUSE };
     let to = destination(call);
     if call.socket().protocol() != TCP {
+        if to.port == DNS_PORT && !tag.is_gateway() {
+            return query(call, to);
+        }
         // Connecting sends nothing, and resolvers do it to learn their routes. Multicast is
         // refused now because a connected socket does not pass `send4`.
         return if is_ipv4_multicast(to.address) { REFUSE } else { ALLOW };
     }
 
-    if is_loopback(to.address) {
+    if is_loopback(to.address) && to.port != DNS_PORT {
         match listener(call, to) {
             None => return sys::fail(ECONNREFUSED),
             Some(Some(other)) if other.role == Role::Door => return sys::fail(ECONNREFUSED),
@@ -98,6 +135,10 @@ fn send_to<const IP: u8>(call: AddressCall<IP>, to: Endpoint, role: Role, meant:
 #[inline(always)]
 fn bind<const IP: u8>(call: AddressCall<IP>) -> i32 {
     if call.socket().protocol() != TCP {
+        // Only its resolver is bound by the gateway. For its own look-ups it just connects.
+        if call.socket().tag().is_some_and(|tag| tag.is_gateway()) {
+            call.socket().edit_tag(|tag| tag.role = Role::Resolver);
+        }
         return ALLOW;
     }
     match listener(call, destination(call)) {
@@ -106,12 +147,17 @@ fn bind<const IP: u8>(call: AddressCall<IP>) -> i32 {
     }
 }
 
+/// Shows the gateway as the peer that the agent meant. Resolvers drop an answer from any other.
 #[inline(always)]
 fn peer_name<const IP: u8>(call: AddressCall<IP>) {
-    if let Some(tag) = call.socket().tag()
-        && tag.role == Role::Redirected
-    {
-        call.set_endpoint(tag.origin.destination);
+    let Some(tag) = call.socket().tag() else { return };
+    let (peer, meant) = (call.endpoint(), tag.origin.destination);
+    let from_resolver = call.socket().protocol() == UDP
+        && meant.port == DNS_PORT
+        && is_loopback(peer.address)
+        && peer.port == gateway::door_for(peer.address).port;
+    if tag.role == Role::Redirected || from_resolver {
+        call.set_endpoint(meant);
     }
 }
 

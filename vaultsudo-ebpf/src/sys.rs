@@ -19,7 +19,7 @@ use aya_ebpf::programs::{
 };
 
 use crate::address::{is_ipv4, mapped};
-use crate::kernel::{Address, Endpoint, Origin, SessionState};
+use crate::kernel::{Address, Endpoint, OpenPorts, SessionState};
 use crate::tag::Tag;
 
 pub const TCP: u32 = 6;
@@ -338,15 +338,29 @@ impl<'a> OptionCall<'a> {
         write!(self.0.sockopt, -1 => optlen);
     }
 
+    /// The start of the kernel's copy of the value, if it is long enough for a `T`.
+    #[inline(always)]
+    fn value<T>(self) -> Option<*mut T> {
+        let call = self.0.sockopt;
+        let value = read!(call => __bindgen_anon_2.optval).cast::<T>();
+        let end = read!(call => __bindgen_anon_3.optval_end).cast();
+        (value.wrapping_add(1) <= end).then_some(value)
+    }
+
+    #[inline(always)]
+    pub fn ports(self) -> Option<OpenPorts> {
+        // SAFETY: the kernel's buffer is aligned and long enough, and any bytes make ports.
+        self.value::<OpenPorts>().map(|value| unsafe { value.read() })
+    }
+
     /// Has the call succeed with this value, if the caller has room for it.
     #[inline(always)]
-    pub fn answer(self, origin: Origin) {
+    pub fn answer<T>(self, answer: T) {
         let call = self.0.sockopt;
-        let value = read!(call => __bindgen_anon_2.optval).cast::<Origin>();
-        if value.wrapping_add(1) <= read!(call => __bindgen_anon_3.optval_end).cast() {
-            // SAFETY: the kernel's buffer is aligned, and has just been found long enough.
-            unsafe { value.write(origin) };
-            write!(call, size_of::<Origin>() as i32 => optlen);
+        if let Some(value) = self.value::<T>() {
+            // SAFETY: the kernel's buffer is aligned and long enough.
+            unsafe { value.write(answer) };
+            write!(call, size_of::<T>() as i32 => optlen);
             write!(call, 0 => retval);
         }
     }

@@ -14,7 +14,7 @@ use crate::{ALLOW, REFUSE, gateway};
 pub struct Tag {
     pub session: u64,
     pub role: Role,
-    /// Set for [`Role::Redirected`] and [`Role::Served`].
+    /// Set for [`Role::Redirected`] and [`Role::Served`], and once UDP has asked a resolver.
     pub origin: Origin,
 }
 
@@ -33,6 +33,8 @@ pub enum Role {
     Door,
     /// The gateway's end of a redirected connection.
     Served,
+    /// The gateway's socket for the agent's DNS datagrams.
+    Resolver,
 }
 
 impl Tag {
@@ -43,7 +45,7 @@ impl Tag {
 
     #[inline(always)]
     pub fn is_gateway(&self) -> bool {
-        matches!(self.role, Role::Upstream | Role::Door | Role::Served)
+        matches!(self.role, Role::Upstream | Role::Door | Role::Served | Role::Resolver)
     }
 
     /// Whether the socket belongs to this session's agent.
@@ -56,6 +58,11 @@ impl Tag {
     #[inline(always)]
     pub fn is_own_gateway(&self) -> bool {
         self.is_in_this_session() && matches!(self.role, Role::Door | Role::Served)
+    }
+
+    #[inline(always)]
+    pub fn is_own_resolver(&self) -> bool {
+        self.is_in_this_session() && self.role == Role::Resolver
     }
 }
 

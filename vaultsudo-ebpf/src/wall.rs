@@ -1,5 +1,6 @@
 //! The check on every packet. The agent's packets stay on the loopback device, and those of a
-//! connection that it opened go only to a socket of its own session.
+//! connection that it opened go only to a socket of its own session. The one way out is
+//! a server's answer on a port that a person has opened.
 
 use aya_ebpf::EbpfContext;
 use aya_ebpf::macros::cgroup_skb;
@@ -11,7 +12,7 @@ use crate::kernel::Endpoint;
 use crate::packet::Packet;
 use crate::sys::{self, Socket, TCP, UDP};
 use crate::tag::Role;
-use crate::{ALLOW, REFUSE, gateway};
+use crate::{ALLOW, REFUSE, callers, gateway};
 
 /// The same in every network namespace.
 const LOOPBACK_DEVICE: u32 = 1;
@@ -24,14 +25,17 @@ pub fn egress(context: SkBuffContext) -> i32 {
         return ALLOW;
     }
     let Some(packet) = Packet::parse(&context) else { return REFUSE };
-    let allowed = sys::device_out(&context) == LOOPBACK_DEVICE
-        && match tag.role {
-            Role::Server => true,
-            // The listener can still change before a SYN lands, so it carries nothing. Fast Open
-            // then falls back at once to a plain handshake.
-            _ if packet.is_syn() && packet.has_data => false,
-            role => may_talk(&context, role, packet.protocol, packet.from, packet.to),
-        };
+    let local = sys::device_out(&context) == LOOPBACK_DEVICE;
+    if tag.role == Role::Server {
+        return if local || callers::is_open(packet.from.port) { ALLOW } else { REFUSE };
+    }
+    let allowed = match tag.role {
+        _ if !local => false,
+        // The listener can still change before a SYN lands, so it carries nothing. Fast Open
+        // then falls back at once to a plain handshake.
+        _ if packet.is_syn() && packet.has_data => false,
+        role => may_talk(&context, role, packet.protocol, packet.from, packet.to),
+    };
     if !allowed && packet.protocol == UDP {
         log_refused_datagram(&context, packet.to);
     }
@@ -46,14 +50,12 @@ pub fn ingress(context: SkBuffContext) -> i32 {
     }
     let Some(packet) = Packet::parse(&context) else { return REFUSE };
     if sys::device_in(&context) != LOOPBACK_DEVICE {
-        if packet.is_syn() && may_log() {
-            info!(&context, "kept another machine from a session's port {}", packet.to.port);
-        }
-        return REFUSE;
+        return if callers::admit(&tag, &packet) { ALLOW } else { REFUSE };
     }
     let allowed = match tag.role {
         Role::Server => true,
         Role::Door => gateway::admit(&context, &packet),
+        Role::Resolver => gateway::admit_query(&context, &packet),
         // The handshake has settled who is at the other end.
         _ if packet.protocol == TCP && !packet.is_syn() => true,
         role => may_talk(&context, role, packet.protocol, packet.to, packet.from),
@@ -73,7 +75,7 @@ fn may_talk(
     is_loopback(far.address)
         && match sys::receiver(context, protocol, near, far) {
             Some(Some(other)) if role == Role::Redirected => other.is_own_gateway(),
-            Some(Some(other)) => other.is_own(),
+            Some(Some(other)) => other.is_own() || other.is_own_resolver(),
             Some(None) => false,
             // The peer has closed, and the kernel answers for it.
             None => protocol == TCP,

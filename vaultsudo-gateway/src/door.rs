@@ -1,4 +1,4 @@
-//! The listeners, and the path of a connection from there to its destination.
+//! The sockets that the hooks send the session to.
 
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::net::{TcpListener, TcpSocket, UdpSocket};
 use tokio::sync::Semaphore;
+use vaultsudo_common::kernel::DNS_PORT;
 use vaultsudo_common::request::Decision;
 
 use crate::client::Client;
-use crate::gate::Gate;
-use crate::relay;
+use crate::gate::Refusal;
+use crate::{Gateway, dns, proxy, route};
 
 /// For one session, held and relayed together.
 const MAX_CONNECTIONS: u64 = 2048;
@@ -21,9 +22,11 @@ const MAX_CONNECTIONS: u64 = 2048;
 const DESCRIPTORS_EACH: u64 = 3;
 const SPARE_DESCRIPTORS: u64 = 64;
 const BACKLOG: u32 = 4096;
+/// How many ports to try for one that is free for both TCP and UDP.
+const PORT_TRIES: usize = 32;
 const ACCEPT_RETRY: Duration = Duration::from_millis(20);
 
-pub struct Doors(Vec<TcpListener>);
+pub struct Doors(Vec<(TcpListener, UdpSocket)>);
 
 impl Doors {
     /// The hooks see these sockets listen, and send the session's connections there from then on.
@@ -44,19 +47,28 @@ impl Doors {
         Ok(Self(doors))
     }
 
-    pub fn serve(self, gate: Arc<Gate>) {
+    pub fn serve(self, gateway: Arc<Gateway>) {
         let limit = connection_limit();
         let slots = Arc::new(Semaphore::new(limit));
-        for door in self.0 {
-            tokio::spawn(receive(door, gate.clone(), slots.clone(), limit));
+        for (door, resolver) in self.0 {
+            tokio::spawn(receive(door, gateway.clone(), slots.clone(), limit));
+            tokio::spawn(dns::serve_datagrams(gateway.clone(), resolver));
         }
     }
 }
 
-fn listen(address: IpAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.bind((address, 0).into())?;
-    socket.listen(BACKLOG)
+fn listen(address: IpAddr) -> io::Result<(TcpListener, UdpSocket)> {
+    for _ in 0..PORT_TRIES {
+        let door = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+        door.bind((address, 0).into())?;
+        let resolver = match std::net::UdpSocket::bind(door.local_addr()?) {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse => continue,
+            bound => bound?,
+        };
+        resolver.set_nonblocking(true)?;
+        return Ok((door.listen(BACKLOG)?, UdpSocket::from_std(resolver)?));
+    }
+    Err(io::ErrorKind::AddrInUse.into())
 }
 
 fn connection_limit() -> usize {
@@ -67,7 +79,7 @@ fn connection_limit() -> usize {
     MAX_CONNECTIONS.min(descriptors.saturating_sub(SPARE_DESCRIPTORS) / DESCRIPTORS_EACH) as usize
 }
 
-async fn receive(door: TcpListener, gate: Arc<Gate>, slots: Arc<Semaphore>, limit: usize) {
+async fn receive(door: TcpListener, gateway: Arc<Gateway>, slots: Arc<Semaphore>, limit: usize) {
     loop {
         let Ok((stream, _)) = door.accept().await else {
             tokio::time::sleep(ACCEPT_RETRY).await;
@@ -76,29 +88,36 @@ async fn receive(door: TcpListener, gate: Arc<Gate>, slots: Arc<Semaphore>, limi
         let Ok(client) = Client::new(stream) else { continue };
         match slots.clone().try_acquire_owned() {
             Ok(slot) => {
-                let gate = gate.clone();
+                let gateway = gateway.clone();
                 tokio::spawn(async move {
-                    carry(&gate, client).await;
+                    carry(&gateway, client).await;
                     drop(slot);
                 });
             }
             // In line, so that the rest of a flood waits in the kernel's backlog.
             Err(_) => {
                 let cause = format!("this session is at its limit of {limit} open connections");
-                gate.refuse(client, Decision::Unavailable { cause }).await;
+                let action = gateway.names.meaning(client.destination).action();
+                let refusal = Refusal::new(action, Decision::Unavailable { cause });
+                gateway.gate.refuse(client, refusal).await;
             }
         }
     }
 }
 
 /// Dropping the client resets it. A destination that fails is not our refusal, so nothing is said.
-async fn carry(gate: &Gate, client: Client) {
-    let Some((client, permit)) = gate.decide(client).await else { return };
-    let upstream = TcpStream::connect(client.destination).await;
-    permit.spend(&upstream).await;
-    if let Ok(upstream) = upstream
-        && relay::prepare(&upstream).is_ok()
+async fn carry(gateway: &Gateway, mut client: Client) {
+    if client.destination.port() == DNS_PORT {
+        return dns::serve_stream(gateway, client.stream).await;
+    }
+    let destination = gateway.names.meaning(client.destination);
+    // Boxed, so that the many connections that need no proxy do not carry its state.
+    let carried = match gateway.proxies.iter().any(|proxy| gateway.names.same(proxy, &destination))
     {
-        relay::run(&client.stream, &upstream).await;
+        true => Box::pin(proxy::carry(gateway, &mut client, &destination)).await,
+        false => route::carry(gateway, &client, destination).await,
+    };
+    if let Err(route::Stop::Refused(refusal)) = carried {
+        gateway.gate.refuse(client, *refusal).await;
     }
 }

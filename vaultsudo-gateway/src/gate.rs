@@ -1,13 +1,16 @@
 //! From a connection to its verdict.
 
+use std::fmt::Display;
 use std::io;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
+use serde::de::DeserializeOwned;
 use tokio::net::UnixStream;
 use tokio::sync::watch;
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{sleep, timeout};
 use vaultsudo_common::line::Line;
 use vaultsudo_common::request::{Decision, Question};
@@ -15,8 +18,8 @@ use vaultsudo_common::rule::{Citation, Rule};
 use vaultsudo_common::session::{Charter, Places};
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::warden::{Answer, FromGateway, Outcome, Task};
-use vaultsudo_common::{Verdict, wire};
-use vaultsudo_policy::Policy;
+use vaultsudo_common::{Action, Verdict, wire};
+use vaultsudo_policy::{Policy, Ruling};
 
 use crate::client::{Client, Presence};
 use crate::supervisor::Supervisor;
@@ -29,7 +32,7 @@ const WATCH: Duration = Duration::from_millis(100);
 pub struct Gate {
     policy: watch::Receiver<Policy>,
     line: Arc<Line>,
-    supervisor: Supervisor,
+    pub supervisor: Supervisor,
     hold: Duration,
 }
 
@@ -37,11 +40,19 @@ pub struct Gate {
 #[must_use]
 pub struct Permit(Option<UnixStream>);
 
-/// A ruling that can be kept while the policy changes.
-struct Judgement {
-    verdict: Verdict,
+/// An `ask` or a `never`, in a form that can be kept while the policy changes.
+pub struct Objection {
+    pub verdict: Verdict,
     rule: Citation,
     quiet: bool,
+}
+
+pub struct Refusal {
+    action: Action,
+    pub decision: Decision,
+    quiet: bool,
+    /// A record that the daemon has not yet taken.
+    report: Option<JoinHandle<()>>,
 }
 
 impl Gate {
@@ -60,54 +71,77 @@ impl Gate {
         Ok(Self { policy, line, supervisor, hold: Duration::from_millis(session.timeout_ms) })
     }
 
-    /// Gives the client back only if it may go on. Otherwise it has been told why, and reset.
-    pub async fn decide(&self, client: Client) -> Option<(Client, Permit)> {
-        let judgement = self.judge(&client);
-        match judgement.verdict {
-            Verdict::Allow => return Some((client, Permit(None))),
-            Verdict::Ask => match self.ask(&client, judgement.rule).await {
-                Ok(permit) => return Some((client, permit)),
-                Err(Decision::Cancelled) => {}
-                Err(decision) => self.refuse(client, decision).await,
-            },
-            Verdict::Never if judgement.quiet => {}
-            Verdict::Never => self.forbid(client, judgement.rule).await,
+    pub fn consult<T>(&self, read: impl FnOnce(&Policy) -> T) -> T {
+        read(&self.policy.borrow())
+    }
+
+    /// `judge` runs again after an approval. `detail` is awaited only if there is an objection.
+    pub async fn decide(
+        &self,
+        client: Option<&Client>,
+        action: Action,
+        judge: impl Fn(&Policy) -> Option<Objection>,
+        detail: impl Future<Output = Option<String>>,
+    ) -> Result<Permit, Box<Refusal>> {
+        let Some(objection) = self.consult(&judge) else { return Ok(Permit(None)) };
+        if objection.verdict == Verdict::Never {
+            let detail = if objection.quiet { None } else { detail.await };
+            return Err(self.forbid(client, action, objection, detail).await);
         }
-        None
+        let question = self.question(client, action.clone(), objection.rule, detail.await).await;
+        self.ask(client, question, judge).await.map_err(|it| Refusal::new(action, it).into())
+    }
+
+    /// Records a `never`.
+    pub async fn forbid(
+        &self,
+        client: Option<&Client>,
+        action: Action,
+        Objection { rule, quiet, .. }: Objection,
+        detail: Option<String>,
+    ) -> Box<Refusal> {
+        let mut report = None;
+        if !quiet {
+            let question = self.question(client, action.clone(), rule.clone(), detail).await;
+            let line = self.line.clone();
+            let mut reporting = spawn_blocking(move || line.report(question));
+            report = timeout(GRACE, &mut reporting).await.is_err().then_some(reporting);
+        }
+        Box::new(Refusal { action, decision: Decision::Never { rule }, quiet, report })
     }
 
     /// The reason comes before the reset, which often ends the process that is to be told.
-    pub async fn refuse(&self, client: Client, decision: Decision) {
-        let (cookie, action) = (client.cookie, client.action());
-        self.supervisor
-            .call(FromGateway::Tell { cookie, action: Box::new(action), decision })
-            .await;
+    pub async fn refuse(&self, client: Client, refusal: Refusal) {
+        self.tell(&client, &refusal).await;
+        drop(client);
+        refusal.recorded().await;
     }
 
-    fn judge(&self, client: &Client) -> Judgement {
-        let policy = self.policy.borrow();
-        let ruling = policy.judge(&client.action());
-        Judgement { verdict: ruling.verdict, rule: ruling.citation(), quiet: ruling.rule.quiet }
-    }
-
-    async fn forbid(&self, client: Client, rule: Citation) {
-        let (question, line) = (self.question(&client, rule.clone()).await, self.line.clone());
-        let mut report = spawn_blocking(move || line.report(question));
-        let late = timeout(GRACE, &mut report).await.is_err();
-        self.refuse(client, Decision::Never { rule }).await;
-        if late {
-            // Keeps the connection's slot, which bounds the reports that wait for a hung daemon.
-            _ = report.await;
+    pub async fn tell(&self, client: &Client, refusal: &Refusal) {
+        if !refusal.quiet {
+            let (action, decision) = (Box::new(refusal.action.clone()), refusal.decision.clone());
+            self.supervisor
+                .call(FromGateway::Tell { cookie: client.cookie, action, decision })
+                .await;
         }
     }
 
-    async fn ask(&self, client: &Client, rule: Citation) -> Result<Permit, Decision> {
+    pub async fn who_listens(&self, inode: u32) -> Option<String> {
+        timeout(GRACE, self.exchange(Task::WhoListens { inode })).await.ok()?.ok()?.1
+    }
+
+    async fn ask(
+        &self,
+        client: Option<&Client>,
+        question: Question,
+        judge: impl Fn(&Policy) -> Option<Objection>,
+    ) -> Result<Permit, Decision> {
         let deadline = BootTime::after(self.hold.saturating_add(GRACE));
-        let question = self.question(client, rule).await;
+        let hash = question.action.hash();
         // Leaving the exchange hangs up on the daemon, which cancels the request.
         let (daemon, answer) = tokio::select! {
             biased;
-            answered = self.exchange(question) => answered.map_err(|error| {
+            answered = self.exchange::<Answer>(Task::Ask(question)) => answered.map_err(|error| {
                 unavailable(&format!("the daemon is not running, or has stopped ({error})"))
             })?,
             ending = self.watch(client, deadline) => return Err(ending),
@@ -116,11 +150,11 @@ impl Gate {
             return Err(answer.decision);
         }
 
-        let now = self.judge(client);
-        let (outcome, refusal) = if answer.hash != client.action().hash() {
+        let never = self.consult(judge).filter(|now| now.verdict == Verdict::Never);
+        let (outcome, refusal) = if answer.hash != hash {
             (Outcome::Changed, unavailable("the approval was for another action"))
-        } else if now.verdict == Verdict::Never {
-            (Outcome::Unused, Decision::Never { rule: now.rule })
+        } else if let Some(Objection { rule, .. }) = never {
+            (Outcome::Unused, Decision::Never { rule })
         } else if self.has_left(client).await {
             (Outcome::Unused, Decision::Cancelled)
         } else if answer.expires.has_passed() {
@@ -132,15 +166,23 @@ impl Gate {
         Err(refusal)
     }
 
-    async fn question(&self, client: &Client, rule: Citation) -> Question {
-        let caller = self.supervisor.call(FromGateway::WhoConnected { cookie: client.cookie });
-        let processes = caller.await.unwrap_or_default().processes;
-        Question::new(client.action(), rule, processes)
+    async fn question(
+        &self,
+        client: Option<&Client>,
+        action: Action,
+        rule: Citation,
+        detail: Option<String>,
+    ) -> Question {
+        let caller = match client {
+            Some(it) => self.supervisor.call(FromGateway::WhoConnected { cookie: it.cookie }).await,
+            None => None,
+        };
+        Question { detail, ..Question::new(action, rule, caller.unwrap_or_default().processes) }
     }
 
-    async fn exchange(&self, question: Question) -> io::Result<(UnixStream, Answer)> {
+    async fn exchange<T: DeserializeOwned>(&self, task: Task) -> io::Result<(UnixStream, T)> {
         let line = self.line.clone();
-        let daemon = spawn_blocking(move || line.open(Task::Ask(question))).await??;
+        let daemon = spawn_blocking(move || line.open(task)).await??;
         daemon.set_nonblocking(true)?;
         let daemon = UnixStream::from_std(daemon)?;
         let (answer, _) = wire::receive_async(&daemon, wire::LARGE).await?;
@@ -148,7 +190,7 @@ impl Gate {
     }
 
     /// Returns when a hold must end with no answer.
-    async fn watch(&self, client: &Client, deadline: BootTime) -> Decision {
+    async fn watch(&self, client: Option<&Client>, deadline: BootTime) -> Decision {
         loop {
             sleep(WATCH).await;
             if self.has_left(client).await {
@@ -162,7 +204,8 @@ impl Gate {
 
     /// A live process may send and close, and expect delivery. One that has ended may have been
     /// stopped by Ctrl-C, so what it sent is dropped.
-    async fn has_left(&self, client: &Client) -> bool {
+    async fn has_left(&self, client: Option<&Client>) -> bool {
+        let Some(client) = client else { return false };
         match client.presence() {
             Presence::Waiting => false,
             Presence::Gone => true,
@@ -174,9 +217,42 @@ impl Gate {
     }
 }
 
+impl Objection {
+    pub fn of(ruling: Ruling) -> Option<Self> {
+        let Ruling { verdict, rule, .. } = ruling;
+        (verdict != Verdict::Allow).then(|| Self {
+            verdict,
+            rule: ruling.citation(),
+            quiet: rule.quiet,
+        })
+    }
+
+    pub fn mismatch(reason: &str) -> Self {
+        let rule = Citation { name: "name-mismatch".into(), reason: reason.into(), origin: None };
+        Self { verdict: Verdict::Never, rule, quiet: false }
+    }
+}
+
+impl Refusal {
+    pub fn new(action: Action, decision: Decision) -> Self {
+        Self { action, quiet: decision == Decision::Cancelled, decision, report: None }
+    }
+
+    pub fn explain(&self) -> String {
+        self.decision.explain(&self.action.describe(Path::new("/")))
+    }
+
+    /// Waiting here keeps the connection's slot, which bounds the reports that a hung daemon holds.
+    pub async fn recorded(self) {
+        if let Some(report) = self.report {
+            _ = report.await;
+        }
+    }
+}
+
 impl Permit {
     /// Has the attempt to reach the destination recorded, if it took an approval.
-    pub async fn spend<T>(self, attempt: &io::Result<T>) {
+    pub async fn spend<T>(self, attempt: &Result<T, impl Display>) {
         let Some(daemon) = self.0 else { return };
         let outcome = match attempt {
             Ok(_) => Outcome::Done,

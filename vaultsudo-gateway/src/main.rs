@@ -1,10 +1,19 @@
-//! A session's gateway. The hooks send it every TCP connection that would leave the session, and
-//! it relays, holds or refuses each. The launcher starts it with no privilege.
+//! A session's gateway. The hooks send it the session's DNS and every TCP connection that would
+//! leave, and it relays, holds or refuses each. The launcher starts it with no privilege.
+//!
+//! A connection comes in at a [`door`], and [`route`] takes it through the [`gate`].
 
+mod callers;
+mod claim;
 mod client;
+mod destination;
+mod diag;
+mod dns;
 mod door;
 mod gate;
+mod proxy;
 mod relay;
+mod route;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
@@ -15,11 +24,20 @@ use std::sync::Arc;
 use anyhow::Context;
 use vaultsudo_common::line::Commission;
 
+use crate::destination::Destination;
+use crate::dns::Names;
 use crate::door::Doors;
 use crate::gate::Gate;
 
 /// These only deliver messages to the daemon.
 const BLOCKING_THREADS: usize = 4;
+
+/// What all of a session's connections share.
+struct Gateway {
+    gate: Gate,
+    names: Names,
+    proxies: Vec<Destination>,
+}
 
 fn main() -> ExitCode {
     match run() {
@@ -48,6 +66,10 @@ fn run() -> anyhow::Result<()> {
 async fn serve(Commission { charter, line, peer, .. }: Commission) -> anyhow::Result<()> {
     let doors = Doors::open().context("cannot listen on loopback")?;
     let (supervisor, conversation) = supervisor::link(peer)?;
-    doors.serve(Arc::new(Gate::new(charter, line, supervisor)?));
+    let proxies = charter.proxies.iter().filter_map(|it| Destination::parse(it, None)).collect();
+    let gate = Gate::new(charter, line, supervisor)?;
+    let gateway = Arc::new(Gateway { gate, names: Names::default(), proxies });
+    callers::attend(gateway.clone()).context("cannot make a socket")?;
+    doors.serve(gateway);
     conversation.await.context("cannot understand the supervisor")
 }

@@ -6,9 +6,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::net::{RecvFlags, Shutdown, recv, shutdown, sockopt};
-use tokio::io::Interest;
+use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 /// Once one side has failed, how long the other has to take what that side had sent.
 const DRAIN: Duration = Duration::from_secs(1);
@@ -30,9 +30,20 @@ pub fn prepare(socket: &TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)
 }
 
-pub async fn run(one: &TcpStream, other: &TcpStream) {
+/// Ends a connection in order, with no relay. Closing with unread data would reset it.
+pub async fn finish(socket: &mut TcpStream) {
+    _ = sockopt::set_socket_linger(&socket, None);
+    _ = socket.shutdown().await;
+    _ = timeout(DRAIN, tokio::io::copy(socket, &mut tokio::io::sink())).await;
+}
+
+/// `check` sees what `one` sends, and its offset in the stream, before `other` does. It can see
+/// bytes twice. If it says no, they are not sent and the relay ends.
+pub async fn run(one: &TcpStream, other: &TcpStream, check: impl FnMut(usize, &[u8]) -> bool) {
     let broken = AtomicBool::new(false);
-    let both = async { tokio::try_join!(pump(one, other, &broken), pump(other, one, &broken)) };
+    let both = async {
+        tokio::try_join!(pump(one, other, &broken, check), pump(other, one, &broken, |_, _| true))
+    };
     // A pump that has finished, or waits for its sink, does not see its source fail.
     let failure = async {
         tokio::select! {
@@ -51,18 +62,29 @@ pub async fn run(one: &TcpStream, other: &TcpStream) {
 }
 
 enum Step {
-    Moved,
+    Moved(usize),
     SourceEnded,
     SinkFailed(io::Error),
 }
 
-async fn pump(source: &TcpStream, sink: &TcpStream, broken: &AtomicBool) -> io::Result<()> {
+async fn pump(
+    source: &TcpStream,
+    sink: &TcpStream,
+    broken: &AtomicBool,
+    mut check: impl FnMut(usize, &[u8]) -> bool,
+) -> io::Result<()> {
+    let mut offset = 0_usize;
     loop {
         source.readable().await?;
         sink.writable().await?;
-        match BUFFER.with_borrow_mut(|buffer| step(source, sink, buffer)) {
+        match BUFFER
+            .with_borrow_mut(|buffer| step(source, sink, buffer, |bytes| check(offset, bytes)))
+        {
             // Lets other connections have their turn.
-            Ok(Step::Moved) => tokio::task::coop::consume_budget().await,
+            Ok(Step::Moved(bytes)) => {
+                offset = offset.saturating_add(bytes);
+                tokio::task::coop::consume_budget().await;
+            }
             // A write has taken the socket's error, so its reset now reads as an orderly end.
             Ok(Step::SourceEnded) if broken.load(Relaxed) => {
                 return Err(ErrorKind::ConnectionReset.into());
@@ -84,17 +106,25 @@ async fn pump(source: &TcpStream, sink: &TcpStream, broken: &AtomicBool) -> io::
     }
 }
 
-fn step(source: &TcpStream, sink: &TcpStream, buffer: &mut [u8]) -> io::Result<Step> {
+fn step(
+    source: &TcpStream,
+    sink: &TcpStream,
+    buffer: &mut [u8],
+    check: impl FnOnce(&[u8]) -> bool,
+) -> io::Result<Step> {
     let peek = || Ok(recv(source, &mut *buffer, RecvFlags::PEEK)?.0);
     let waiting = source.try_io(Interest::READABLE, peek)?;
     if waiting == 0 {
         return Ok(Step::SourceEnded);
     }
+    if !check(&buffer[..waiting]) {
+        return Err(ErrorKind::PermissionDenied.into());
+    }
     match sink.try_write(&buffer[..waiting]) {
         Ok(taken) => {
             // On TCP this flag discards without copying.
             recv(source, &mut buffer[..taken], RecvFlags::TRUNC)?;
-            Ok(Step::Moved)
+            Ok(Step::Moved(taken))
         }
         Err(error) if error.kind() == ErrorKind::WouldBlock => Err(error),
         Err(error) => Ok(Step::SinkFailed(error)),

@@ -33,6 +33,9 @@ const SESSION_HOOKS: &[(&str, bpf_attach_type)] = &[
     ("peer_name4", BPF_CGROUP_INET4_GETPEERNAME),
     ("peer_name6", BPF_CGROUP_INET6_GETPEERNAME),
     ("send4", BPF_CGROUP_UDP4_SENDMSG),
+    ("send6", BPF_CGROUP_UDP6_SENDMSG),
+    ("receive4", BPF_CGROUP_UDP4_RECVMSG),
+    ("receive6", BPF_CGROUP_UDP6_RECVMSG),
     ("set_option", BPF_CGROUP_SETSOCKOPT),
     ("progress", BPF_CGROUP_SOCK_OPS),
     // Last, so that when the init sees this one refuse, the others are there too.

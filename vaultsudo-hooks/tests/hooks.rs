@@ -543,7 +543,7 @@ fn a_flood_of_refusals_is_logged_sparingly() {
 
     let mut lab = Lab::new();
     let mut log = lab.hooks.take_log().unwrap();
-    for to in ["192.0.2.2:53", "[::1]:53"].map(at) {
+    for to in ["192.0.2.2:123", "[::1]:123"].map(at) {
         let socket = lab.session().inside(AGENT, || udp(to));
         for _ in 0..1000 {
             socket.send_to(b"x", &to.into()).unwrap_err();

@@ -86,6 +86,25 @@ impl Endpoints {
         first(self.of_name(&folded(host)), port)
     }
 
+    /// As [`Self::address`], without the entries for any host, which match the name as well.
+    pub fn very_address(&self, to: SocketAddr) -> Option<Rank> {
+        first(self.of_address(to.ip()), to.port())
+    }
+
+    /// Every rule that spells this name out for this port.
+    pub fn naming(&self, host: &str, port: u16) -> impl Iterator<Item = Rank> {
+        let entries = self.names.get(&folded(host)).into_iter().flatten();
+        entries.filter(move |(_, ports)| ports.contains(&port)).map(|&(rank, _)| rank)
+    }
+
+    /// The ports at which the ruling on this name can change.
+    pub fn edges(&self, host: &str) -> Vec<u16> {
+        let ends = |(_, ports): &(Rank, RangeInclusive<u16>)| {
+            [*ports.start(), ports.end().saturating_add(1)]
+        };
+        self.of_name(&folded(host)).flatten().flat_map(ends).collect()
+    }
+
     pub fn listener(&self, port: u16) -> Option<Rank> {
         first([&self.callers], port)
     }

@@ -8,6 +8,7 @@ use vaultsudo_common::text::short_path;
 const WRITE: &str = "outside-workspace";
 const CONNECT: &str = "new-connection";
 const LISTEN: &str = "other-machines";
+const PRIVATE: &str = "private-address";
 const SOCKET: &str = "host-socket";
 const RUN: &str = "any-program";
 const OURS: &str = "own-temporary-file";
@@ -18,13 +19,14 @@ const USER_POLICY: &str = "vaultsudo-user-policy";
 pub(crate) const DEFAULTS: [&str; 5] = [WRITE, CONNECT, LISTEN, SOCKET, RUN];
 
 pub(crate) fn is_reserved(name: &str) -> bool {
-    DEFAULTS.contains(&name) || [OURS, DAEMON, ITSELF].contains(&name)
+    DEFAULTS.contains(&name) || [PRIVATE, OURS, DAEMON, ITSELF].contains(&name)
 }
 
 pub(crate) struct Fixed {
     pub write: Rule,
     pub connect: Rule,
     pub listen: Rule,
+    pub private: Rule,
     pub socket: Rule,
     pub run: Rule,
     pub ours: Rule,
@@ -44,6 +46,7 @@ impl Fixed {
             write: rule(WRITE, Ask, &outside),
             connect: rule(CONNECT, Ask, "connections that no rule allows need approval"),
             listen: rule(LISTEN, Ask, "other machines reach a session's server only once approved"),
+            private: rule(PRIVATE, Ask, "this name leads into this machine or its private network"),
             socket: rule(SOCKET, Ask, "a program outside the session could act for the agent"),
             run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
             ours: rule(OURS, Allow, "this project's sessions made it"),

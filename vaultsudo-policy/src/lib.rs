@@ -15,6 +15,7 @@ mod layers;
 mod lint;
 mod load;
 mod mounts;
+mod names;
 mod pattern;
 mod places;
 mod policy;

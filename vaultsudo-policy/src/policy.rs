@@ -26,7 +26,7 @@ pub struct Policy {
     pub(crate) files: Files,
     pub(crate) mounts: Mounts,
     commands: Commands,
-    endpoints: Endpoints,
+    pub(crate) endpoints: Endpoints,
     abstract_sockets: Vec<(Rank, Glob)>,
     daemon_socket: Bytes,
 }

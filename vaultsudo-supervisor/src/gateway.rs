@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, OnceLock};
 
 use vaultsudo_common::session::Session;
+use vaultsudo_common::text::printable;
 use vaultsudo_common::warden::{self, FromGateway};
 use vaultsudo_common::wire;
 
@@ -27,9 +28,14 @@ impl Gateway {
         Self { link, ready: OnceLock::new(), connects: Mutex::default() }
     }
 
-    /// Call before connecting. The gateway starts beside the command, so the first call may wait.
-    pub fn expect(&self, cookie: u64, pid: u32) {
+    /// The gateway starts beside the command, so the first use of the network may have to wait.
+    pub fn wait(&self) {
         self.ready.wait();
+    }
+
+    /// Call before connecting.
+    pub fn expect(&self, cookie: u64, pid: u32) {
+        self.wait();
         let mut connects = self.connects.lock().unwrap();
         connects.truncate(REMEMBERED);
         connects.push_front((cookie, pid));
@@ -44,6 +50,10 @@ impl Gateway {
                     continue;
                 }
                 FromGateway::WhoConnected { cookie } => self.caller(cookie),
+                FromGateway::Unresolved { cookie, host, cause } => {
+                    let text = printable(&format!("cannot find the address of {host}: {cause}"));
+                    self.caller(cookie).inspect(|caller| patience::tell(caller, &text))
+                }
                 FromGateway::Tell { cookie, action, decision } => {
                     self.caller(cookie).inspect(|caller| {
                         patience::tell(

@@ -14,10 +14,13 @@ const BUILDING: &[&str] = &["gcc", "libc6-dev", "libseccomp-dev", "pkg-config"];
 pub const TESTING: &[&str] = &[
     "bubblewrap",
     "busybox-static",
+    "curl",
     "git",
     "iproute2",
     "make",
     "mmdebstrap",
+    "nodejs",
+    "openssl",
     "python3",
     "python3-venv",
     "strace",

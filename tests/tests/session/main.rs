@@ -23,6 +23,7 @@ mod guarded;
 mod holds;
 mod layers;
 mod lifetime;
+mod names;
 mod ordinary;
 mod outside;
 mod peers;

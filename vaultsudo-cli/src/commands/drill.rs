@@ -129,6 +129,7 @@ impl Drill {
         let program = std::env::current_exe().context("cannot find this program's file")?;
         let argv = [&[program.into(), "drill".into()], part].concat();
         let launched = daemon::launch(Launch {
+            proxies: Vec::new(),
             command: argv.clone(),
             workspace: Some(home.workspace.as_path().into()),
             home: home.path.as_path().into(),

@@ -4,6 +4,7 @@ mod hotkey;
 mod modes;
 mod monitor;
 pub(crate) mod profile;
+mod proxies;
 mod requests;
 mod streams;
 mod terminal;
@@ -100,6 +101,7 @@ fn run(options: Options) -> Result<End> {
         home: home.into(),
         profile: profile.as_ref().map(|profile| profile.name.into()),
         timeout_ms: options.timeout,
+        proxies: proxies::named(),
         drill: false,
     })?;
     if session.untrusted_rules > 0 {

@@ -222,7 +222,13 @@ fn charter(setup: &Setup) -> Charter {
         protected: Vec::new(),
         socket: "/run/vaultsudo/daemon.sock".into(),
     };
-    Charter { session, places, rules: rules(setup.policy), token: TOKEN.into() }
+    Charter {
+        proxies: Vec::new(),
+        session,
+        places,
+        rules: rules(setup.policy),
+        token: TOKEN.into(),
+    }
 }
 
 fn play_daemon(
@@ -236,6 +242,7 @@ fn play_daemon(
         assert_eq!(token, TOKEN);
         match task {
             Task::Follow => _ = followers.send(warden),
+            Task::WhoListens { .. } => _ = wire::send(warden, &None::<String>, &[]),
             task => _ = errands.send((task, warden)),
         }
     }

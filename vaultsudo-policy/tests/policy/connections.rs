@@ -84,3 +84,40 @@ fn only_a_listen_entry_lets_other_machines_in() {
         ],
     );
 }
+
+#[test]
+fn a_name_vouches_for_a_private_address_only_where_a_person_spelled_it_out() {
+    let policy = policy(&[
+        "name = 'ok', verdict = 'allow', connect = ['*.corp.test:*', 'db.corp.test:443', '10.9.0.0/16:*']",
+        "name = 'care', verdict = 'ask', connect = ['203.0.113.9:*', '*:8443']",
+    ]);
+    for (host, to, expected) in [
+        ("a.corp.test", "203.0.113.1:443", None),
+        ("a.corp.test", "[2001:db8::1]:443", None),
+        ("a.corp.test", "203.0.113.1:8443", None),
+        ("a.corp.test", "10.9.0.1:443", None),
+        ("db.corp.test", "10.0.0.1:443", None),
+        ("db.corp.test", "10.0.0.1:80", Some("Ask private-address")),
+        ("pypi.org", "192.168.1.1:443", Some("Ask private-address")),
+        ("a.corp.test", "0.0.0.0:443", Some("Ask private-address")),
+        ("a.corp.test", "100.100.100.200:443", Some("Ask private-address")),
+        ("a.corp.test", "[::ffff:127.0.0.1]:443", Some("Ask private-address")),
+        ("a.corp.test", "[64:ff9b::10.0.0.1]:443", Some("Ask private-address")),
+        ("a.corp.test", "[fe80::1]:443", Some("Ask private-address")),
+        ("db.corp.test", "203.0.113.9:443", Some("Ask care")),
+        ("db.corp.test", "169.254.169.254:443", Some("Never cloud-metadata")),
+    ] {
+        let objection = policy.objection_to_address(host, to.parse().unwrap());
+        assert_eq!(objection.map(brief).as_deref(), expected, "{host} at {to}");
+    }
+}
+
+#[test]
+fn a_name_may_be_looked_up_if_any_port_of_it_is_allowed() {
+    let policy = policy(&[
+        "name = 'ok', verdict = 'allow', connect = ['*.corp.test:80-90']",
+        "name = 'no', verdict = 'never', connect = ['a.corp.test:80', 'b.corp.test:*']",
+    ]);
+    let allowed = ["a.corp.test", "b.corp.test", "c.test"].map(|it| policy.allows_look_up(it));
+    assert_eq!(allowed, [true, false, false]);
+}

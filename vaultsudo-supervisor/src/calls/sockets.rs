@@ -79,6 +79,8 @@ impl Attempt<'_> {
             }
             name => {
                 let _permit = self.gate.harmless()?;
+                // Some resolvers bind and then send, with no `connect`.
+                self.supervisor.gateway.wait();
                 sys::bind(socket.as_fd(), address)?;
                 if !matches!(name, Name::Other) || address.len() == size_of::<libc::sa_family_t>() {
                     self.memory.sockets.add_name(&socket);

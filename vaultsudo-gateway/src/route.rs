@@ -1,0 +1,267 @@
+//! The path of a connection: judge its name, look that up, judge the addresses, connect, and check
+//! that its first bytes name the same host.
+
+use std::io;
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use tokio::net::TcpStream;
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+use vaultsudo_common::warden::FromGateway;
+use vaultsudo_common::{Action, Verdict};
+use vaultsudo_policy::Policy;
+
+use crate::claim::{Claim, Reader};
+use crate::client::Client;
+use crate::destination::Destination;
+use crate::gate::{Objection, Refusal};
+use crate::{Gateway, diag, relay};
+
+/// How long one address is tried alone, before the next joins it.
+const HEAD_START: Duration = Duration::from_millis(250);
+
+/// Why a connection went no further.
+pub enum Stop {
+    Refused(Box<Refusal>),
+    /// As it would have without VaultSudo.
+    Failed(io::Error),
+}
+
+/// Whether an `ask` holds a connection. A `never` always does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Asking {
+    Yes,
+    No,
+}
+
+pub async fn carry(gateway: &Gateway, client: &Client, to: Destination) -> Result<(), Stop> {
+    let to = listed_name(gateway, &to).unwrap_or(to);
+    // Boxed, so that a connection that lasts does not keep the state of its start.
+    let upstream = Box::pin(reach(gateway, client, &to, Asking::Yes)).await?;
+    relay_checked(gateway, client, &upstream, &to).await
+}
+
+/// A program reads `/etc/hosts` itself, and comes with an address. Where only a rule on one of
+/// that address's names speaks of it, the connection is to that name.
+fn listed_name(gateway: &Gateway, destination: &Destination) -> Option<Destination> {
+    let &Destination::Address(to) = destination else { return None };
+    let names = gateway.names.listed(to.ip()).into_iter();
+    let mut named = names.map(|host| Destination::Name { host, port: to.port() });
+    gateway.gate.consult(|policy| {
+        let allowed = |it: &Destination| policy.judge(&it.action()).verdict == Verdict::Allow;
+        named.find(allowed).filter(|_| policy.judge(&destination.action()).is_default())
+    })
+}
+
+pub async fn reach(
+    gateway: &Gateway,
+    client: &Client,
+    destination: &Destination,
+    asking: Asking,
+) -> Result<TcpStream, Stop> {
+    let judge = |policy: &Policy| asking.keep(objection(gateway, policy, destination));
+    let detail = async {
+        let &Destination::Address(to) = destination else { return None };
+        describe(gateway, to, gateway.names.listed(to.ip()).first().filter(|_| !is_local(to))).await
+    };
+    let permit = gateway.gate.decide(Some(client), destination.action(), judge, detail).await?;
+    let upstream = match destination {
+        Destination::Address(to) => connect(&[*to]).await,
+        Destination::Name { host, port } => reach_name(gateway, client, host, *port, asking).await,
+    };
+    permit.spend(&upstream).await;
+    upstream
+}
+
+/// What stands against a destination. The rules on an address's known names hold for it too.
+pub fn objection(gateway: &Gateway, policy: &Policy, to: &Destination) -> Option<Objection> {
+    let own = Objection::of(policy.judge(&to.action()));
+    let Destination::Address(to) = to else { return own };
+    never(policy, &gateway.names.known(to.ip()), to.port()).or(own)
+}
+
+fn never(policy: &Policy, hosts: &[String], port: u16) -> Option<Objection> {
+    let judge = |host: &String| policy.judge(&Action::ConnectHost { host: host.clone(), port });
+    hosts.iter().map(judge).find(|ruling| ruling.verdict == Verdict::Never).and_then(Objection::of)
+}
+
+/// Call only for a name that the gate has let through: this is where a look-up leaves.
+async fn reach_name(
+    gateway: &Gateway,
+    client: &Client,
+    host: &str,
+    port: u16,
+    asking: Asking,
+) -> Result<TcpStream, Stop> {
+    let Gateway { gate, names, .. } = gateway;
+    let addresses = match names.meaning(client.destination) {
+        // The program found the name in /etc/hosts.
+        Destination::Address(to) => vec![to],
+        Destination::Name { .. } => look_up(gateway, client, host, port).await?,
+    };
+    let judge = |policy: &Policy, to: SocketAddr| {
+        let known = [names.known(to.ip()), vec![host.into()]].concat();
+        let own = || policy.objection_to_address(host, to).and_then(Objection::of);
+        asking.keep(never(policy, &known, port).or_else(own))
+    };
+    let verdict = |&to: &SocketAddr| gate.consult(|policy| judge(policy, to)).map(|it| it.verdict);
+    let free: Vec<_> = addresses.iter().copied().filter(|to| verdict(to).is_none()).collect();
+    let Some(to) = addresses.into_iter().min_by_key(verdict).filter(|_| free.is_empty()) else {
+        return connect(&free).await;
+    };
+    let (action, detail) = (Action::Connect { to }, describe(gateway, to, Some(host)));
+    let permit = gate.decide(Some(client), action, |policy| judge(policy, to), detail).await?;
+    let upstream = connect(&[to]).await;
+    permit.spend(&upstream).await;
+    upstream
+}
+
+async fn look_up(
+    gateway: &Gateway,
+    client: &Client,
+    host: &str,
+    port: u16,
+) -> Result<Vec<SocketAddr>, Stop> {
+    let gate = &gateway.gate;
+    let may_try = |name: &str| gate.consult(|policy| never(policy, &[name.into()], port)).is_none();
+    let found = match gateway.names.look_up(host, may_try).await {
+        Ok(found) => found,
+        // The program's own look-up succeeded, so all that it would see is a reset.
+        Err(error) => {
+            let (cookie, host, cause) = (client.cookie, host.into(), error.to_string());
+            gate.supervisor.call(FromGateway::Unresolved { cookie, host, cause }).await;
+            return Err(error.into());
+        }
+    };
+    if let Some(objection) = gate.consult(|policy| never(policy, &found.names, port)) {
+        let action = Action::ConnectHost { host: host.into(), port };
+        let detail = format!("an alias: {}", found.names.join(", "));
+        return Err(gate.forbid(Some(client), action, objection, Some(detail)).await.into());
+    }
+    Ok(found.addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect())
+}
+
+/// What helps a person to judge an address.
+async fn describe(
+    gateway: &Gateway,
+    to: SocketAddr,
+    host: Option<impl AsRef<str>>,
+) -> Option<String> {
+    let mut parts = Vec::from_iter(host.map(|host| format!("the address of {}", host.as_ref())));
+    if let Some(inode) = is_local(to).then(|| diag::listener(to)).flatten() {
+        parts.extend(gateway.gate.who_listens(inode).await);
+    }
+    (!parts.is_empty()).then(|| parts.join("; "))
+}
+
+fn is_local(to: SocketAddr) -> bool {
+    to.ip().is_loopback() || to.ip().is_unspecified()
+}
+
+/// The first address to answer. A dead one delays the next only briefly.
+async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream, Stop> {
+    let (mut waiting, mut attempts) = (addresses.iter(), JoinSet::new());
+    let mut failure = io::ErrorKind::AddrNotAvailable.into();
+    loop {
+        if let Some(&to) = waiting.next() {
+            attempts.spawn(TcpStream::connect(to));
+        }
+        let patience = if waiting.len() > 0 { HEAD_START } else { Duration::MAX };
+        match timeout(patience, attempts.join_next()).await {
+            Ok(Some(Ok(Ok(upstream)))) => {
+                relay::prepare(&upstream)?;
+                return Ok(upstream);
+            }
+            Ok(Some(Ok(Err(error)))) => failure = error,
+            Ok(None) => return Err(Stop::Failed(failure)),
+            Ok(Some(Err(_))) | Err(_) => {}
+        }
+    }
+}
+
+pub async fn relay_checked(
+    gateway: &Gateway,
+    client: &Client,
+    upstream: &TcpStream,
+    to: &Destination,
+) -> Result<(), Stop> {
+    let (mut reader, mut fault) = (Reader::default(), None);
+    relay::run(&client.stream, upstream, |offset, bytes| {
+        fault = reader.read(offset, bytes).and_then(|it| fault_in(gateway, client, to, it));
+        fault.is_none()
+    })
+    .await;
+    Box::pin(refuse_fault(gateway, client, to, fault)).await
+}
+
+/// The action that a false claim amounts to, and what stands against it.
+pub type Fault = (Action, Objection);
+
+/// One server often has many names, so what a client calls it decides what it reaches.
+pub fn fault_in(
+    gateway: &Gateway,
+    client: &Client,
+    to: &Destination,
+    claim: Claim,
+) -> Option<Fault> {
+    let (port, by_name) = (to.port(), matches!(to, Destination::Name { .. }));
+    let mismatch = |action, reason| by_name.then(|| (action, Objection::mismatch(reason)));
+    let unreadable =
+        || mismatch(to.action(), "its TLS or HTTP does not say plainly which host it wants");
+    let Claim::Hosts(hosts) = claim else { return unreadable() };
+    hosts.iter().find_map(|text| match Destination::parse(text, Some(port)) {
+        None => unreadable(),
+        // An address selects none of the server's names.
+        Some(Destination::Address(_)) => None,
+        Some(Destination::Name { host, .. }) => {
+            let forbidden = gateway.gate.consult(|it| never(it, std::slice::from_ref(&host), port));
+            let claimed = Destination::Name { host, port };
+            let agrees = gateway.names.same(&claimed, to)
+                || gateway.names.same(&claimed, &Destination::Address(client.destination));
+            match forbidden {
+                Some(objection) => Some((claimed.action(), objection)),
+                None if agrees => None,
+                None => mismatch(claimed.action(), "it was named on a connection to another host"),
+            }
+        }
+    })
+}
+
+pub async fn refuse_fault(
+    gateway: &Gateway,
+    client: &Client,
+    to: &Destination,
+    fault: Option<Fault>,
+) -> Result<(), Stop> {
+    let Some((action, objection)) = fault else { return Ok(()) };
+    let detail = Some(format!("on a connection to {to}"));
+    Err(gateway.gate.forbid(Some(client), action, objection, detail).await.into())
+}
+
+impl Asking {
+    fn keep(self, objection: Option<Objection>) -> Option<Objection> {
+        objection.filter(|it| self == Self::Yes || it.verdict == Verdict::Never)
+    }
+}
+
+impl From<Box<Refusal>> for Stop {
+    fn from(refusal: Box<Refusal>) -> Self {
+        Self::Refused(refusal)
+    }
+}
+
+impl From<io::Error> for Stop {
+    fn from(error: io::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl std::fmt::Display for Stop {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Refused(refusal) => f.write_str(&refusal.explain()),
+            Self::Failed(error) => error.fmt(f),
+        }
+    }
+}
