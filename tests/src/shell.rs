@@ -25,6 +25,11 @@ impl Shell {
         self.begun += 1;
     }
 
+    /// Whether [`Self::end`] would return at once.
+    pub fn has_ended(&self) -> bool {
+        self.job.printed().matches(MARK).count() >= self.begun
+    }
+
     /// Waits for the last command. Gives what it printed, as an error if it failed.
     #[track_caller]
     pub fn end(&mut self) -> Result<String, String> {

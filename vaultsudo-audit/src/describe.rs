@@ -27,7 +27,8 @@ impl Record {
             Event::PolicyRejected { cause } => format!("policy rejected: {cause}"),
             Event::SessionStarted { session, .. } => {
                 let command = command_line(&session.command);
-                format!("session {} started for uid {}: {command}", session.id, session.uid)
+                let mode = if session.observe { ", only observing" } else { "" };
+                format!("session {} started for uid {}{mode}: {command}", session.id, session.uid)
             }
             Event::SessionEnded { killed_by: None } => format!("session {session} ended"),
             Event::SessionEnded { killed_by: Some(uid) } => {
@@ -41,6 +42,20 @@ impl Record {
             }
             Event::Finished { request, summary, outcome, .. } => {
                 format!("request {request} {}: {summary}", finished(outcome))
+            }
+            Event::HoldExpired { request, summary, .. } => {
+                format!("request {request} outlasted a call's hold, and stays open: {summary}")
+            }
+            Event::Granted { grant } => {
+                format!("grant {} made by {}: {}", grant.id, approver(&grant.by), grant.summary())
+            }
+            Event::GrantUsed { grant, summary, .. } => format!("grant {grant} used: {summary}"),
+            Event::GrantTally { grant, uses } => format!("grant {grant} used {uses} more times"),
+            Event::Revoked { grant, summary, by: Some(uid) } => {
+                format!("grant {grant} revoked by uid {uid}: {summary}")
+            }
+            Event::Revoked { grant, summary, by: None } => {
+                format!("grant {grant} ended, as it has no file: {summary}")
             }
             Event::Never { summary, question, .. } => {
                 format!("never allowed by rule {}: {summary}", question.rule.name)
@@ -86,6 +101,7 @@ fn decided(decision: &Decision) -> String {
         Decision::Denied { by, note: Some(note) } => {
             format!("denied by {} with the note {note:?}", approver(by))
         }
+        Decision::Observed => "observed, and approved by nobody".into(),
         Decision::Expired => "expired".into(),
         Decision::Cancelled => "cancelled".into(),
         Decision::Never { rule } => format!("never allowed by rule {}", rule.name),
@@ -127,6 +143,11 @@ fn kind(event: &Event) -> (&'static str, u8) {
         Event::Decided { .. } => ("decided", NOTICE),
         Event::Finished { outcome: Outcome::Changed, .. } => ("finished", WARNING),
         Event::Finished { .. } => ("finished", INFO),
+        Event::HoldExpired { .. } => ("hold_expired", NOTICE),
+        Event::Granted { .. } => ("granted", NOTICE),
+        Event::GrantUsed { .. } => ("grant_used", INFO),
+        Event::GrantTally { .. } => ("grant_tally", INFO),
+        Event::Revoked { .. } => ("revoked", NOTICE),
         Event::Never { .. } => ("never", WARNING),
         Event::Trespass { .. } => ("trespass", WARNING),
     }
@@ -136,7 +157,13 @@ fn request(event: &Event) -> Option<&str> {
     match event {
         Event::Asked { request, .. }
         | Event::Decided { request, .. }
+        | Event::HoldExpired { request, .. }
         | Event::Finished { request, .. } => Some(request),
+        // A grant has the id of the request that it was made for.
+        Event::Granted { grant } => Some(&grant.id),
+        Event::GrantUsed { grant, .. }
+        | Event::GrantTally { grant, .. }
+        | Event::Revoked { grant, .. } => Some(grant),
         _ => None,
     }
 }
@@ -146,6 +173,8 @@ fn action_hash(event: &Event) -> Option<&Digest> {
         Event::Asked { hash, .. }
         | Event::Decided { hash, .. }
         | Event::Finished { hash, .. }
+        | Event::HoldExpired { hash, .. }
+        | Event::GrantUsed { hash, .. }
         | Event::Never { hash, .. } => Some(hash),
         _ => None,
     }
@@ -155,6 +184,7 @@ fn outcome(event: &Event) -> Option<&'static str> {
     Some(match event {
         Event::Decided { decision, .. } => match decision {
             Decision::Approved { .. } => "approved",
+            Decision::Observed => "observed",
             Decision::Denied { .. } => "denied",
             Decision::Expired => "expired",
             Decision::Cancelled => "cancelled",

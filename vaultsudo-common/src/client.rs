@@ -2,9 +2,10 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::grant::Reach;
+use crate::grant::{Grant, Reach};
 use crate::request::{Decision, Request};
 use crate::session::Session;
+use crate::why::Setback;
 use crate::{Bytes, Digest};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -14,7 +15,7 @@ pub enum Command {
     /// [`Reply::Launched`], and then as [`Command::Watch`] of that session is.
     Launch(Launch),
     /// Answered by a [`Reply::Opened`] for each open request, then by `Opened` and `Closed` as
-    /// they happen.
+    /// they happen. `Opened` comes again whenever a call joins a request or leaves it open.
     Watch {
         session: Option<String>,
     },
@@ -31,6 +32,13 @@ pub enum Command {
         id: String,
         note: Option<String>,
     },
+    /// Answered by a [`Reply::Grant`] for each, then [`Reply::Done`].
+    Grants,
+    Revoke {
+        id: String,
+    },
+    /// Answered by a [`Reply::Setback`] for each of the latest, then [`Reply::Done`].
+    Why,
     /// Answered by a [`Reply::Session`] for each, then [`Reply::Done`].
     Sessions,
     Kill {
@@ -59,6 +67,9 @@ pub struct Launch {
     /// A session of `vaultsudo doctor`: it raises no prompt, and its user may approve the delete of one
     /// empty file with no password.
     pub drill: bool,
+    /// See [`Session::observe`].
+    #[serde(default)]
+    pub observe: bool,
 }
 
 pub const COMMAND_BYTES: usize = 4096;
@@ -75,6 +86,8 @@ pub enum Reply {
         id: String,
         decision: Decision,
     },
+    Grant(Box<Grant>),
+    Setback(Box<Setback>),
     Session(Session),
     Status(Status),
     /// One line of the chain, as stored.

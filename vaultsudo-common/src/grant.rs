@@ -1,6 +1,15 @@
 //! An approval that reaches further than one call.
 
+use std::fmt;
+use std::path::Path;
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
+
+use crate::Bytes;
+use crate::request::Approver;
+use crate::text::{command_line, printable, short_path};
+use crate::time::BootTime;
 
 /// How far an approval reaches. All but `Once` make a grant of the request's `offer`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -13,4 +22,127 @@ pub enum Reach {
     Session,
     /// Every session of this user in this workspace, until revoked.
     Always,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Grant {
+    /// That of the request that it was made for.
+    pub id: String,
+    /// Whose sessions it serves. Someone else may have approved it.
+    pub uid: u32,
+    /// It answers only questions under the rule of this name.
+    pub rule: String,
+    pub scope: Scope,
+    pub term: Term,
+    pub by: Approver,
+    /// RFC 3339.
+    pub made: String,
+}
+
+/// Where a grant holds, and until when.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "reach", rename_all = "snake_case")]
+pub enum Term {
+    For { session: String, until: BootTime },
+    Session { session: String },
+    Always { workspace: Bytes },
+}
+
+/// What a grant covers. Paths and words are literal: nothing here is a pattern.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Scope {
+    WriteIn(Bytes),
+    /// One path, or both ends of a move or a link.
+    Write(Vec<Bytes>),
+    DeleteIn(Bytes),
+    Delete(Bytes),
+    /// With just these arguments.
+    Run {
+        program: Bytes,
+        arguments: Vec<Bytes>,
+        folder: Bytes,
+    },
+    /// `HOST:PORT` or `ADDRESS:PORT`.
+    Connect(String),
+    Listen(u16),
+    Socket(Bytes),
+    AbstractSocket(Bytes),
+}
+
+impl Scope {
+    /// Finishes the sentence "The agent may …". Safe to print, and never cut short.
+    pub fn describe(&self, home: &Path) -> String {
+        let name = |path: &Bytes| short_path(path, home);
+        match self {
+            Self::WriteIn(folder) => format!("create, change and move files in {}", name(folder)),
+            Self::Write(paths) => {
+                format!("change {}", paths.iter().map(name).collect::<Vec<_>>().join(" and "))
+            }
+            Self::DeleteIn(folder) => format!("delete {} or anything in it", name(folder)),
+            Self::Delete(path) => format!("delete {}", name(path)),
+            Self::Run { program, arguments, folder } => {
+                let words = [std::slice::from_ref(program), arguments].concat();
+                format!("run exactly {} in {}", command_line(&words), name(folder))
+            }
+            Self::Connect(to) => format!("connect to {}", printable(to)),
+            Self::Listen(port) => format!("let other machines connect to its port {port}"),
+            Self::Socket(path) => format!("connect to the socket {}", name(path)),
+            Self::AbstractSocket(name) => format!("connect to the socket @{name}"),
+        }
+    }
+}
+
+impl Reach {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Once => "once",
+            Self::For(_) => "for",
+            Self::Session => "session",
+            Self::Always => "always",
+        }
+    }
+}
+
+impl fmt::Display for Reach {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Once => f.write_str("once"),
+            Self::For(ms) => {
+                let time = humantime::format_duration(Duration::from_millis(*ms));
+                write!(f, "for {time} in this session")
+            }
+            Self::Session => f.write_str("for the rest of this session"),
+            Self::Always => f.write_str("always in this workspace"),
+        }
+    }
+}
+
+impl Term {
+    pub fn session(&self) -> Option<&str> {
+        match self {
+            Self::For { session, .. } | Self::Session { session } => Some(session),
+            Self::Always { .. } => None,
+        }
+    }
+
+    /// How long a grant for a time has left.
+    pub fn remaining(&self) -> Option<Duration> {
+        match self {
+            Self::For { until, .. } => Some(until.remaining()),
+            Self::Session { .. } | Self::Always { .. } => None,
+        }
+    }
+}
+
+impl Grant {
+    /// What it covers and where, with paths in full. Safe to print.
+    pub fn summary(&self) -> String {
+        let place = match &self.term {
+            Term::For { session, .. } => format!("for a time in session {session}"),
+            Term::Session { session } => format!("in session {session}"),
+            Term::Always { workspace } => format!("always in the workspace {workspace}"),
+        };
+        printable(&format!("may {}, {place}", self.scope.describe(Path::new("/"))))
+    }
 }

@@ -39,6 +39,15 @@ impl Layout {
         self.config.join("policy.d")
     }
 
+    /// The rule files of `--always` grants: the one part of the policy that the daemon writes.
+    pub fn granted(&self) -> PathBuf {
+        self.policy().join("granted")
+    }
+
+    pub fn rule_file(&self, grant: &str) -> PathBuf {
+        self.granted().join(format!("{grant}.toml"))
+    }
+
     /// The chain. Root only.
     pub fn audit(&self) -> PathBuf {
         self.state.join("audit")

@@ -17,6 +17,7 @@ pub mod session;
 pub mod text;
 pub mod time;
 pub mod warden;
+pub mod why;
 pub mod wire;
 
 pub use action::{Action, Digest};

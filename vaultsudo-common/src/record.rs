@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
+use crate::grant::Grant;
 use crate::request::{Decision, Question};
 use crate::session::Session;
 use crate::warden::Outcome;
@@ -38,6 +39,12 @@ pub enum Event {
         summary: String,
         question: Question,
     },
+    /// A call failed for want of an answer. Its request stays open.
+    HoldExpired {
+        request: String,
+        hash: Digest,
+        summary: String,
+    },
     Decided {
         request: String,
         hash: Digest,
@@ -49,6 +56,26 @@ pub enum Event {
         hash: Digest,
         summary: String,
         outcome: Outcome,
+    },
+    Granted {
+        grant: Grant,
+    },
+    /// A grant answered a question.
+    GrantUsed {
+        grant: String,
+        hash: Digest,
+        summary: String,
+    },
+    /// Uses that came too fast for a record each.
+    GrantTally {
+        grant: String,
+        uses: u64,
+    },
+    /// With no `by`, the grant's file was removed or could not be written.
+    Revoked {
+        grant: String,
+        summary: String,
+        by: Option<u32>,
     },
     /// A `never` rule refused an action, so there was no request.
     Never {

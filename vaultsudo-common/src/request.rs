@@ -64,13 +64,15 @@ pub struct Request {
     pub expires_in_ms: u64,
 }
 
-/// How a question ended. Only `Approved` lets anything happen.
+/// How a question ended. Only `Approved` and `Observed` let anything happen.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "outcome", rename_all = "snake_case")]
 pub enum Decision {
     Approved {
         by: Approver,
     },
+    /// Nobody was asked, because the session only observes.
+    Observed,
     Denied {
         by: Approver,
         note: Option<String>,
@@ -152,17 +154,23 @@ impl fmt::Display for Origin {
 }
 
 impl Decision {
+    pub fn lets_through(&self) -> bool {
+        matches!(self, Self::Approved { .. } | Self::Observed)
+    }
+
     /// Tells the agent what became of `wish` (from [`Action::describe`]), and what to do next.
     pub fn explain(&self, wish: &str) -> String {
-        const STOP: &str = "Do not try another way; ask the user how to go on.";
+        const STOP: &str = "Do not try another way; ask the user. See `vaultsudo why`.";
         match self {
             Self::Approved { .. } => format!("approved: {wish}"),
+            Self::Observed => format!("observed: {wish}"),
             Self::Denied { note: None, .. } => format!("denied: {wish}. {STOP}"),
             Self::Denied { note: Some(note), .. } => {
                 format!("denied: {wish}. The approver says: \"{}\". {STOP}", printable(note))
             }
             Self::Expired => format!(
-                "expired: nobody answered the request to {wish}. Tell the user before trying again."
+                "expired: nobody answered the request to {wish}. It stays open: once the user \
+                 approves it, the same call goes through. See `vaultsudo why`."
             ),
             Self::Cancelled => format!("cancelled: {wish}"),
             Self::Never { rule } => {

@@ -25,6 +25,9 @@ pub struct Session {
     pub untrusted_rules: usize,
     /// How long a call is held.
     pub timeout_ms: u64,
+    /// What would ask is recorded and goes ahead.
+    #[serde(default)]
+    pub observe: bool,
     /// RFC 3339.
     pub started: String,
 }

@@ -16,7 +16,15 @@ impl BootTime {
     }
 
     pub fn after(wait: Duration) -> Self {
-        Self(Self::now().0.saturating_add(wait.as_millis().try_into().unwrap_or(u64::MAX)))
+        Self::now().plus(wait)
+    }
+
+    pub fn plus(self, wait: Duration) -> Self {
+        Self(self.0.saturating_add(wait.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+
+    pub fn elapsed(self) -> Duration {
+        Duration::from_millis(Self::now().0.saturating_sub(self.0))
     }
 
     /// The time until this moment, or zero once it has passed.

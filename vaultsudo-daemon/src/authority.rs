@@ -1,15 +1,18 @@
-//! Who may approve, deny and kill. Every way in ends here.
+//! Who may approve, deny, revoke and kill. Every way in ends here.
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use vaultsudo_common::Digest;
+use vaultsudo_common::grant::{Grant, Reach};
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 
 use crate::advice::Advise;
 use crate::daemon::Daemon;
-use crate::peer::Peer;
+use crate::gate::Standing;
+use crate::grants::{self, uses};
+use crate::peer::{Party, Peer};
 use crate::polkit::Response;
 use crate::requests::Pending;
 use crate::{bus, drill, gate, limits};
@@ -23,6 +26,7 @@ pub async fn approve(
     via: Channel,
     id: &str,
     hash: Option<Digest>,
+    reach: Reach,
 ) -> Result<()> {
     keep_sessions_out(daemon, peer, &format!("approve request {}", quote(id))).await?;
     let pending = daemon.requests.find(&peer.party, id)?;
@@ -30,16 +34,24 @@ pub async fn approve(
         hash.is_none_or(|hash| hash == pending.case.hash),
         "request {id} is for another action than that hash. Read it with `vaultsudo show {id}`."
     );
-    let proof = authenticate(daemon, peer, &pending).await?;
-    grant(daemon, &pending, Approver { uid: peer.party.uid, via, proof }).await
+    // Nobody should type a password for a grant that cannot be made.
+    daemon.grants.terms(&pending, reach)?;
+    let proof = authenticate(daemon, peer, &pending, reach).await?;
+    grant(daemon, &pending, Approver { uid: peer.party.uid, via, proof }, reach).await
 }
 
 /// A failure here leaves the request open.
-async fn authenticate(daemon: &Arc<Daemon>, peer: &Peer, pending: &Pending) -> Result<Proof> {
+async fn authenticate(
+    daemon: &Arc<Daemon>,
+    peer: &Peer,
+    pending: &Pending,
+    reach: Reach,
+) -> Result<Proof> {
     const BROKEN: &str = "polkit cannot check your password";
     const REMEDY: &str = "Approve as root, and see `vaultsudo doctor`.";
     if peer.party.uid == 0
-        || drill::needs_no_password(&pending.live, &pending.case.question.action).await
+        || (reach == Reach::Once
+            && drill::needs_no_password(&pending.live, &pending.case.question.action).await)
     {
         return Ok(Proof::PeerCredentials);
     }
@@ -47,7 +59,8 @@ async fn authenticate(daemon: &Arc<Daemon>, peer: &Peer, pending: &Pending) -> R
     let Some(polkit) = bus::polkit(daemon).await.advise(BROKEN, REMEDY)? else {
         return Ok(Proof::PeerCredentials);
     };
-    let asked = polkit.ask(peer.party.uid, peer.process.identity, pending, peer.process.ended());
+    let asked =
+        polkit.ask(peer.party.uid, peer.process.identity, pending, reach, peer.process.ended());
     let id = &pending.id;
     match asked.await.advise(BROKEN, REMEDY)? {
         Response::Authorised => Ok(Proof::Polkit),
@@ -62,13 +75,84 @@ async fn authenticate(daemon: &Arc<Daemon>, peer: &Peer, pending: &Pending) -> R
 }
 
 /// The last step of every approval. `Ok` means that it is in the chain.
-pub async fn grant(daemon: &Daemon, pending: &Arc<Pending>, by: Approver) -> Result<()> {
-    let objection = gate::objection(daemon, &pending.live, &pending.case.question.action).await;
-    let first = daemon.requests.decide(pending, objection.unwrap_or(Decision::Approved { by }));
+pub async fn grant(
+    daemon: &Daemon,
+    pending: &Arc<Pending>,
+    by: Approver,
+    reach: Reach,
+) -> Result<()> {
+    let first = match gate::standing(daemon, &pending.live, &pending.case).await {
+        Standing::Barred(decision) => daemon.requests.decide(pending, decision),
+        Standing::Granted(_) | Standing::Open(_) => {
+            let grant = daemon.grants.draft(pending, reach, by.clone())?;
+            daemon.requests.approve(pending, by, grant)
+        }
+    };
     match pending.closed().await {
-        Decision::Approved { .. } if first => Ok(()),
+        Decision::Approved { .. } if first => {}
         decision => bail!(too_late(pending, &decision)),
     }
+    if reach != Reach::Once {
+        release_covered(daemon, pending.uid()).await;
+    }
+    Ok(())
+}
+
+/// Approves those of the user's open requests that a grant has come to cover.
+async fn release_covered(daemon: &Daemon, uid: u32) {
+    let mut released = daemon.requests.all();
+    released.retain(|pending| pending.uid() == uid);
+    for pending in std::mem::take(&mut released) {
+        if let Standing::Granted(grant) = gate::standing(daemon, &pending.live, &pending.case).await
+            && daemon.requests.decide(&pending, Decision::Approved { by: grant.by })
+        {
+            uses::record(&daemon.recorder, &pending.live, grant.id, &pending.case);
+            released.push(pending);
+        }
+    }
+    for pending in released {
+        pending.closed().await;
+    }
+}
+
+/// Inside a session, those that serve it.
+pub fn visible_grants(daemon: &Daemon, party: &Party) -> Vec<Grant> {
+    let own = daemon.sessions.of(party).filter(|live| live.is_seen_by(party));
+    let mut all = daemon.grants.all();
+    all.retain(|grant| match &own {
+        Some(live) => grants::serves(grant, &live.dossier.session),
+        None => !party.is_inside() && [0, grant.uid].contains(&party.uid),
+    });
+    all
+}
+
+/// Needs no password: it only makes VaultSudo ask again.
+pub async fn revoke(daemon: &Daemon, peer: &Peer, id: &str) -> Result<()> {
+    keep_sessions_out(daemon, peer, &format!("revoke grant {}", quote(id))).await?;
+    let grant = visible_grants(daemon, &peer.party).into_iter().find(|grant| grant.id == id);
+    let grant = grant.with_context(|| {
+        format!("there is no grant {}. `vaultsudo grants` lists those in force.", quote(id))
+    })?;
+    daemon.grants.revoke(&grant)?;
+    daemon.recorder.queue([grants::revoked(&grant, Some(peer.party.uid))]).settled().await;
+    Ok(())
+}
+
+/// Anyone may start a session that only observes, unless an administrator's polkit rule says no.
+pub async fn may_observe(daemon: &Arc<Daemon>, peer: &Peer) -> Result<()> {
+    const REMEDY: &str = "Leave --observe out, and see `vaultsudo doctor`.";
+    let _chore = daemon.chore(peer)?;
+    let allowed = async {
+        match bus::polkit(daemon).await? {
+            Some(polkit) => polkit.lets_observe(peer.party.uid, peer.process.identity).await,
+            None => Ok(true),
+        }
+    };
+    ensure!(
+        allowed.await.advise("polkit cannot say whether you may observe", REMEDY)?,
+        "this machine's administrator does not allow --observe. Leave it out."
+    );
+    Ok(())
 }
 
 /// Needs no password: refusing is always safe.
@@ -121,7 +205,9 @@ pub async fn keep_sessions_out(daemon: &Daemon, peer: &Peer, attempt: &str) -> R
 fn too_late(pending: &Pending, decision: &Decision) -> String {
     let id = &pending.id;
     match decision {
-        Decision::Approved { .. } => format!("request {id} was already approved"),
+        Decision::Approved { .. } | Decision::Observed => {
+            format!("request {id} was already approved")
+        }
         Decision::Denied { .. } => format!("request {id} was already denied"),
         Decision::Expired => format!("request {id} has expired. Have the agent try again."),
         Decision::Cancelled => format!("request {id} was cancelled: its caller stopped waiting"),

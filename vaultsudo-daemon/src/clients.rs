@@ -8,7 +8,6 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use vaultsudo_common::client::{Command, Reply};
-use vaultsudo_common::grant::Reach;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::request::Channel;
 use vaultsudo_common::text::printable;
@@ -50,6 +49,9 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
     match command {
         Command::Launch(order) => {
             authority::keep_sessions_out(daemon, peer, "start another session").await?;
+            if order.observe {
+                authority::may_observe(daemon, peer).await?;
+            }
             let gid = socket.peer_cred()?.gid();
             let session = launch::launch(daemon, peer, gid, order, fds).await?;
             let id = session.id.clone();
@@ -89,8 +91,18 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
             }
         }
         Command::Approve { id, hash, reach } => {
-            ensure!(reach == Reach::Once, "this request can only be approved once");
-            authority::approve(daemon, peer, Channel::Socket, &id, hash).await?;
+            authority::approve(daemon, peer, Channel::Socket, &id, hash, reach).await?;
+        }
+        Command::Grants => {
+            for grant in authority::visible_grants(daemon, &peer.party) {
+                send_in_time(socket, Reply::Grant(Box::new(grant))).await?;
+            }
+        }
+        Command::Revoke { id } => authority::revoke(daemon, peer, &id).await?,
+        Command::Why => {
+            for setback in daemon.requests.setbacks(&peer.party) {
+                send_in_time(socket, Reply::Setback(Box::new(setback))).await?;
+            }
         }
         Command::Deny { id, note } => {
             authority::deny(daemon, peer, Channel::Socket, &id, note).await?;

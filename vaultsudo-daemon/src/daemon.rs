@@ -18,6 +18,7 @@ use vaultsudo_hooks::Hooks;
 use crate::bus::{self, Bus};
 use crate::cgroup::{Tree, Whereabouts};
 use crate::folders::{self, Claim};
+use crate::grants::{Grants, uses};
 use crate::journal::Journal;
 use crate::launcher::OwnLauncher;
 use crate::peer::{Credentials, Party, Peer, Side};
@@ -46,6 +47,7 @@ pub struct Daemon {
     pub rulebook: Rulebook,
     pub sessions: Sessions,
     pub requests: Requests,
+    pub grants: Arc<Grants>,
     pub throttles: Throttles,
     pub bus: Bus,
     /// Each user's line of requests that wait for a dialog.
@@ -89,6 +91,10 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
         false => Some(OwnLauncher::start(&daemon.programs, layout).await?),
     };
     sessions::adopt(daemon).await?;
+    daemon
+        .grants
+        .adopt(|id| daemon.sessions.get(id).is_some())
+        .context("cannot read the grants")?;
     if let Err(error) = bus::polkit(daemon).await {
         daemon.journal.warn(format!("{error:#}. Until that is fixed, only root can approve."));
     }
@@ -125,6 +131,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
     daemon.requests.stop().await;
     // Sessions run on, but one whose client has gone is over, and is seen out.
     for live in daemon.sessions.all() {
+        uses::flush(&daemon.recorder, &live);
         if !live.is_running() || Process::find(live.dossier.client).is_none() {
             live.end(None);
             let _ = tokio::time::timeout(limits::SLOW_DISK, live.ended()).await;
@@ -142,6 +149,7 @@ impl Daemon {
         programs.pop();
         let user = User::from_name(GATEWAY_USER).context("cannot look up the gateway's user")?;
         let (uid, gid) = user.map_or((NOBODY, NOBODY), |user| (user.uid.into(), user.gid.into()));
+        let grants = Arc::new(Grants::new(layout, recorder.clone(), journal.clone()));
         Ok(Self {
             layout: layout.clone(),
             programs,
@@ -150,7 +158,8 @@ impl Daemon {
             cgroups: Tree::find(layout)?,
             hooks: load_hooks(&journal)?,
             sessions: Sessions::default(),
-            requests: Requests::new(recorder.clone()),
+            requests: Requests::new(recorder.clone(), grants.clone()),
+            grants,
             throttles: Throttles::default(),
             bus: Bus::new(layout),
             dialogs: Seats::new(limits::REQUESTS),

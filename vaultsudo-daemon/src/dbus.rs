@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::Serialize;
+use vaultsudo_common::Digest;
+use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::{Channel, chain};
 use vaultsudo_common::text::{command_line, printable};
 use zbus::fdo::DBusProxy;
@@ -14,7 +16,7 @@ use zbus::{Connection, Type};
 
 use crate::daemon::{Daemon, Guest};
 use crate::peer::Credentials;
-use crate::requests::{Notice, Pending};
+use crate::requests::{Notice, Pending, shorten};
 use crate::{authority, bus};
 
 pub const NAME: &str = "org.vaultsudo.Daemon1";
@@ -39,6 +41,16 @@ struct RequestRow {
     uid: u32,
     rule: String,
     chain: String,
+    expires_in_ms: u64,
+}
+
+#[derive(Serialize, Type)]
+struct GrantRow {
+    id: String,
+    summary: String,
+    session: String,
+    uid: u32,
+    rule: String,
     expires_in_ms: u64,
 }
 
@@ -81,9 +93,61 @@ impl Service {
         #[zbus(header)] call: Header<'_>,
     ) -> Result<(), Error> {
         let guest = self.admit(bus, &call).await?;
-        // What is not a hash matches no action, and a session's attempt is still recorded.
-        let hash = (!hash.is_empty()).then(|| hash.parse().unwrap_or_default());
-        Ok(authority::approve(&self.0, &guest.peer, Channel::Dbus, id, hash).await?)
+        let (peer, hash) = (&guest.peer, expected(hash));
+        Ok(authority::approve(&self.0, peer, Channel::Dbus, id, hash, Reach::Once).await?)
+    }
+
+    /// Approves the request and grants what it offers. Only the reach `for` takes a time.
+    async fn grant(
+        &self,
+        id: &str,
+        hash: &str,
+        reach: &str,
+        milliseconds: u64,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] call: Header<'_>,
+    ) -> Result<(), Error> {
+        let guest = self.admit(bus, &call).await?;
+        let reach = match (reach, milliseconds) {
+            ("for", _) => Reach::For(milliseconds),
+            ("session", 0) => Reach::Session,
+            ("always", 0) => Reach::Always,
+            _ => {
+                const CHOICES: &str =
+                    "the reach is `for` with a time, or `session` or `always` with 0";
+                return Err(Error::Refused(CHOICES.into()));
+            }
+        };
+        let (peer, hash) = (&guest.peer, expected(hash));
+        Ok(authority::approve(&self.0, peer, Channel::Dbus, id, hash, reach).await?)
+    }
+
+    async fn grants(
+        &self,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] call: Header<'_>,
+    ) -> Result<Vec<GrantRow>, Error> {
+        let guest = self.admit(bus, &call).await?;
+        let grants = authority::visible_grants(&self.0, &guest.peer.party);
+        let rows = grants.into_iter().map(|grant| GrantRow {
+            summary: shorten(&grant.summary()),
+            session: grant.term.session().unwrap_or_default().into(),
+            uid: grant.uid,
+            rule: shorten(&printable(&grant.rule)),
+            expires_in_ms: grant.term.remaining().unwrap_or_default().as_millis() as u64,
+            id: grant.id,
+        });
+        Ok(rows.collect())
+    }
+
+    async fn revoke(
+        &self,
+        id: &str,
+        #[zbus(connection)] bus: &Connection,
+        #[zbus(header)] call: Header<'_>,
+    ) -> Result<(), Error> {
+        let guest = self.admit(bus, &call).await?;
+        Ok(authority::revoke(&self.0, &guest.peer, id).await?)
     }
 
     async fn deny(
@@ -177,6 +241,11 @@ impl From<anyhow::Error> for Error {
     }
 }
 
+/// What is not a hash matches no action, and a session's attempt is still recorded.
+fn expected(hash: &str) -> Option<Digest> {
+    (!hash.is_empty()).then(|| hash.parse().unwrap_or_default())
+}
+
 fn sender(call: &Header<'_>) -> Result<BusName<'static>> {
     Ok(call.sender().context("the call has no sender")?.to_owned().into())
 }
@@ -208,6 +277,6 @@ fn row(pending: &Pending) -> RequestRow {
         uid: pending.uid(),
         rule: pending.abridge(&question.rule.to_string()),
         chain: pending.abridge(&chain(&question.processes)),
-        expires_in_ms: pending.expires.remaining().as_millis() as u64,
+        expires_in_ms: pending.expires_in().as_millis() as u64,
     }
 }

@@ -41,9 +41,14 @@ impl Claim {
 
         let layout = &claim.layout;
         make_own(&layout.wardens(), 0o711)?;
-        for folder in
-            [layout.audit(), layout.state(), sessions(layout), layers(layout), ledgers(layout)]
-        {
+        for folder in [
+            layout.audit(),
+            layout.state(),
+            sessions(layout),
+            layers(layout),
+            ledgers(layout),
+            grants(layout),
+        ] {
             make_own(&folder, 0o700)?;
         }
         Ok(claim)
@@ -68,6 +73,10 @@ pub fn sessions(layout: &Layout) -> PathBuf {
 
 pub fn layers(layout: &Layout) -> PathBuf {
     layout.private().join("layers")
+}
+
+pub fn grants(layout: &Layout) -> PathBuf {
+    layout.private().join("grants")
 }
 
 pub fn ledgers(layout: &Layout) -> PathBuf {

@@ -2,89 +2,135 @@
 
 use std::sync::Arc;
 
+use tokio::sync::MutexGuard;
+use vaultsudo_common::grant::Grant;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::Decision;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::warden::{Answer, Outcome, QUESTION_BYTES};
-use vaultsudo_common::{Action, Verdict, wire};
+use vaultsudo_common::{Digest, Verdict, wire};
+use vaultsudo_policy::Policy;
 
 use crate::daemon::Daemon;
 use crate::door::Connection;
-use crate::requests::{Case, Pending};
+use crate::grants::{scope, uses};
+use crate::requests::{Case, Hold};
 use crate::sessions::Live;
 use crate::{alarm, limits, prompt};
 
-pub async fn ask(daemon: &Arc<Daemon>, live: Arc<Live>, mut case: Case, warden: &Connection) {
-    let hash = case.hash;
-    let answer =
-        |decision| Answer { decision, hash, expires: BootTime::after(limits::APPROVAL_LIFE) };
+/// Where a question stands by the rules and grants as they are now. The warden's rules may be older.
+pub enum Standing {
+    /// Nobody may approve it.
+    Barred(Decision),
+    Granted(Box<Grant>),
+    Open(Arc<Policy>),
+}
 
-    let objection = match case.is_whole {
-        true => objection(daemon, &live, &case.question.action).await,
-        false => Some(Decision::Unavailable {
-            cause: format!(
-                "a request of over {QUESTION_BYTES} bytes is too large to show to anyone"
-            ),
-        }),
-    };
-    if let Some(Decision::Never { rule }) = objection {
-        case.question.rule = rule.clone();
-        record_never(daemon, &live, case).await;
-        let _ = wire::send_async(warden, &answer(Decision::Never { rule }), &[]).await;
-        return;
+/// `turn` keeps the session's next message unread until this one is paid for.
+pub async fn ask(
+    daemon: &Arc<Daemon>,
+    live: Arc<Live>,
+    mut case: Case,
+    warden: &Connection,
+    turn: MutexGuard<'_, ()>,
+) {
+    let (hash, session) = (case.hash, &live.dossier.session);
+    let mut found = standing(daemon, &live, &case).await;
+    // Granted work bounds its own records, and so is never slowed.
+    if !matches!(found, Standing::Granted(_)) {
+        daemon.throttles.admit(session.uid, Some(&live), case.weight).await;
+        found = standing(daemon, &live, &case).await;
     }
-    let pending = daemon.requests.open(live, case);
-    let silence = match objection {
-        Some(decision) => decision,
-        None => {
-            tokio::spawn(prompt::raise(daemon.clone(), pending.clone()));
-            hold(&pending, warden).await
+    drop(turn);
+
+    let hold = match found {
+        Standing::Barred(Decision::Never { rule }) => {
+            case.question.rule = rule.clone();
+            record_never(daemon, &live, case).await;
+            answer(warden, Decision::Never { rule }, hash).await;
+            return;
+        }
+        Standing::Granted(grant) => {
+            uses::record(&daemon.recorder, &live, grant.id, &case);
+            answer(warden, Decision::Approved { by: grant.by }, hash).await;
+            return;
+        }
+        Standing::Barred(decision) => daemon.requests.settle(live, case, decision),
+        Standing::Open(_) if session.observe => {
+            daemon.requests.settle(live, case, Decision::Observed)
+        }
+        Standing::Open(policy) => {
+            case.offer = scope::offer(&case.question, &policy, session.home.as_path());
+            daemon.requests.hold(live, case)
         }
     };
-    daemon.requests.decide(&pending, silence);
-
-    let decision = pending.closed().await;
-    let approved = matches!(decision, Decision::Approved { .. });
-    let delivered = wire::send_async(warden, &answer(decision), &[]).await.is_ok();
-    if approved {
-        // A warden that dies now leaves the outcome unknown, and the chain claims none.
-        let outcome = if delivered { outcome(warden).await } else { Some(Outcome::Unused) };
-        if let Some(outcome) = outcome {
-            let (request, summary) = (pending.id.clone(), pending.case.summary.clone());
-            let finished = Event::Finished { request, hash, summary, outcome };
-            daemon.recorder.queue([pending.live.entry(finished)]);
-        }
+    let decision = wait(daemon, &hold, warden).await;
+    if let Some(outcome) = answer(warden, decision, hash).await {
+        let (request, summary) = (hold.pending.id.clone(), hold.pending.case.summary.clone());
+        let finished = Event::Finished { request, hash, summary, outcome };
+        daemon.recorder.queue([hold.pending.live.entry(finished)]);
     }
 }
 
-/// Why nobody may approve this, by the rules as they are now. The warden's may be older.
-pub async fn objection(daemon: &Daemon, live: &Live, action: &Action) -> Option<Decision> {
-    match live.policy(daemon.rulebook.refresh()).await {
-        Ok(policy) => {
-            let ruling = policy.judge(action);
-            (ruling.verdict == Verdict::Never).then(|| Decision::Never { rule: ruling.citation() })
-        }
-        Err(error) => {
-            Some(Decision::Unavailable { cause: format!("cannot apply the policy: {error:#}") })
-        }
+/// `never` rules come first, so no grant can cover one.
+pub async fn standing(daemon: &Daemon, live: &Live, case: &Case) -> Standing {
+    let unavailable = |cause| Standing::Barred(Decision::Unavailable { cause });
+    if !case.is_whole {
+        return unavailable(format!(
+            "a request of over {QUESTION_BYTES} bytes is too large to show to anyone"
+        ));
+    }
+    let policy = match live.policy(daemon.rulebook.refresh()).await {
+        Ok(policy) => policy,
+        Err(error) => return unavailable(format!("cannot apply the policy: {error:#}")),
+    };
+    let ruling = policy.judge(&case.question.action);
+    if ruling.verdict == Verdict::Never {
+        return Standing::Barred(Decision::Never { rule: ruling.citation() });
+    }
+    match daemon.grants.covering(live, &case.question, &policy) {
+        Some(grant) => Standing::Granted(Box::new(grant)),
+        None => Standing::Open(policy),
     }
 }
 
 pub async fn record_never(daemon: &Daemon, live: &Live, case: Case) {
-    let Case { question, hash, summary, .. } = case;
+    daemon.requests.note_never(live, &case);
+    let Case { mut question, hash, summary, .. } = case;
+    question.diff = None;
     daemon.recorder.queue([live.entry(Event::Never { hash, summary, question })]).settled().await;
 }
 
-/// Waits until someone has decided, or else says how the request ends without an answer.
-async fn hold(pending: &Pending, warden: &Connection) -> Decision {
-    tokio::select! {
-        decision = pending.closed() => decision,
+/// Waits until someone has decided, or else says how the call ends without an answer.
+async fn wait(daemon: &Arc<Daemon>, hold: &Hold, warden: &Connection) -> Decision {
+    let Hold { pending, until } = hold;
+    let Some(until) = *until else { return pending.closed().await };
+    if pending.waiting() == 1 {
+        tokio::spawn(prompt::raise(daemon.clone(), pending.clone()));
+    }
+    let silence = tokio::select! {
+        decision = pending.closed() => return decision,
         () = warden.hang_up() => Decision::Cancelled,
-        rung = alarm::until(pending.expires) => match rung {
+        rung = alarm::until(until) => match rung {
             Ok(()) => Decision::Expired,
             Err(error) => Decision::Unavailable { cause: format!("cannot set a timer: {error}") },
         },
+    };
+    match daemon.requests.leave(pending, silence == Decision::Expired) {
+        true => silence,
+        false => pending.closed().await,
+    }
+}
+
+/// Returns what became of a call that was let through. A warden that dies leaves that unknown.
+async fn answer(warden: &Connection, decision: Decision, hash: Digest) -> Option<Outcome> {
+    let goes_ahead = decision.lets_through();
+    let answer = Answer { decision, hash, expires: BootTime::after(limits::APPROVAL_LIFE) };
+    match wire::send_async(warden, &answer, &[]).await {
+        _ if !goes_ahead => None,
+        Ok(()) => outcome(warden).await,
+        Err(_) => Some(Outcome::Unused),
     }
 }
 

@@ -70,6 +70,7 @@ pub async fn launch(
             profile: order.profile,
             untrusted_rules: layers.lower.untrusted,
             timeout_ms: order.timeout_ms,
+            observe: order.observe,
             started: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         },
         drill: order.drill,
@@ -220,6 +221,7 @@ mod tests {
             profile: None,
             timeout_ms: 90_000,
             drill: false,
+            observe: false,
         };
         check_order(&good).unwrap();
         for bad in [

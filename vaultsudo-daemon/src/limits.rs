@@ -11,6 +11,8 @@ pub const SESSIONS_PER_USER: usize = 256;
 pub const REQUESTS: usize = 8192;
 pub const REQUESTS_PER_USER: usize = 2048;
 pub const REQUESTS_PER_SESSION: usize = 256;
+/// Beyond this many held calls, a session's call no longer joins an equal one.
+pub const CALLS_PER_SESSION: usize = REQUESTS_PER_SESSION;
 /// The size of one session's open requests together.
 pub const REQUEST_BYTES_PER_SESSION: usize = 4 << 20;
 /// How many closed requests are remembered, so that their ids are not used again.
@@ -20,6 +22,22 @@ pub const CLOSED_REQUESTS: usize = 4096;
 pub const TIMEOUT_MS: RangeInclusive<u64> = 1..=24 * 60 * 60 * 1000;
 /// How long a warden has to use an approval.
 pub const APPROVAL_LIFE: Duration = Duration::from_secs(30);
+/// How long a request stays open after its last hold has run out.
+pub const LATE_APPROVAL: Duration = Duration::from_secs(15 * 60);
+/// How long such an approval waits for the retry.
+pub const RETRY_LIFE: Duration = Duration::from_secs(5 * 60);
+/// How many refusals `vaultsudo why` remembers. It lists as many as one session may have.
+pub const SETBACKS_PER_SESSION: usize = 16;
+pub const SETBACKS_PER_USER: usize = 1024;
+
+pub const GRANTS_PER_USER: usize = 1024;
+/// How long a grant for a time may last.
+pub const GRANT_MS: RangeInclusive<u64> = 1..=24 * 60 * 60 * 1000;
+/// How many uses of a session's grants get a record each in one period. The rest are counted.
+pub const USES_LISTED: usize = 1000;
+pub const USE_PERIOD: Duration = Duration::from_secs(60);
+/// How long such a count may go unrecorded.
+pub const USE_TALLY: Duration = Duration::from_secs(5);
 
 /// Connections to the public socket. A user's sessions are each counted apart from the user.
 pub const CLIENTS_PER_PROCESS: usize = 64;

@@ -1,6 +1,7 @@
 //! `vaultsudod`: starts sessions, puts their questions to a person, and records the answers.
 //!
-//! A question comes in through [`wardens`], passes the [`gate`], and waits in [`requests`].
+//! A question comes in through [`wardens`], passes the [`gate`], and waits in [`requests`] unless
+//! one of the [`grants`] covers it.
 //! An answer comes through [`clients`], [`dbus`] or a [`prompt`], and [`authority`] says whether
 //! it counts.
 
@@ -17,6 +18,7 @@ mod door;
 mod drill;
 mod folders;
 mod gate;
+mod grants;
 mod id;
 mod journal;
 mod launch;

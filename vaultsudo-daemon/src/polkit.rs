@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use vaultsudo_common::Action;
 use vaultsudo_common::action::Kind;
+use vaultsudo_common::grant::{Reach, Scope};
 use vaultsudo_common::request::chain;
 use vaultsudo_common::text::{command_line, printable};
 use zbus::Connection;
@@ -16,6 +17,7 @@ use crate::requests::Pending;
 use crate::{bus, id, limits};
 
 pub const NAME: &str = "org.freedesktop.PolicyKit1";
+const OBSERVE: &str = "org.vaultsudo.observe";
 
 pub struct Polkit(AuthorityProxy<'static>);
 
@@ -41,11 +43,12 @@ impl Polkit {
         uid: u32,
         process: Identity,
         pending: &Pending,
+        reach: Reach,
         withdraw: impl Future<Output = ()>,
     ) -> Result<Response> {
         let (subject, action) =
             (subject(uid, process)?, action(pending.case.question.action.kind()));
-        let details = details(pending);
+        let details = details(pending, reach);
         let details = details.iter().map(|(key, value)| (*key, value.as_str())).collect();
         let (flags, ticket) = (CheckAuthorizationFlags::ALLOW_USER_INTERACTION, id::token());
         tokio::select! {
@@ -68,10 +71,18 @@ impl Polkit {
 
     /// Fails unless polkit answers and knows the actions. It shows no dialog.
     pub async fn probe(&self, uid: u32, process: Identity) -> Result<()> {
-        let (subject, action) = (subject(uid, process)?, action(Kind::Write));
+        self.check(uid, process, &action(Kind::Write)).await.map(drop)
+    }
+
+    pub async fn lets_observe(&self, uid: u32, process: Identity) -> Result<bool> {
+        self.check(uid, process, OBSERVE).await
+    }
+
+    async fn check(&self, uid: u32, process: Identity, action: &str) -> Result<bool> {
+        let subject = subject(uid, process)?;
         let (details, flags) = (HashMap::new(), CheckAuthorizationFlags::empty());
-        let check = self.0.check_authorization(&subject, &action, &details, flags, "");
-        bus::in_time(async { check.await.map(drop).map_err(bus::plain) }).await
+        let check = self.0.check_authorization(&subject, action, &details, flags, "");
+        bus::in_time(async { Ok(check.await.map_err(bus::plain)?.is_authorized) }).await
     }
 }
 
@@ -86,7 +97,7 @@ fn action(kind: Kind) -> String {
 }
 
 /// What the dialog shows and administrators' rules can look up. All of it is safe to print.
-fn details(pending: &Pending) -> Vec<(&'static str, String)> {
+fn details(pending: &Pending, reach: Reach) -> Vec<(&'static str, String)> {
     let (question, session) = (&pending.case.question, &pending.live.dossier.session);
     let shown = |text: &str| pending.abridge(&without_markup(text));
     let mut details = vec![
@@ -94,11 +105,21 @@ fn details(pending: &Pending) -> Vec<(&'static str, String)> {
         ("chain", shown(&chain(&question.processes))),
         ("rule", shown(&printable(&question.rule.name))),
         ("reason", shown(&printable(&question.rule.reason))),
+        ("allows", shown(&pending.allows(reach))),
+        ("reach", reach.as_str().into()),
         ("request", pending.id.clone()),
         ("hash", pending.case.hash.to_string()),
         ("session", session.id.clone()),
     ];
     details.extend(session.workspace.as_ref().map(|path| ("workspace", path.to_string())));
+    if let Reach::For(ms) = reach {
+        details.push(("seconds", ms.div_ceil(1000).to_string()));
+    }
+    if let Some(Scope::WriteIn(folder) | Scope::DeleteIn(folder)) = &pending.case.offer
+        && reach != Reach::Once
+    {
+        details.push(("folder", folder.to_string()));
+    }
     details.extend(targets(&question.action));
     details
 }
@@ -129,8 +150,9 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
 }
 
 /// Whether a dialog can show all of what is asked.
-pub fn fits_a_dialog(pending: &Pending) -> bool {
-    without_markup(&pending.case.summary).len() <= limits::DIALOG_BYTES
+pub fn fits_a_dialog(pending: &Pending, reach: Reach) -> bool {
+    let fits = |text: &str| without_markup(text).len() <= limits::DIALOG_BYTES;
+    fits(&pending.case.summary) && fits(&pending.allows(reach))
 }
 
 #[cfg(test)]
@@ -163,6 +185,7 @@ mod tests {
         for kind in [Kind::Write, Kind::Delete, Kind::Run, Kind::Connect] {
             assert!(policy.contains(&format!("<action id=\"{}\">", action(kind))));
         }
-        assert_eq!(policy.matches("<allow_").count(), policy.matches(">auth_self<").count());
+        let (asking, _) = policy.split_once(&format!("<action id=\"{OBSERVE}\">")).unwrap();
+        assert_eq!(asking.matches("<allow_").count(), asking.matches(">auth_self<").count());
     }
 }

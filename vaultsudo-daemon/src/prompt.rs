@@ -6,6 +6,8 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep_until};
+use vaultsudo_common::action::Kind;
+use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 
 use crate::daemon::Daemon;
@@ -31,19 +33,35 @@ impl Lull {
 
 pub async fn raise(daemon: Arc<Daemon>, pending: Arc<Pending>) {
     // polkit authorises root without asking, which would approve all that a root session wants.
-    if pending.uid() == 0 || pending.live.dossier.drill || !polkit::fits_a_dialog(&pending) {
+    if pending.uid() == 0
+        || pending.live.dossier.drill
+        || !polkit::fits_a_dialog(&pending, reach(&pending))
+    {
         return;
     }
     // One dialog at a time for each user, since failed ones count towards locking the account.
     let Some(seat) = daemon.dialogs.take(pending.uid()) else { return };
-    let _turn = tokio::select! {
+    // A session's requests first queue among themselves, so its flood delays another's by one.
+    let turns = async {
+        (pending.live.dialog.lock().await, turn_after_lull(&seat, &pending.live.lull).await)
+    };
+    let _turns = tokio::select! {
         biased;
         _ = pending.closed() => return,
-        turn = turn_after_lull(&seat, &pending.live.lull) => turn,
+        () = pending.deserted() => return,
+        turns = turns => turns,
     };
     if let Err(error) = show(&daemon, &pending).await {
         let id = &pending.id;
-        daemon.journal.warn(format!("no dialog for request {id}, which stays open: {error:#}"));
+        daemon.journal.warn(format!("the dialog for request {id} came to nothing: {error:#}"));
+    }
+}
+
+/// A dialog has no choice to offer, and programs seldom connect only once.
+fn reach(pending: &Pending) -> Reach {
+    match (pending.case.question.action.kind(), &pending.case.offer) {
+        (Kind::Connect, Some(_)) => Reach::Session,
+        _ => Reach::Once,
     }
 }
 
@@ -61,20 +79,24 @@ async fn turn_after_lull<'a>(seat: &'a Seat, lull: &Mutex<Lull>) -> MutexGuard<'
 async fn show(daemon: &Arc<Daemon>, pending: &Arc<Pending>) -> Result<()> {
     let Some(polkit) = bus::polkit(daemon).await? else { return Ok(()) };
     let by = Approver { uid: pending.uid(), via: Channel::Prompt, proof: Proof::Polkit };
-    let client = pending.live.dossier.client;
-    let response = polkit.ask(by.uid, client, pending, std::future::pending()).await?;
+    let (client, reach) = (pending.live.dossier.client, reach(pending));
+    // A dialog that no call waits on would keep those of held calls from showing.
+    let response = polkit.ask(by.uid, client, pending, reach, pending.deserted()).await?;
     if matches!(response, Response::Authorised | Response::Refused) {
         *pending.live.lull.lock().unwrap() = Lull::default();
     }
     match response {
-        // If it does not take effect, the chain and the agent are told why.
-        Response::Authorised => drop(authority::grant(daemon, pending, by).await),
+        Response::Authorised => authority::grant(daemon, pending, by, reach).await?,
         Response::Refused => {
             daemon.requests.decide(pending, Decision::Denied { by, note: None });
         }
         // The agent knows when a request expires, so that serves it as well as cancelling.
         Response::Withdrawn => {
-            if matches!(pending.closed().await, Decision::Cancelled | Decision::Expired) {
+            let is_answered = matches!(
+                pending.decision(),
+                Some(Decision::Approved { .. } | Decision::Denied { .. })
+            );
+            if !is_answered {
                 pending.live.lull.lock().unwrap().begin();
             }
         }

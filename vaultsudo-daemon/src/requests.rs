@@ -1,39 +1,38 @@
 //! Open requests. Each is decided once, and an approval counts only when it is on disk.
+//!
+//! Equal calls share a request. It outlasts their holds, and an approval that finds no call
+//! waiting is kept for one retry.
+
+mod crowd;
+mod pending;
+mod setbacks;
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use tokio::sync::{mpsc, watch};
-use vaultsudo_common::Digest;
-use vaultsudo_common::record::{Entry, Event};
-use vaultsudo_common::request::{Decision, Question, Request, program_name};
-use vaultsudo_common::text::printable;
+use tokio::sync::mpsc;
+use vaultsudo_common::grant::Grant;
+use vaultsudo_common::record::Event;
+use vaultsudo_common::request::{Approver, Decision};
 use vaultsudo_common::time::BootTime;
+use vaultsudo_common::why::Setback;
 
+use self::crowd::Room;
+pub use self::pending::{Case, Pending, shorten};
+use self::setbacks::Setbacks;
+use crate::grants::{self, Grants};
 use crate::peer::Party;
 use crate::recorder::{Receipt, Recorder};
 use crate::sessions::Live;
-use crate::{id, limits};
+use crate::{alarm, id, limits};
 
-/// A warden's question, with what the daemon works out for itself.
-pub struct Case {
-    pub question: Question,
-    pub hash: Digest,
-    pub summary: String,
-    /// About how many bytes it takes, in memory and in the chain.
-    pub weight: usize,
-    /// Otherwise `hash` is of more than `question` shows.
-    pub is_whole: bool,
-}
-
-pub struct Pending {
-    pub id: String,
-    pub case: Case,
-    pub live: Arc<Live>,
-    pub expires: BootTime,
-    outcome: watch::Sender<Option<Decision>>,
+/// A call's place on a request.
+pub struct Hold {
+    pub pending: Arc<Pending>,
+    /// Absent if the request is decided already.
+    pub until: Option<BootTime>,
 }
 
 #[derive(Clone)]
@@ -45,6 +44,7 @@ pub enum Notice {
 #[derive(Clone)]
 pub struct Requests {
     recorder: Recorder,
+    grants: Arc<Grants>,
     desk: Arc<Mutex<Desk>>,
 }
 
@@ -52,7 +52,10 @@ pub struct Requests {
 struct Desk {
     /// Oldest first, each with the receipt for its question's record.
     open: Vec<(Arc<Pending>, Receipt)>,
+    /// Approved with no call waiting, each with the last moment for its retry.
+    retries: Vec<(Arc<Pending>, BootTime)>,
     closed: VecDeque<Closed>,
+    setbacks: Setbacks,
     watchers: Vec<Watcher>,
     stopping: bool,
 }
@@ -70,126 +73,153 @@ struct Watcher {
     notices: mpsc::Sender<Notice>,
 }
 
-impl Case {
-    pub fn new(live: &Live, question: Question) -> Self {
-        let session = &live.dossier.session;
-        let wish = question.action.describe(session.home.as_path());
-        let detail = question.detail.as_ref().map(|detail| format!(" ({})", printable(detail)));
-        let agent = program_name(&session.command);
-        let summary = format!("{agent} wants to {wish}{}", detail.unwrap_or_default());
-        let stored = serde_json::to_vec(&question).expect("a question is plain data").len();
-        // Three records repeat the summary: asked, decided and finished.
-        let weight = stored + 3 * summary.len();
-        Self { hash: question.action.hash(), weight, summary, question, is_whole: true }
-    }
-
-    pub fn abridged(live: &Live, question: Question, hash: Digest) -> Self {
-        let detail = Some("abridged: too large to record in full".into());
-        Self { hash, is_whole: false, ..Self::new(live, Question { detail, ..question }) }
-    }
-}
-
-impl Pending {
-    pub fn uid(&self) -> u32 {
-        self.live.dossier.session.uid
-    }
-
-    pub fn request(&self) -> Request {
-        let Question { action, rule, processes, diff, .. } = self.case.question.clone();
-        Request {
-            id: self.id.clone(),
-            summary: self.case.summary.clone(),
-            hash: self.case.hash,
-            kind: action.kind(),
-            allows: format!(
-                "Approving lets this one call {}.",
-                action.describe(self.live.dossier.session.home.as_path())
-            ),
-            offer: None,
-            waiting: 1,
-            session: self.live.dossier.session.id.clone(),
-            uid: self.uid(),
-            action,
-            rule,
-            processes,
-            diff,
-            expires_in_ms: self.expires.remaining().as_millis() as u64,
-        }
-    }
-
-    /// Fits text about this request into a dialog, and says so where it had to be cut.
-    pub fn abridge(&self, text: &str) -> String {
-        match text.split_at(text.floor_char_boundary(limits::DIALOG_BYTES)) {
-            (all, "") => all.into(),
-            (start, _) => format!("[cut short: see `vaultsudo show {}`] {start}…", self.id),
-        }
-    }
-
-    /// The decision that stands, once it has been recorded.
-    pub async fn closed(&self) -> Decision {
-        let mut outcome = self.outcome.subscribe();
-        let outcome = outcome.wait_for(Option::is_some).await.expect("`self` holds the sender");
-        outcome.clone().expect("waited for")
-    }
-
-    fn asked(&self) -> Entry {
-        let (request, Case { question, hash, summary, .. }) = (self.id.clone(), &self.case);
-        let (hash, summary, question) =
-            (*hash, summary.clone(), Question { diff: None, ..question.clone() });
-        self.live.entry(Event::Asked { request, hash, summary, question })
-    }
-
-    fn decided(&self, decision: Decision) -> Entry {
-        let (request, summary) = (self.id.clone(), self.case.summary.clone());
-        self.live.entry(Event::Decided { request, hash: self.case.hash, summary, decision })
-    }
-}
-
 impl Requests {
-    pub fn new(recorder: Recorder) -> Self {
-        Self { recorder, desk: Arc::default() }
+    pub fn new(recorder: Recorder, grants: Arc<Grants>) -> Self {
+        Self { recorder, grants, desk: Arc::default() }
     }
 
-    /// A request that there is no room for is recorded too, and is decided at once.
-    pub fn open(&self, live: Arc<Live>, case: Case) -> Arc<Pending> {
+    /// Finds the request that answers this call: one approved late, an equal one, or a new one.
+    pub fn hold(&self, live: Arc<Live>, case: Case) -> Hold {
         let mut desk = self.desk.lock().unwrap();
-        let pending = Arc::new(Pending {
-            id: id::request(|id| desk.knows(id)),
-            expires: BootTime::after(Duration::from_millis(live.dossier.session.timeout_ms)),
-            outcome: watch::Sender::new(None),
-            case,
-            live,
-        });
+        desk.retries.retain(|(pending, until)| pending.live.is_running() && !until.has_passed());
+        if let Some(place) = desk.retries.iter().position(|(it, _)| it.equals(&live, &case)) {
+            return Hold { pending: desk.retries.remove(place).0, until: None };
+        }
+        let until = BootTime::after(Duration::from_millis(live.dossier.session.timeout_ms));
+        if let Some(equal) = desk.pendings().into_iter().find(|it| it.equals(&live, &case)) {
+            // Each held call takes one of the session's connections, and other requests need some.
+            if desk.calls_of(&live) >= limits::CALLS_PER_SESSION && equal.waiting() > 0 {
+                let limit = limits::CALLS_PER_SESSION;
+                let cause = format!("that is over the limit of {limit} held calls for a session");
+                return self.dispatch(&mut desk, live, case, Decision::Unavailable { cause });
+            }
+            equal.board(until);
+            desk.announce(&equal, &Notice::Opened(equal.clone()));
+            return Hold { pending: equal, until: Some(until) };
+        }
+
+        let pending = desk.draft(live, case);
+        pending.board(until);
         let asked = self.recorder.queue([pending.asked()]);
-        match desk.obstacle(&pending) {
-            Some(decision) => self.conclude(pending.clone(), asked, decision, false),
-            None => {
-                desk.open.push((pending.clone(), asked));
-                desk.announce(&pending, &Notice::Opened(pending.clone()));
+        if let Some(decision) = desk.obstacle(&pending).or_else(|| self.seat(&mut desk, &pending)) {
+            self.conclude(&mut desk, pending.clone(), asked, decision, None, false);
+            return Hold { pending, until: None };
+        }
+        desk.open.push((pending.clone(), asked));
+        desk.announce(&pending, &Notice::Opened(pending.clone()));
+        Hold { pending, until: Some(until) }
+    }
+
+    /// Records a question together with its decision. Nobody is asked.
+    pub fn settle(&self, live: Arc<Live>, case: Case, decision: Decision) -> Hold {
+        self.dispatch(&mut self.desk.lock().unwrap(), live, case, decision)
+    }
+
+    fn dispatch(&self, desk: &mut Desk, live: Arc<Live>, case: Case, decision: Decision) -> Hold {
+        let pending = desk.draft(live, case);
+        let asked = self.recorder.queue([pending.asked()]);
+        let decision = desk.obstacle(&pending).unwrap_or(decision);
+        self.conclude(desk, pending.clone(), asked, decision, None, false);
+        Hold { pending, until: None }
+    }
+
+    /// Makes room for a new request, or says why there is none.
+    fn seat(&self, desk: &mut Desk, new: &Arc<Pending>) -> Option<Decision> {
+        loop {
+            let rival = match crowd::room(&desk.pendings(), new) {
+                Room::Enough => return None,
+                Room::None(cause) => return Some(Decision::Unavailable { cause }),
+                Room::Taken(rival) => rival,
+            };
+            let cause = "too many requests like it are open, and another needed the room".into();
+            let decision = match rival.waiting() {
+                0 => Decision::Expired,
+                _ => Decision::Unavailable { cause },
+            };
+            self.close(desk, &rival, decision, None);
+        }
+    }
+
+    /// A call stops waiting. Returns false if a decision came first, which is then the call's too.
+    pub fn leave(&self, pending: &Arc<Pending>, ran_out: bool) -> bool {
+        let mut desk = self.desk.lock().unwrap();
+        if desk.place(pending).is_none() {
+            return false;
+        }
+        let was_overdue = pending.calls.borrow().is_overdue;
+        pending.calls.send_modify(|calls| {
+            (calls.waiting, calls.is_overdue) = (calls.waiting - 1, was_overdue || ran_out);
+        });
+        if ran_out {
+            self.recorder.queue([pending.hold_expired()]);
+        }
+        if ran_out && !was_overdue {
+            tokio::spawn(self.clone().close_in_time(pending.clone()));
+        }
+        if ran_out || was_overdue || pending.waiting() > 0 {
+            desk.announce(pending, &Notice::Opened(pending.clone()));
+        } else {
+            self.close(&mut desk, pending, Decision::Cancelled, None);
+        }
+        true
+    }
+
+    async fn close_in_time(self, pending: Arc<Pending>) {
+        while !pending.closes().has_passed() {
+            tokio::select! {
+                _ = pending.closed() => return,
+                rung = alarm::until(pending.closes()) => if rung.is_err() { break },
             }
         }
-        pending
+        self.decide(&pending, Decision::Expired);
     }
 
     /// Returns whether this was the first decision. Any later one changes nothing.
     pub fn decide(&self, pending: &Arc<Pending>, decision: Decision) -> bool {
+        self.close(&mut self.desk.lock().unwrap(), pending, decision, None)
+    }
+
+    /// As [`Self::decide`]. The grant is in force before the calls resume.
+    pub fn approve(&self, pending: &Arc<Pending>, by: Approver, grant: Option<Grant>) -> bool {
         let mut desk = self.desk.lock().unwrap();
-        let Some(place) = desk.open.iter().position(|(open, _)| Arc::ptr_eq(open, pending)) else {
-            return false;
-        };
+        if pending.closes().has_passed() {
+            return self.close(&mut desk, pending, Decision::Expired, None);
+        }
+        let is_for_a_retry = pending.waiting() == 0 && grant.is_none();
+        let first = self.close(&mut desk, pending, Decision::Approved { by }, grant);
+        if first && is_for_a_retry {
+            desk.retries.push((pending.clone(), BootTime::after(limits::RETRY_LIFE)));
+        }
+        first
+    }
+
+    fn close(
+        &self,
+        desk: &mut Desk,
+        pending: &Arc<Pending>,
+        decision: Decision,
+        grant: Option<Grant>,
+    ) -> bool {
+        let Some(place) = desk.place(pending) else { return false };
         let (pending, asked) = desk.open.remove(place);
-        let decision = match decision {
-            Decision::Approved { .. } if pending.expires.has_passed() => Decision::Expired,
-            decision => decision,
-        };
-        desk.remember(&pending, &decision);
-        self.conclude(pending, asked, decision, true);
+        self.conclude(desk, pending, asked, decision, grant, true);
         true
     }
 
-    fn conclude(&self, pending: Arc<Pending>, asked: Receipt, decision: Decision, announce: bool) {
+    fn conclude(
+        &self,
+        desk: &mut Desk,
+        pending: Arc<Pending>,
+        asked: Receipt,
+        decision: Decision,
+        grant: Option<Grant>,
+        was_open: bool,
+    ) {
+        if was_open {
+            desk.remember(&pending, &decision);
+        }
         // A refusal takes its place in the chain now, ahead of the end of its session.
-        let refusal = (!matches!(decision, Decision::Approved { .. }))
+        let refusal = (!decision.lets_through())
             .then(|| self.recorder.queue([pending.decided(decision.clone())]));
         let requests = self.clone();
         tokio::spawn(async move {
@@ -198,38 +228,73 @@ impl Requests {
                     record.settled().await;
                     decision
                 }
-                None => requests.record_approval(&pending, asked, decision).await,
+                None => requests.record_approval(&pending, asked, decision, grant).await,
             };
+            let mut desk = requests.desk.lock().unwrap();
+            if !decision.lets_through() || pending.waiting() == 0 {
+                desk.setbacks.note(&pending.live, Some(&pending.id), &pending.case, &decision);
+            }
             pending.outcome.send_replace(Some(decision.clone()));
-            if announce {
-                let notice = Notice::Closed { id: pending.id.clone(), decision };
-                requests.desk.lock().unwrap().announce(&pending, &notice);
+            if was_open {
+                desk.announce(&pending, &Notice::Closed { id: pending.id.clone(), decision });
             }
         });
     }
 
-    async fn record_approval(&self, pending: &Pending, asked: Receipt, yes: Decision) -> Decision {
+    async fn record_approval(
+        &self,
+        pending: &Pending,
+        asked: Receipt,
+        yes: Decision,
+        grant: Option<Grant>,
+    ) -> Decision {
         // The disk may have been full when the question came, and an approval needs it on record.
         let question = asked.durable().await.is_err().then(|| pending.asked());
-        let entries = question.into_iter().chain([pending.decided(yes.clone())]);
-        match self.recorder.queue(entries).durable().await {
-            Ok(()) => yes,
-            Err(cause) => {
-                let cause = format!("the approval could not be recorded: {cause}");
-                let refusal = Decision::Unavailable { cause };
-                self.recorder.queue([pending.decided(refusal.clone())]);
-                refusal
+        let granted = grant.clone().map(|grant| pending.live.entry(Event::Granted { grant }));
+        let entries = question.into_iter().chain([pending.decided(yes.clone())]).chain(granted);
+        let cause = match (self.recorder.queue(entries).durable().await, grant) {
+            (Ok(()), None) => return yes,
+            (Ok(()), Some(grant)) => {
+                let Err(error) = self.grants.keep(grant.clone(), &pending.live) else { return yes };
+                self.recorder.queue([grants::revoked(&grant, None)]);
+                format!("the grant could not be kept: {error:#}")
             }
-        }
+            (Err(cause), _) => format!("the approval could not be recorded: {cause}"),
+        };
+        let refusal = Decision::Unavailable { cause };
+        self.recorder.queue([pending.decided(refusal.clone())]);
+        refusal
     }
 
     /// Oldest first.
     pub fn all(&self) -> Vec<Arc<Pending>> {
-        self.desk.lock().unwrap().open.iter().map(|(pending, _)| pending.clone()).collect()
+        self.desk.lock().unwrap().pendings()
     }
 
+    /// In the order in which they deserve attention.
     pub fn list(&self, party: &Party) -> Vec<Arc<Pending>> {
-        self.all().into_iter().filter(|pending| pending.live.is_seen_by(party)).collect()
+        let mut seen = self.all();
+        seen.retain(|pending| pending.live.is_seen_by(party));
+        crowd::order(&seen)
+    }
+
+    /// A `never` rule refused a call, so it has no request.
+    pub fn note_never(&self, live: &Live, case: &Case) {
+        let never = Decision::Never { rule: case.question.rule.clone() };
+        self.desk.lock().unwrap().setbacks.note(live, None, case, &never);
+    }
+
+    pub fn setbacks(&self, party: &Party) -> Vec<Setback> {
+        let open = self.list(party);
+        self.desk.lock().unwrap().setbacks.latest(party, open.iter().map(Arc::as_ref))
+    }
+
+    /// Closes the requests of a session that has ended.
+    pub fn end_session(&self, live: &Arc<Live>) {
+        for pending in self.all().iter().filter(|pending| Arc::ptr_eq(&pending.live, live)) {
+            let is_overdue = pending.waiting() == 0;
+            self.decide(pending, if is_overdue { Decision::Expired } else { Decision::Cancelled });
+        }
     }
 
     /// Another user's request is reported as no request at all.
@@ -253,7 +318,8 @@ impl Requests {
     ) -> (Vec<Arc<Pending>>, mpsc::Receiver<Notice>) {
         let (notices, queue) = mpsc::channel(limits::WATCHER_QUEUE);
         let watcher = Watcher { party, session, notices };
-        let open = self.all().into_iter().filter(|pending| watcher.follows(pending)).collect();
+        let mut open = self.list(&watcher.party);
+        open.retain(|pending| watcher.follows(pending));
         let watchers = &mut self.desk.lock().unwrap().watchers;
         watchers.retain(|watcher| !watcher.notices.is_closed());
         watchers.push(watcher);
@@ -279,30 +345,33 @@ impl Desk {
             || self.closed.iter().any(|old| old.id == id)
     }
 
+    fn pendings(&self) -> Vec<Arc<Pending>> {
+        self.open.iter().map(|(pending, _)| pending.clone()).collect()
+    }
+
+    fn place(&self, pending: &Arc<Pending>) -> Option<usize> {
+        self.open.iter().position(|(open, _)| Arc::ptr_eq(open, pending))
+    }
+
+    fn calls_of(&self, live: &Arc<Live>) -> usize {
+        let own = self.open.iter().filter(|(open, _)| Arc::ptr_eq(&open.live, live));
+        own.map(|(open, _)| open.waiting()).sum()
+    }
+
+    fn draft(&self, live: Arc<Live>, case: Case) -> Arc<Pending> {
+        Arc::new(Pending::new(id::request(|id| self.knows(id)), live, case))
+    }
+
     fn obstacle(&self, new: &Pending) -> Option<Decision> {
-        let of_user =
-            || self.open.iter().map(|(open, _)| open).filter(|open| open.uid() == new.uid());
-        let of_session = || of_user().filter(|open| Arc::ptr_eq(&open.live, &new.live));
-        let bytes = new.case.weight + of_session().map(|open| open.case.weight).sum::<usize>();
-        let bounds = [
-            (bytes, limits::REQUEST_BYTES_PER_SESSION, "bytes of open requests for a session"),
-            (of_session().count() + 1, limits::REQUESTS_PER_SESSION, "open requests for a session"),
-            (of_user().count() + 1, limits::REQUESTS_PER_USER, "open requests for a user"),
-            (self.open.len() + 1, limits::REQUESTS, "open requests"),
-        ];
         if !new.live.is_running() {
             return Some(Decision::Cancelled);
         }
-        if self.stopping {
-            return Some(stopping());
-        }
-        let (_, limit, what) = bounds.into_iter().find(|(wanted, limit, _)| wanted > limit)?;
-        Some(Decision::Unavailable { cause: format!("that is over the limit of {limit} {what}") })
+        self.stopping.then(stopping)
     }
 
     fn remember(&mut self, pending: &Pending, decision: &Decision) {
         let how = match decision {
-            Decision::Approved { .. } => "was already answered",
+            Decision::Approved { .. } | Decision::Observed => "was already answered",
             Decision::Denied { .. } => "was already denied",
             Decision::Expired => "has expired",
             Decision::Cancelled => "was cancelled",

@@ -14,12 +14,12 @@ use tokio::sync::watch;
 use vaultsudo_common::Digest;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::{Entry, Event};
-use vaultsudo_common::request::Decision;
 use vaultsudo_common::session::{Account, Places, Session};
 use vaultsudo_policy::Policy;
 
 use crate::cgroup::{Cgroup, Whereabouts};
 use crate::daemon::Daemon;
+use crate::grants::uses::{self, Uses};
 use crate::layers::{self, Current, Layers};
 use crate::peer::Party;
 use crate::process::{Identity, Process};
@@ -53,6 +53,9 @@ pub struct Live {
     pub current: Current,
     pub throttle: Throttle,
     pub lull: Mutex<Lull>,
+    /// Held by the one request of this session that is in line for a dialog.
+    pub dialog: tokio::sync::Mutex<()>,
+    pub uses: Mutex<Uses>,
     /// Whether a drill has had its one approval with no password.
     pub was_waved_through: AtomicBool,
     policy: Mutex<Option<(Digest, Arc<Policy>)>>,
@@ -126,6 +129,8 @@ impl Live {
             current: Current::default(),
             throttle: Throttle::default(),
             lull: Mutex::default(),
+            dialog: tokio::sync::Mutex::default(),
+            uses: Mutex::default(),
             was_waved_through: AtomicBool::new(false),
             policy: Mutex::default(),
             phase,
@@ -263,10 +268,9 @@ pub async fn attend(daemon: Arc<Daemon>, live: Arc<Live>, keeper: Option<Process
         Phase::Running | Phase::Ended => None,
     };
     live.end(None);
-    for pending in daemon.requests.all().iter().filter(|pending| Arc::ptr_eq(&pending.live, &live))
-    {
-        daemon.requests.decide(pending, Decision::Cancelled);
-    }
+    daemon.requests.end_session(&live);
+    daemon.grants.end_session(&live.dossier.session.id);
+    uses::flush(&daemon.recorder, &live);
     let record = daemon.recorder.queue([live.entry(Event::SessionEnded { killed_by })]);
     clear_away(&daemon, &live).await;
     record.settled().await;

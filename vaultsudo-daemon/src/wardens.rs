@@ -52,12 +52,12 @@ async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)
             return follow(&daemon, &live, &socket).await;
         }
     };
-    daemon.throttles.admit(live.dossier.session.uid, Some(&live), case.weight).await;
-    drop(turn);
     if asks {
-        gate::ask(&daemon, live, case, &socket).await;
+        gate::ask(&daemon, live, case, &socket, turn).await;
         return Some(());
     }
+    daemon.throttles.admit(live.dossier.session.uid, Some(&live), case.weight).await;
+    drop(turn);
     gate::record_never(&daemon, &live, case).await;
     wire::send_async(&socket, &(), &[]).await.ok()
 }

@@ -146,7 +146,7 @@ impl Gate {
             })?,
             ending = self.watch(client, deadline) => return Err(ending),
         };
-        if !matches!(answer.decision, Decision::Approved { .. }) {
+        if !answer.decision.lets_through() {
             return Err(answer.decision);
         }
 

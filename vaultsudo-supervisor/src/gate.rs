@@ -16,6 +16,8 @@ pub struct Objection {
     pub rule: Citation,
     pub guard: Option<Guard>,
     pub quiet: bool,
+    /// About what the file is, not just where it lies. A grant for a folder must not hide that.
+    pub is_particular: bool,
     /// For [`Question::detail`](vaultsudo_common::request::Question::detail).
     pub detail: Option<String>,
     /// The old and the new content of the file, for a diff.
@@ -31,6 +33,7 @@ impl Objection {
             rule: ruling.citation(),
             guard: ruling.guard,
             quiet: ruling.rule.quiet,
+            is_particular: ruling.rule.guard.is_some(),
             detail: None,
             versions: None,
             keys: ruling.rule.keys.clone(),
@@ -45,6 +48,7 @@ impl Objection {
             rule,
             guard: None,
             quiet: false,
+            is_particular: true,
             detail: None,
             versions: None,
             keys: Vec::new(),
@@ -58,7 +62,9 @@ impl Objection {
 
 /// Of equals, the first.
 pub fn strictest(all: impl IntoIterator<Item = Option<Objection>>) -> Option<Objection> {
-    let rank = |o: &Objection| (o.verdict, o.guard.is_none(), o.guard == Some(Guard::Name));
+    let rank = |o: &Objection| {
+        (o.verdict, o.guard.is_none(), o.guard == Some(Guard::Name), o.is_particular)
+    };
     all.into_iter().flatten().reduce(|a, b| if rank(&b) > rank(&a) { b } else { a })
 }
 

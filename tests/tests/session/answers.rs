@@ -1,6 +1,6 @@
 //! Every answer, to every kind of action, from every kind of caller.
 
-use vaultsudo_tests::{Host, Signal, assert_mentions};
+use vaultsudo_tests::{Host, Signal, assert_mentions, wait_for};
 
 use crate::server::{Server, client};
 use crate::{assert_one_question, python};
@@ -153,7 +153,9 @@ fn expire(scene: Scene) {
     let (_, wish) = scene.wish();
     let job = scene.host.session(&["--timeout", "300ms"], &scene.command).start();
     job.fails().mentions(&format!("vaultsudo: expired: nobody answered the request to {wish}"));
-    let [decided] = &scene.host.events("decided")[..] else { panic!("expected one decision") };
+    // The request stays open until the daemon has seen the session end.
+    let decided = wait_for("the decision", || scene.host.events("decided").pop());
+    assert_eq!(scene.host.events("hold_expired").len(), 1);
     assert_eq!(decided["decision"]["outcome"], "expired");
     scene.host.cli(&["approve", decided["request"].as_str().unwrap()]).fails();
     scene.assert_untouched();

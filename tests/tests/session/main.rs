@@ -19,6 +19,7 @@ mod commands;
 mod crashes;
 mod differential;
 mod floor;
+mod grants;
 mod guarded;
 mod holds;
 mod layers;
@@ -35,6 +36,7 @@ mod secrets;
 mod server;
 mod sockets;
 mod trees;
+mod waiting;
 mod worktrees;
 
 /// A command line that runs Python with the usual modules imported.

@@ -136,6 +136,7 @@ impl Drill {
             timeout_ms: PATIENCE.tv_sec as u64 * 1000,
             profile: None,
             drill: true,
+            observe: false,
         })?;
         let start = Start {
             argv,

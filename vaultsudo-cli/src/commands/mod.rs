@@ -3,12 +3,14 @@
 mod audit;
 mod doctor;
 mod drill;
+mod grants;
 mod output;
 mod password;
 mod policy;
 mod requests;
 mod sessions;
 mod watch;
+mod why;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -32,11 +34,14 @@ enum Order {
     /// Follow the requests as they open, and answer them
     Watch(Format),
     /// Let a held call go ahead, once
+    /// Let a held call go ahead: once, or with a grant for what the request offers
     Approve {
         id: String,
         /// Approve only if the action has this SHA-256, as `show` prints it
         #[arg(long)]
         hash: Option<Digest>,
+        #[command(flatten)]
+        widening: grants::Widening,
     },
     /// Make a held call fail
     Deny {
@@ -45,6 +50,12 @@ enum Order {
         #[arg(long, value_name = "TEXT")]
         note: Option<String>,
     },
+    /// List the grants in force
+    Grants(Format),
+    /// End a grant at once
+    Revoke { id: String },
+    /// Explain the latest refusals and holds, and what to do next
+    Why(Format),
     /// List the running sessions
     Sessions(Format),
     /// End a session and every process in it
@@ -93,7 +104,11 @@ fn obey(order: Order) -> Result<()> {
         Order::Show { id, format } => requests::show(&id, format),
         Order::Watch(format) => watch::run(format),
         Order::Approve { id, hash } => requests::approve(id, hash),
+        Order::Approve { id, hash, widening } => requests::approve(id, hash, widening.reach()),
         Order::Deny { id, note } => requests::deny(id, note),
+        Order::Grants(format) => grants::list(format),
+        Order::Revoke { id } => grants::revoke(id),
+        Order::Why(format) => why::list(format),
         Order::Sessions(format) => sessions::list(format),
         Order::Kill { session } => sessions::kill(session),
         Order::Doctor(format) => doctor::run(format),

@@ -1,5 +1,6 @@
 //! `pending`, `show`, `approve` and `deny`.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::io::{self, IsTerminal};
 
@@ -11,14 +12,33 @@ use vaultsudo_common::request::Request;
 use vaultsudo_common::text::printable;
 
 use super::output::{self, json, print};
-use super::{Format, password};
+use super::{Format, grants, password};
 use crate::daemon::Call;
 use crate::intent;
 use crate::notice::{how_to_answer, question};
 
+/// How many requests with the same session, rule and kind the text of `pending` spells out.
+const ALIKE: usize = 4;
+
 pub fn pending(format: Format) -> Result<()> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    let requests = open()?.filter(|request| {
+        let Ok(Request { session, rule, kind, .. }) = request else { return true };
+        let count = counts.entry((session.clone(), rule.name.clone(), kind.as_str())).or_default();
+        *count += 1;
+        format.json || *count <= ALIKE
+    });
     let text = |request: &Request| format!("{}{}", headed(request), how_to_answer(request));
-    output::list(format, open()?, text, "No request is open.")
+    output::list(format, requests, text, "No request is open.")?;
+    counts.retain(|_, count| !format.json && *count > ALIKE);
+    counts.into_iter().try_for_each(|((session, rule, kind), count)| {
+        print(&format!(
+            "… and {} more like those above ({kind}, rule {}, session {}). --json lists all.\n",
+            count - ALIKE,
+            printable(&rule),
+            printable(&session)
+        ))
+    })
 }
 
 pub fn show(id: &str, format: Format) -> Result<()> {
@@ -43,16 +63,16 @@ pub fn in_full(request: &Request) -> Result<String> {
     Ok(format!("request {id}\n{intent}  call   {call}\n{how}"))
 }
 
-pub fn approve(id: String, hash: Option<Digest>) -> Result<()> {
+pub fn approve(id: String, hash: Option<Digest>, reach: Reach) -> Result<()> {
     // The daemon hears of every attempt, so that one from inside a session is recorded. With no
     // request to show, the hash is one that no action has: nothing unseen can be approved.
     let request = find(&id).ok().flatten();
     let hash = hash.or(request.as_ref().map(|request| request.hash)).unwrap_or_default();
     let _agent = request.as_ref().and_then(password::offer_prompt);
-    Call::new(&Command::Approve { id: id.clone(), hash: Some(hash), reach: Reach::Once })?
-        .done()?;
+    Call::new(&Command::Approve { id: id.clone(), hash: Some(hash), reach })?.done()?;
     confirm("approved", &id, request.as_ref())?;
-    print(&format!("  hash  {hash}\n"))
+    print(&format!("  hash  {hash}\n"))?;
+    if reach == Reach::Once { Ok(()) } else { grants::confirm(&id) }
 }
 
 pub fn deny(id: String, note: Option<String>) -> Result<()> {

@@ -27,5 +27,6 @@ fn describe(session: &Session) -> String {
     let Session { id, uid, command, workspace, started, .. } = session;
     let workspace = workspace.as_ref().map_or("no workspace".into(), ToString::to_string);
     let (id, started, command) = (printable(id), printable(started), command_line(command));
-    format!("{id}  uid {uid}  {started}  {workspace}  {command}\n")
+    let mode = if session.observe { "observing  " } else { "" };
+    format!("{id}  uid {uid}  {started}  {mode}{workspace}  {command}\n")
 }

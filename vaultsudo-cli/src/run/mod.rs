@@ -3,6 +3,7 @@
 mod hotkey;
 mod modes;
 mod monitor;
+mod observe;
 pub(crate) mod profile;
 mod proxies;
 mod requests;
@@ -49,6 +50,9 @@ struct Options {
     /// How long a call waits for an answer before it fails
     #[arg(long, value_name = "TIME", default_value = "90s", value_parser = timeout_ms)]
     timeout: u64,
+    /// Record what would ask and let it go ahead. `never` rules still hold
+    #[arg(long)]
+    observe: bool,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -103,6 +107,7 @@ fn run(options: Options) -> Result<End> {
         timeout_ms: options.timeout,
         proxies: proxies::named(),
         drill: false,
+        observe: options.observe,
     })?;
     if session.untrusted_rules > 0 {
         tell(
@@ -110,6 +115,7 @@ fn run(options: Options) -> Result<End> {
              `vaultsudo policy trust`.",
         );
     }
+    let _observation = session.observe.then(|| observe::Observation::begin(&session.id));
     // Before the first thread, which inherits the mask.
     let signals = Signals::catch().context("cannot catch signals")?;
     let layout = streams.layout();

@@ -3,7 +3,7 @@ use tempfile::TempDir;
 use vaultsudo_common::Action;
 use vaultsudo_common::action::Target;
 use vaultsudo_common::layout::Layout;
-use vaultsudo_common::request::{Approver, Channel, Proof};
+use vaultsudo_common::request::{Channel, Proof, Question};
 use vaultsudo_common::rule::Citation;
 
 use super::*;
@@ -22,21 +22,27 @@ impl Office {
     fn new() -> Self {
         let root = tempfile::tempdir().unwrap();
         let chain = vaultsudo_audit::Chain::open(&Layout::under(root.path())).unwrap();
-        Self { root, requests: Requests::new(Recorder::start(chain, Journal::unread())) }
+        let recorder = Recorder::start(chain, Journal::unread());
+        let grants = Grants::new(&Layout::under(root.path()), recorder.clone(), Journal::unread());
+        Self { root, requests: Requests::new(recorder, Arc::new(grants)) }
     }
 
     fn ask(&self, live: &Arc<Live>, path: &str) -> Arc<Pending> {
+        self.hold(live, path, "outside").pending
+    }
+
+    fn hold(&self, live: &Arc<Live>, path: &str, rule: &str) -> Hold {
         let question = Question {
             diff: None,
             folder: None,
             action: Action::Delete {
                 file: Target { path: path.into(), folder: None, object: None },
             },
-            rule: Citation { name: "outside".into(), reason: String::new(), origin: None },
+            rule: Citation { name: rule.into(), reason: String::new(), origin: None },
             processes: Vec::new(),
             detail: Some("1 file\x1b[2J".into()),
         };
-        self.requests.open(live.clone(), Case::new(live, question))
+        self.requests.hold(live.clone(), Case::new(live, question))
     }
 
     fn recorded_decisions(&self) -> Vec<Decision> {
@@ -88,7 +94,9 @@ async fn the_first_answer_wins_and_is_in_the_chain_before_anyone_hears() {
 async fn an_approval_that_beats_the_timer_but_not_the_clock_is_too_late() {
     let office = Office::new();
     let pending = office.ask(&session("a", 1000, 0), "/a");
-    office.requests.decide(&pending, YES);
+    let long_ago = serde_json::from_value(json!(0)).unwrap();
+    pending.calls.send_modify(|calls| calls.closes = long_ago);
+    office.requests.approve(&pending, SAM, None);
     assert_eq!(pending.closed().await, Decision::Expired);
     let error = office.requests.find(&user(1000), &pending.id).err().unwrap();
     assert!(error.to_string().contains("has expired"));
@@ -110,7 +118,7 @@ async fn another_user_learns_nothing() {
 #[tokio::test]
 async fn a_full_session_is_refused_and_its_neighbour_is_not() {
     let (office, full) = (Office::new(), session("a", 1000, 90_000));
-    (0..limits::REQUESTS_PER_SESSION).for_each(|_| drop(office.ask(&full, "/a")));
+    (0..limits::REQUESTS_PER_SESSION).for_each(|n| drop(office.ask(&full, &format!("/{n}"))));
     let refused = office.ask(&full, "/a").closed().await;
     assert!(matches!(refused, Decision::Unavailable { cause } if cause.contains("limit of 256")));
     office.ask(&session("b", 1000, 90_000), "/a");
@@ -127,4 +135,65 @@ async fn nothing_opens_for_an_ended_session_or_a_stopping_daemon() {
     office.requests.stop().await;
     assert_eq!(office.ask(&running, "/a").closed().await, stopping());
     assert_eq!(office.recorded_decisions(), [Decision::Cancelled, stopping(), stopping()]);
+}
+
+#[tokio::test]
+async fn a_late_approval_serves_one_equal_call_until_its_time_is_up() {
+    let (office, live) = (Office::new(), session("a", 1000, 90_000));
+    let approve_late = |path| {
+        let pending = office.ask(&live, path);
+        assert!(office.requests.leave(&pending, true));
+        assert!(office.requests.approve(&pending, SAM, None));
+    };
+    let is_held = |live, path, rule| office.hold(live, path, rule).until.is_some();
+    let other = session("b", 1000, 90_000);
+    approve_late("/a");
+    assert!(is_held(&other, "/a", "outside") && is_held(&live, "/a", "hard-link"));
+    assert!(!is_held(&live, "/a", "outside"));
+    assert!(is_held(&live, "/a", "outside"));
+
+    approve_late("/b");
+    office.requests.desk.lock().unwrap().retries[0].1 = BootTime::now();
+    assert!(is_held(&live, "/b", "outside"));
+}
+
+#[tokio::test]
+async fn an_overdue_request_closes_by_itself_and_a_retry_cannot_cancel_it() {
+    let (office, live) = (Office::new(), session("a", 1000, 90_000));
+    let pending = office.ask(&live, "/a");
+    office.requests.leave(&pending, true);
+    assert!(Arc::ptr_eq(&office.ask(&live, "/a"), &pending));
+    office.requests.leave(&pending, false);
+    pending.calls.send_modify(|calls| calls.closes = BootTime::after(Duration::from_millis(20)));
+    assert_eq!(pending.closed().await, Decision::Expired);
+}
+
+#[tokio::test]
+async fn a_flood_makes_room_for_a_rare_request_and_cannot_push_one_out() {
+    let (office, live) = (Office::new(), session("a", 1000, 90_000));
+    let overdue = office.hold(&live, "/real", "deploys").pending;
+    office.requests.leave(&overdue, true);
+    let flood: Vec<_> =
+        (1..limits::REQUESTS_PER_SESSION).map(|n| office.ask(&live, &format!("/{n}"))).collect();
+
+    office.requests.leave(&flood[7], true);
+    assert!(office.hold(&live, "/more", "outside").until.is_some());
+    assert_eq!(flood[7].closed().await, Decision::Expired);
+    assert!(office.hold(&live, "/still-more", "outside").until.is_none());
+
+    let rare = office.hold(&live, "/rare", "publishing").pending;
+    let neighbour = office.ask(&session("b", 1000, 90_000), "/a");
+    let listed = office.requests.list(&user(1000));
+    assert_eq!(listed.len(), limits::REQUESTS_PER_SESSION + 1);
+    let ids = [&listed[0], &listed[1], &listed[2], listed.last().unwrap()].map(|it| &it.id);
+    assert_eq!(ids, [&neighbour.id, &rare.id, &flood[0].id, &overdue.id]);
+}
+
+#[tokio::test]
+async fn equal_calls_leave_room_for_other_requests() {
+    let (office, live) = (Office::new(), session("a", 1000, 90_000));
+    (0..2 * limits::CALLS_PER_SESSION).for_each(|_| drop(office.ask(&live, "/a")));
+    office.ask(&live, "/b");
+    let waiting: Vec<_> = office.requests.all().iter().map(|pending| pending.waiting()).collect();
+    assert_eq!(waiting, [limits::CALLS_PER_SESSION, 1]);
 }

@@ -1,0 +1,221 @@
+//! One request, and the calls that are held on it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::watch;
+use vaultsudo_common::grant::{Reach, Scope};
+use vaultsudo_common::record::{Entry, Event};
+use vaultsudo_common::request::{Decision, Question, Request, program_name};
+use vaultsudo_common::text::printable;
+use vaultsudo_common::time::BootTime;
+use vaultsudo_common::{Action, Digest};
+
+use crate::limits;
+use crate::sessions::Live;
+
+/// A warden's question, with what the daemon works out for itself.
+pub struct Case {
+    pub question: Question,
+    pub hash: Digest,
+    pub summary: String,
+    /// About how many bytes it takes, in memory and in the chain.
+    pub weight: usize,
+    /// Otherwise `hash` is of more than `question` shows.
+    pub is_whole: bool,
+    /// What a grant would cover.
+    pub offer: Option<Scope>,
+}
+
+pub struct Pending {
+    pub id: String,
+    pub case: Case,
+    pub live: Arc<Live>,
+    pub(super) opened: BootTime,
+    pub(super) calls: watch::Sender<Calls>,
+    pub(super) outcome: watch::Sender<Option<Decision>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Calls {
+    pub waiting: usize,
+    /// When the latest call's hold runs out.
+    pub held_until: BootTime,
+    /// The last moment for an answer. Each call that joins puts it off.
+    pub closes: BootTime,
+    /// Whether some call's hold has run out, so that the agent was told that it can try again.
+    pub is_overdue: bool,
+}
+
+impl Case {
+    pub fn new(live: &Live, question: Question) -> Self {
+        let session = &live.dossier.session;
+        let wish = question.action.describe(session.home.as_path());
+        let detail = question.detail.as_ref().map(|detail| format!(" ({})", printable(detail)));
+        let agent = program_name(&session.command);
+        let summary = format!("{agent} wants to {wish}{}", detail.unwrap_or_default());
+        let stored = serde_json::to_vec(&question).expect("a question is plain data").len();
+        // Three records repeat the summary: asked, decided and finished.
+        let weight = stored + 3 * summary.len();
+        Self {
+            hash: question.action.hash(),
+            weight,
+            summary,
+            question,
+            is_whole: true,
+            offer: None,
+        }
+    }
+
+    pub fn abridged(live: &Live, question: Question, hash: Digest) -> Self {
+        let detail = Some("abridged: too large to record in full".into());
+        Self { hash, is_whole: false, ..Self::new(live, Question { detail, ..question }) }
+    }
+}
+
+impl Pending {
+    /// It starts with no call on it.
+    pub(super) fn new(id: String, live: Arc<Live>, case: Case) -> Self {
+        let opened = BootTime::now();
+        let calls = watch::Sender::new(Calls {
+            waiting: 0,
+            held_until: opened,
+            closes: opened,
+            is_overdue: false,
+        });
+        Self { id, case, live, opened, calls, outcome: watch::Sender::new(None) }
+    }
+
+    pub fn uid(&self) -> u32 {
+        self.live.dossier.session.uid
+    }
+
+    pub fn waiting(&self) -> usize {
+        self.calls.borrow().waiting
+    }
+
+    pub(super) fn closes(&self) -> BootTime {
+        self.calls.borrow().closes
+    }
+
+    /// Holds one more call on it.
+    pub(super) fn board(&self, until: BootTime) {
+        self.calls.send_modify(|calls| {
+            calls.waiting += 1;
+            (calls.held_until, calls.closes) = (until, until.plus(limits::LATE_APPROVAL));
+        });
+    }
+
+    pub fn expires_in(&self) -> Duration {
+        let Calls { waiting, held_until, .. } = *self.calls.borrow();
+        if waiting > 0 { held_until } else { self.closes() }.remaining()
+    }
+
+    /// Whether that is the same question from the same session.
+    pub(super) fn equals(&self, live: &Arc<Live>, case: &Case) -> bool {
+        Arc::ptr_eq(&self.live, live)
+            && self.case.hash == case.hash
+            && self.case.question.rule == case.question.rule
+            && self.case.is_whole == case.is_whole
+    }
+
+    pub fn request(&self) -> Request {
+        let Question { action, rule, processes, diff, .. } = self.case.question.clone();
+        Request {
+            id: self.id.clone(),
+            summary: self.case.summary.clone(),
+            hash: self.case.hash,
+            kind: action.kind(),
+            session: self.live.dossier.session.id.clone(),
+            uid: self.uid(),
+            action,
+            rule,
+            processes,
+            diff,
+            allows: self.allows(Reach::Once),
+            offer: self.offer().map(|scope| format!("A grant lets it {scope}.")),
+            waiting: self.waiting(),
+            expires_in_ms: self.expires_in().as_millis() as u64,
+        }
+    }
+
+    /// The scope on offer, in words.
+    pub fn offer(&self) -> Option<String> {
+        Some(self.case.offer.as_ref()?.describe(self.live.dossier.session.home.as_path()))
+    }
+
+    /// What an approval of that reach allows, as a sentence.
+    pub fn allows(&self, reach: Reach) -> String {
+        if let Some(scope) = self.offer().filter(|_| reach != Reach::Once) {
+            return format!("Approving lets it {scope}, {reach}.");
+        }
+        let effect = match &self.case.question.action {
+            Action::Write { .. } => "write whatever it likes to this file while it keeps it open",
+            Action::DeleteTree { .. } => "delete this folder and all that is in it",
+            Action::Run { .. } => "start this command",
+            Action::Listen { .. } => "open this port to other machines",
+            Action::Connect { .. }
+            | Action::ConnectHost { .. }
+            | Action::ConnectUnix { .. }
+            | Action::ConnectAbstract { .. } => "make one connection and send anything over it",
+            _ => "make this one change",
+        };
+        match self.waiting() {
+            0 => format!(
+                "The call has already failed. Approving lets one identical retry within {} \
+                 minutes {effect}.",
+                limits::RETRY_LIFE.as_secs() / 60
+            ),
+            1 => format!("Approving once lets this call {effect}."),
+            calls => format!("Approving once lets each of {calls} identical calls {effect}."),
+        }
+    }
+
+    /// Fits text about this request into a dialog, and says so where it had to be cut.
+    pub fn abridge(&self, text: &str) -> String {
+        match text.len() <= limits::DIALOG_BYTES {
+            true => text.into(),
+            false => format!("[cut short: see `vaultsudo show {}`] {}", self.id, shorten(text)),
+        }
+    }
+
+    /// The decision that stands, once it has been recorded.
+    pub async fn closed(&self) -> Decision {
+        let mut outcome = self.outcome.subscribe();
+        let outcome = outcome.wait_for(Option::is_some).await.expect("`self` holds the sender");
+        outcome.clone().expect("waited for")
+    }
+
+    /// As [`Self::closed`], without waiting.
+    pub fn decision(&self) -> Option<Decision> {
+        self.outcome.borrow().clone()
+    }
+
+    /// Completes when no call is held on it any more.
+    pub async fn deserted(&self) {
+        let _ = self.calls.subscribe().wait_for(|calls| calls.waiting == 0).await;
+    }
+
+    pub(super) fn asked(&self) -> Entry {
+        let (request, Case { question, hash, summary, .. }) = (self.id.clone(), &self.case);
+        let question = Question { diff: None, ..question.clone() };
+        self.live.entry(Event::Asked { request, hash: *hash, summary: summary.clone(), question })
+    }
+
+    pub(super) fn hold_expired(&self) -> Entry {
+        let (request, summary) = (self.id.clone(), shorten(&self.case.summary));
+        self.live.entry(Event::HoldExpired { request, hash: self.case.hash, summary })
+    }
+
+    pub(super) fn decided(&self, decision: Decision) -> Entry {
+        let (request, summary) = (self.id.clone(), self.case.summary.clone());
+        self.live.entry(Event::Decided { request, hash: self.case.hash, summary, decision })
+    }
+}
+
+pub fn shorten(text: &str) -> String {
+    match text.split_at(text.floor_char_boundary(limits::DIALOG_BYTES)) {
+        (all, "") => all.into(),
+        (start, _) => format!("{start}…"),
+    }
+}
