@@ -15,9 +15,12 @@ pub fn question(request: &Request) -> String {
 pub fn how_to_answer(request: &Request) -> String {
     let (id, root) = (printable(&request.id), private_root().unwrap_or_default());
     let seconds = request.expires_in_ms.div_ceil(1000);
+    let wider = request.offer.as_deref().map_or(String::new(), |offer| {
+        format!("  With --for 5m, --session or --always: {}\n", printable(offer))
+    });
     format!(
         "  {root}vaultsudo approve {id}   or   {root}vaultsudo deny {id}          \
-         expires in {seconds} s\n"
+         expires in {seconds} s\n{wider}"
     )
 }
 

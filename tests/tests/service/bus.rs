@@ -92,3 +92,34 @@ fn nothing_in_a_session_can_approve() {
         assert_eq!(system.decision(&request), outcome);
     }
 }
+
+#[test]
+fn the_interface_grants_and_revokes_and_the_service_can_write_a_rule() {
+    let system = Container::serving();
+    let notes = system.give("sam", "notes.txt");
+    let session = Terminal::in_session(&system, "sam");
+    session.start("echo 1 > ~/notes.txt");
+    let Request { id, hash } = system.request("notes.txt");
+    assert!(!system.holds(&format!("{CALL} Grant ssst {id} {hash} forever 0")));
+    system.sh(&format!("{CALL} Grant ssst {id} {hash} always 0"));
+    assert_eq!((session.status(), session.run("echo 2 > ~/notes.txt")), (0, 0));
+    assert_eq!(fs::read_to_string(notes).unwrap(), "2\n");
+
+    let file = system.path(&format!("/etc/vaultsudo/policy.d/granted/{id}.toml"));
+    assert!(file.exists());
+    assert_mentions(&system.sh(&format!("{CALL} Grants")), "may change /home/sam/notes.txt");
+    assert_eq!(Terminal::log_in(&system, "sam").run(&format!("{CALL} Revoke s {id}")), 0);
+    assert!(!file.exists());
+    session.start("echo 3 > ~/notes.txt");
+    system.request("notes.txt");
+}
+
+#[test]
+fn the_bus_passes_no_descriptor_to_the_daemon() {
+    let system = Container::serving();
+    let call = |name| {
+        system.sh(&format!("busctl call {name} / org.freedesktop.DBus.Peer Ping h 0 2>&1 || true"))
+    };
+    assert_mentions(&call("org.vaultsudo.Daemon1"), "Access denied");
+    assert!(!call("org.freedesktop.systemd1").contains("Access denied"));
+}

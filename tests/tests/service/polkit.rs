@@ -183,3 +183,41 @@ fn in_the_agents_own_terminal_approving_takes_the_code_and_the_password() {
     assert!(!notes.exists() && !session.screen().contains("password"));
     assert_eq!(system.decision(&request), "approved by 1000 via socket with polkit");
 }
+
+#[test]
+fn the_prompt_grants_a_connection_for_the_session_and_says_so() {
+    let system = Container::serving();
+    let session = Terminal::in_session(&system, "sam");
+    let desktop = Terminal::with_agent(&system, "sam");
+    session.start("busctl list >/dev/null");
+    let dialog = desktop.asks_for_a_password().replace('\n', "");
+    assert_mentions(&dialog, "for the rest of this session");
+    desktop.types("sam-password");
+    assert_eq!((session.status(), session.run("busctl list >/dev/null")), (0, 0));
+    assert_eq!(system.events("asked").len(), 1);
+}
+
+#[test]
+fn an_administrator_can_forbid_lasting_grants_and_observing() {
+    const RULES: &str = r#"polkit.addRule(function (action, subject) {
+        if (action.id == "org.vaultsudo.observe" && subject.user == "sam")
+            return polkit.Result.NO;
+        if (action.lookup("reach") == "always")
+            return polkit.Result.NO;
+        if (action.lookup("reach") == "for" && action.lookup("seconds") == "300")
+            return polkit.Result.YES;
+    });"#;
+    let system = Container::boot();
+    fs::write(system.path("/etc/polkit-1/rules.d/50-test.rules"), RULES).unwrap();
+    system.sh("systemctl restart polkit; systemctl start vaultsudo");
+    let (sam, observe) = (Terminal::log_in(&system, "sam"), "vaultsudo-run --observe true");
+    assert_eq!(Terminal::log_in(&system, "alex").run(observe), 0);
+    assert_eq!(sam.run(observe), 125);
+    assert_mentions(&sam.screen(), "does not allow --observe");
+
+    let session = Terminal::in_session(&system, "sam");
+    session.start("echo > ~/notes.txt");
+    let approve = format!("vaultsudo approve {}", system.request("notes.txt").id);
+    assert_eq!(sam.run(&format!("{approve} --always")), 1);
+    assert_eq!((sam.run(&format!("{approve} --for 5m")), session.status()), (0, 0));
+}

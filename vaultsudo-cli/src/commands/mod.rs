@@ -103,7 +103,6 @@ fn obey(order: Order) -> Result<()> {
         Order::Pending(format) => requests::pending(format),
         Order::Show { id, format } => requests::show(&id, format),
         Order::Watch(format) => watch::run(format),
-        Order::Approve { id, hash } => requests::approve(id, hash),
         Order::Approve { id, hash, widening } => requests::approve(id, hash, widening.reach()),
         Order::Deny { id, note } => requests::deny(id, note),
         Order::Grants(format) => grants::list(format),
