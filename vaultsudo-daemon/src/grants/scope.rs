@@ -67,6 +67,7 @@ fn narrowest(action: &Action) -> Option<Scope> {
         Action::ConnectUnix { socket } => Scope::Socket(socket.path.clone()),
         Action::ConnectAbstract { name } => Scope::AbstractSocket(name.clone()),
         Action::Write { .. }
+        | Action::Replace { .. }
         | Action::Truncate { .. }
         | Action::MakeFolder { .. }
         | Action::MakeNode { .. }
@@ -87,6 +88,7 @@ fn is_too_wide(folder: &Path, home: &Path) -> bool {
 fn sets_id(action: &Action) -> bool {
     match action {
         Action::Write { mode: Some(mode), .. }
+        | Action::Replace { mode, .. }
         | Action::MakeNode { mode, .. }
         | Action::Attributes { change: Change::Mode(mode), .. } => mode & SET_ID != 0,
         _ => false,

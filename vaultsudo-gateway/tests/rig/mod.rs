@@ -204,6 +204,7 @@ fn rules(policy: &str) -> Vec<Rule> {
 
 fn charter(setup: &Setup) -> Charter {
     let session = Session {
+        observe: false,
         profile: None,
         untrusted_rules: 0,
         id: "s1".into(),
