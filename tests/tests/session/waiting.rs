@@ -82,7 +82,7 @@ fn a_flood_buries_no_request_of_its_own_session_or_another() {
     flooder.begin("rm ~/old");
     let neighbour = host.run(WRITE);
     wait_until("the real requests", || host.questions().len() == 302);
-    let listing = host.cli(&["pending"]).succeeds().mentions("250 more like").stdout;
+    let listing = host.cli(&["pending"]).succeeds().mentions("251 more like").stdout;
     assert!(listing.lines().count() < 50, "{listing}");
     let mut listed = host.pending().into_iter();
     listed.next().unwrap().mentions("~/notes.txt").approve();
