@@ -15,6 +15,9 @@ pub const MAX_BYTES: usize = 4 << 20;
 /// The most rules that the sources may hold together.
 pub const MAX_RULES: usize = 20_000;
 
+/// How many characters of a line an error repeats.
+const QUOTED: usize = 60;
+
 const BUILT_IN: [(&str, &str); 5] = [
     ("policy/files.toml", include_str!("../../policy/files.toml")),
     ("policy/secrets.toml", include_str!("../../policy/secrets.toml")),
@@ -102,7 +105,11 @@ impl<'a> File<'a> {
         })?;
         DeTable::parse(text).map(Spanned::into_inner).map_err(|error| {
             let at = error.span().map_or(0, |span| span.start);
-            self.error(at, format!("not valid TOML: {}", error.message()))
+            // The culprit is often a character that an editor does not show.
+            let line = text.get(..at).and_then(|before| before.rsplit('\n').next()).unwrap_or("");
+            let line = text.get(at - line.len()..).and_then(|rest| rest.lines().next());
+            let line: String = line.unwrap_or("").chars().take(QUOTED).collect();
+            self.error(at, format!("not valid TOML: {}, in `{line}`", error.message()))
         })
     }
 

@@ -31,13 +31,13 @@ impl Fit {
 pub(crate) struct Speller<'a> {
     places: &'a Places,
     resolve: &'a dyn Fn(&Path) -> Option<PathBuf>,
-    /// Most patterns share their parents, and each look-up costs the caller system calls.
-    parents: HashMap<PathBuf, PathBuf>,
+    /// Most patterns share a prefix or a parent, and each look-up costs the caller system calls.
+    known: HashMap<PathBuf, PathBuf>,
 }
 
 impl<'a> Speller<'a> {
     pub fn new(places: &'a Places, resolve: &'a dyn Fn(&Path) -> Option<PathBuf>) -> Self {
-        Self { places, resolve, parents: HashMap::default() }
+        Self { places, resolve, known: HashMap::default() }
     }
 
     /// The absolute paths that the pattern's literal prefix stands for.
@@ -62,16 +62,15 @@ impl<'a> Speller<'a> {
 
     /// A file that does not exist yet will appear wherever its parent leads.
     fn real(&mut self, path: &Path) -> PathBuf {
-        if let Some(real) = (self.resolve)(path) {
-            return real;
+        if let Some(real) = self.known.get(path) {
+            return real.clone();
         }
-        let (Some(parent), Some(name)) = (path.parent(), path.file_name()) else {
-            return path.to_owned();
+        let real = match ((self.resolve)(path), path.parent().zip(path.file_name())) {
+            (Some(real), _) => real,
+            (None, Some((parent, name))) => self.real(parent).join(name),
+            (None, None) => path.to_owned(),
         };
-        if !self.parents.contains_key(parent) {
-            let real = self.real(parent);
-            self.parents.insert(parent.to_owned(), real);
-        }
-        self.parents[parent].join(name)
+        self.known.insert(path.to_owned(), real.clone());
+        real
     }
 }

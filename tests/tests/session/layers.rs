@@ -177,3 +177,17 @@ fn a_live_session_follows_its_files_and_keeps_the_last_good_ones_across_a_restar
     host.write(USER, "");
     wait_until("the rule to lapse", || shell.run("echo 2 > frozen").is_ok());
 }
+
+#[test]
+fn a_lower_layers_exception_unhides_no_secret() {
+    let host = Host::new().with_file("~/.config/gcloud/key", "hunter2");
+    let text = "[[rule]]\nname = 'x'\nverdict = 'never'\n";
+    for lists in [
+        "read = ['~/.config']\nexcept = ['~/.config/gcloud']",
+        "read = ['~/.config/gcloud']\nexcept = ['~/.config/gcloud/*']",
+    ] {
+        host.write(PROJECT, &format!("{text}{lists}"));
+        assert!(!host.unasked("cat ~/.config/gcloud/key").text().contains("hunter2"), "{lists}");
+    }
+    host.bare("cat ~/.config/gcloud/key").succeeds().mentions("hunter2");
+}

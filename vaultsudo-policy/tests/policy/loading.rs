@@ -159,3 +159,9 @@ fn deep_nesting_is_an_error_and_not_a_crash() {
         assert!(error(text).starts_with("site.toml:1: "));
     }
 }
+
+#[test]
+fn a_character_that_cannot_be_seen_is_shown() {
+    let error = load(&[source("[[rule]]\nname\u{a0}= 'x'\n")]).unwrap_err().to_string();
+    assert!(error.starts_with("site.toml:2: ") && error.ends_with(r"`name\u{a0}= 'x'`"), "{error}");
+}

@@ -56,7 +56,7 @@ fn rule(n: usize) -> String {
     let (high, low) = (n / 256, n % 256);
     format!(
         "[[rule]]\nname='r{n}'\nverdict='ask'\nwrite=['~/d{n}','**/f{n}']\n\
-         run=['tool{n} go','git verb{n}']\nconnect=['h{n}.example.com:443','10.0.{high}.{low}:22']\n"
+         run=['tool{n} go']\nconnect=['h{n}.example.com:443','10.0.{high}.{low}:22']\n"
     )
 }
 
