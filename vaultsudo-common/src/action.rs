@@ -12,6 +12,10 @@ use crate::Bytes;
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "op", rename_all = "snake_case", deny_unknown_fields)]
 pub enum Action {
+    /// Open a secret, or list it. Reads are never held, so this is only ever refused.
+    Read {
+        file: Target,
+    },
     /// Open a file for writing. `mode` is set when the call creates it.
     Write {
         file: Target,
@@ -192,7 +196,8 @@ impl Action {
             | Self::Delete { file }
             | Self::DeleteTree { file } => vec![file],
             Self::Link { from, to, .. } | Self::Rename { from, to, .. } => vec![from, to],
-            Self::Run { .. }
+            Self::Read { .. }
+            | Self::Run { .. }
             | Self::Connect { .. }
             | Self::ConnectHost { .. }
             | Self::Listen { .. }

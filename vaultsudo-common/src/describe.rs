@@ -24,6 +24,7 @@ impl Action {
                 format!("rewrite {}", name(file))
             }
             Self::Replace { file, .. } => format!("create {}", name(file)),
+            Self::Read { file } => format!("read {}", name(file)),
             Self::Truncate { file, length } => {
                 format!("truncate {} to {} bytes", name(file), length.0)
             }

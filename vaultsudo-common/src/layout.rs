@@ -2,6 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
+/// The file in [`Layout::caches`] that says why a cache of the latest session stayed read-only.
+pub const CACHE_FAULTS: &str = "faults";
+
 /// The host's daemon uses the usual system folders. A private one keeps all under its root.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {
@@ -56,6 +59,11 @@ impl Layout {
     /// What outlives a reboot: the signing key, the last good policy. Root only.
     pub fn state(&self) -> PathBuf {
         self.state.join("state")
+    }
+
+    /// What a user's projects have written to their caches, in a folder each.
+    pub fn caches(&self, uid: u32) -> PathBuf {
+        self.state().join("caches/v1").join(uid.to_string())
     }
 
     /// The public half of the signing key. Anyone may read it.

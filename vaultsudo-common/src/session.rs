@@ -84,6 +84,17 @@ pub struct Blueprint {
     pub masks: Vec<Bytes>,
     /// The folders that get an empty tmpfs. Missing ones are made.
     pub private: Vec<Bytes>,
+    pub unmasked: Vec<Unmasked>,
+    /// The paths that get the project's overlay once they exist, and the folder of its layer.
+    pub caches: Vec<Bytes>,
+    pub layer: Bytes,
+}
+
+/// From the keeper to the supervisor, which answers `()`: this process waits to open the mask
+/// whose descriptor comes with the message.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probe {
+    pub pid: u32,
 }
 
 /// Names in a masked folder that stay readable.

@@ -167,6 +167,10 @@ fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -
         zones: policy.zones(),
         masks: policy.masks(),
         private: policy.private_folders(),
+        unmasked: policy.unmasked(),
+        // A drill's project is gone in a moment, and its layer would stay.
+        caches: if dossier.drill { Vec::new() } else { policy.caches() },
+        layer: dossier.cache_layer(&daemon.layout).into(),
     }
 }
 

@@ -204,6 +204,13 @@ impl Dossier {
         folders::ledgers(layout).join(name)
     }
 
+    /// A project's sessions share one, if they have the same home folder.
+    pub fn cache_layer(&self, layout: &Layout) -> PathBuf {
+        let Session { uid, workspace, home, .. } = &self.session;
+        let workspace = workspace.as_ref().map_or(&[][..], |path| &path.0);
+        layout.caches(*uid).join(Digest::of(&[&home.0[..], b"\0", workspace].concat()).to_string())
+    }
+
     fn path(&self, layout: &Layout) -> PathBuf {
         folders::sessions(layout).join(&self.session.id).with_extension("json")
     }

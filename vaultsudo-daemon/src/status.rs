@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use vaultsudo_common::client::{Check, Health, Status};
+use vaultsudo_common::layout::CACHE_FAULTS;
 
 use crate::daemon::Daemon;
 use crate::peer::Peer;
@@ -41,10 +42,19 @@ pub async fn report(daemon: &Arc<Daemon>, peer: &Peer) -> Status {
         check("launcher", launcher),
         // The daemon does not start without them.
         check("network hooks", Ok("the eBPF cgroup programs are loaded".into())),
+        caches(daemon, peer),
         bus,
         polkit,
     ];
     Status { version: env!("CARGO_PKG_VERSION").into(), polkit: uses_polkit, checks }
+}
+
+fn caches(daemon: &Daemon, peer: &Peer) -> Check {
+    let folder = daemon.layout.caches(peer.party.uid);
+    match std::fs::read_to_string(folder.join(CACHE_FAULTS)) {
+        Ok(why) => off("caches", &format!("read-only in your latest session, so they ask: {why}")),
+        Err(_) => check("caches", Ok(format!("each project's are kept in {}", folder.display()))),
+    }
 }
 
 async fn polkit(daemon: &Arc<Daemon>, peer: &Peer) -> Check {

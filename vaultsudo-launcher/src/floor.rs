@@ -5,17 +5,17 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::{DirBuilderExt, symlink};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
-use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
+use anyhow::{Context, Result};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, ResolveFlags, StatxFlags, openat2, statx};
 use rustix::io::Errno;
 use rustix::mount::{
     self, MountAttrFlags as Attr, MountFlags, MountPropagationFlags as Propagation, MoveMountFlags,
     OpenTreeFlags,
 };
 use vaultsudo_common::Bytes;
-use vaultsudo_common::session::{Blueprint, OWN_MOUNT, SCRATCH};
+use vaultsudo_common::session::{Blueprint, SCRATCH};
 
-use crate::masks::{self, Masks};
+use crate::blanks::BLANKS;
 use crate::{rights, sys};
 
 /// The host's devices that a session gets, where they exist. No terminal, disk or FUSE.
@@ -51,7 +51,7 @@ const LINKS: &[(&str, &str)] = &[
 ];
 
 const INERT: Attr = Attr::MOUNT_ATTR_NOSUID.union(Attr::MOUNT_ATTR_NODEV);
-const FROZEN: Attr = INERT.union(Attr::MOUNT_ATTR_RDONLY);
+pub const FROZEN: Attr = INERT.union(Attr::MOUNT_ATTR_RDONLY);
 
 /// Runs as root in the init's new mount and PID namespaces.
 pub fn build(blueprint: &Blueprint) -> Result<()> {
@@ -78,33 +78,14 @@ pub fn build(blueprint: &Blueprint) -> Result<()> {
     if blueprint.user.uid == 0 {
         attach_all(&copy_all(machine_wide_proc()?.into_iter(), FROZEN)?)?;
     }
-    rights::with_file_access(&blueprint.user, || {
-        attach_all(&zones)?;
-        for folder in &blueprint.private {
-            make_private(folder.as_path(), blueprint)
-                .with_context(|| format!("cannot give the session its own {folder}"))?;
-        }
-        Masks::of(blueprint).apply()
-    })
-}
-
-fn make_private(folder: &Path, blueprint: &Blueprint) -> Result<()> {
-    let workspace = blueprint.charter.places.workspace.as_ref();
-    ensure!(
-        workspace.is_none_or(|workspace| !workspace.as_path().starts_with(folder)),
-        "it holds the workspace. Choose another with --workspace"
-    );
-    match pin(folder) {
-        Err(Errno::NOENT | Errno::ACCESS) => Ok(()),
-        place => Ok(attach(&tmpfs(OWN_MOUNT, "700")?, &place?)?),
-    }
+    rights::with_file_access(&blueprint.user, || attach_all(&zones))
 }
 
 /// Detached, and owned by whoever has the access to files now.
-pub fn tmpfs(source: &str, mode: &str) -> Result<OwnedFd, Errno> {
+pub fn tmpfs(source: &str) -> Result<OwnedFd, Errno> {
     new_mount("tmpfs", |config| {
         mount::fsconfig_set_string(config, "source", source)?;
-        mount::fsconfig_set_string(config, "mode", mode)
+        mount::fsconfig_set_string(config, "mode", "700")
     })
 }
 
@@ -142,8 +123,7 @@ fn build_dev(devices: &[(PathBuf, OwnedFd)]) -> Result<()> {
         }
     }
     LINKS.iter().try_for_each(|(name, target)| symlink(target, Path::new("/dev").join(name)))?;
-    ["/dev/pts", "/dev/shm"].iter().try_for_each(fs::create_dir)?;
-    masks::make_blanks()?;
+    ["/dev/pts", "/dev/shm", BLANKS].iter().try_for_each(fs::create_dir)?;
     restrict(Path::new("/dev"), FROZEN)?;
     attach_all(devices)?;
     mount::mount("devpts", "/dev/pts", "devpts", flags, c"newinstance,ptmxmode=666,mode=600")
@@ -181,6 +161,10 @@ fn restrict(path: &Path, flags: Attr) -> Result<()> {
 
 pub fn pin(path: &Path) -> Result<OwnedFd, Errno> {
     openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)
+}
+
+pub fn mount_id(file: &OwnedFd) -> Result<u64, Errno> {
+    Ok(statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::MNT_ID)?.stx_mnt_id)
 }
 
 pub fn copy(tree: &OwnedFd) -> Result<OwnedFd, Errno> {

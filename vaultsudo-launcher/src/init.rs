@@ -1,7 +1,7 @@
 //! Process 1 of a session. It builds the floor as root, gives root up, and only then hears from
 //! `vaultsudo-run`. When it exits, the kernel kills whatever is left in the session.
 
-use std::io::{ErrorKind, PipeWriter, Write};
+use std::io::{ErrorKind, Read, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -31,13 +31,17 @@ pub fn run(
     filter: &Filter,
     control: &OwnedFd,
     supervisor: &UnixStream,
-    mut keeper: &PipeWriter,
+    mut keeper: &UnixStream,
 ) -> Result<()> {
     prove_network_hooks()?;
     floor::build(blueprint)?;
     keeper.write_all(&[0])?;
     limits.apply()?;
     rights::become_only(&blueprint.user)?;
+    // The keeper says one byte when the masks are on. Otherwise it tells the client why not.
+    if keeper.read_exact(&mut [0]).is_err() {
+        return Ok(());
+    }
 
     let (start, pipes) = wire::receive_with_fds::<Start>(control)?;
     process::setsid()?;

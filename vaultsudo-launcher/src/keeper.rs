@@ -9,7 +9,7 @@
 use std::convert::Infallible;
 use std::ffi::{CStr, CString};
 use std::fs::{self, File};
-use std::io::{self, Read};
+use std::io::{Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
@@ -27,7 +27,9 @@ use vaultsudo_common::session::{
 };
 use vaultsudo_common::wire;
 
-use crate::masks::{Masks, Watch};
+use crate::covers::{Covers, Links};
+use crate::namespace;
+use crate::own::OwnMounts;
 use crate::rights::{self, Limits};
 use crate::{Parts, init, sys};
 
@@ -40,10 +42,13 @@ struct Session<'a> {
     control: OwnedFd,
     cgroup: OwnedFd,
     ledger: OwnedFd,
+    spaces: namespace::Namespaces,
 }
 
-/// A pidfd for each part.
 struct Running {
+    /// The init says one byte here when the floor is built, and waits for one.
+    to_init: UnixStream,
+    // A pidfd for each part.
     init: OwnedFd,
     supervisor: OwnedFd,
     gateway: OwnedFd,
@@ -52,8 +57,12 @@ struct Running {
 pub fn keep(daemon: &UnixStream, parts: &Parts) -> i32 {
     match Session::accept(daemon, parts) {
         Ok((session, terminate)) => {
-            let status = report(&session.control, session.run(&terminate));
+            let mut own = OwnMounts::new(&session.blueprint, &session.spaces);
+            let status = report(&session.control, session.run(&mut own, &terminate));
             session.clear();
+            if let Err(error) = own.release() {
+                eprintln!("vaultsudo-launcher: cannot release the caches: {error:#}");
+            }
             status
         }
         // The daemon connects with nothing to say, to learn whether the launcher is there.
@@ -82,44 +91,44 @@ impl<'a> Session<'a> {
         let (blueprint, fds) = wire::receive_with_fds(daemon)?;
         let [client, control, cgroup, ledger] = fds.try_into().ok().context("four descriptors")?;
         wire::send(daemon, &Keeper { pid: std::process::id() }, &[])?;
-        Ok((Self { parts, blueprint, client, control, cgroup, ledger }, terminate))
+        let spaces = namespace::Namespaces::open()?;
+        Ok((Self { parts, blueprint, client, control, cgroup, ledger, spaces }, terminate))
     }
 
-    fn run(&self, terminate: &SignalFd) -> Result<()> {
-        let user = &self.blueprint.user;
-        let inotify = Watch::instance(user.uid)?;
-        let running = self.start()?;
-        let watch = move_into_thread_name_spaces(running.init.as_fd(), Namespaces::MOUNT)
-            .context("cannot enter the session")
-            .and_then(|()| {
-                rights::with_file_access(user, || Watch::start(Masks::of(&self.blueprint), inotify))
-            });
-        let mut watch = match watch {
-            // A short command can be over by now, and its /proc with it.
+    fn run<'s>(&'s self, own: &mut OwnMounts<'s>, terminate: &SignalFd) -> Result<()> {
+        let (running, links) = self.start()?;
+        let mut to_init = &running.to_init;
+        let covers = own.prepare().and_then(|()| {
+            to_init.read_exact(&mut [0])?;
+            move_into_thread_name_spaces(running.init.as_fd(), Namespaces::MOUNT)
+                .context("cannot enter the session")?;
+            let mut covers = Covers::lay(&self.blueprint, own, links)?;
+            to_init.write_all(&[0])?;
+            covers.renew().map(|()| covers)
+        });
+        let mut covers = match covers {
+            // The init has said why it failed, or a short command is over, and its /proc with it.
             Err(_) if is_ending(&running.init) => return Ok(()),
-            watch => watch?,
+            covers => covers?,
         };
         loop {
-            let Running { init, supervisor, gateway } = &running;
-            let sources = [
-                terminate.as_fd(),
-                supervisor.as_fd(),
-                init.as_fd(),
-                gateway.as_fd(),
-                watch.as_fd(),
-            ];
-            let mut sources = sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN));
+            let Running { init, supervisor, gateway, .. } = &running;
+            let parts = [terminate.as_fd(), supervisor.as_fd(), init.as_fd(), gateway.as_fd()];
+            let sources = parts.into_iter().chain(covers.sources());
+            let mut sources: Vec<_> =
+                sources.map(|fd| PollFd::from_borrowed_fd(fd, PollFlags::IN)).collect();
             poll(&mut sources, None)?;
-            match sources.map(|source| !source.revents().is_empty()) {
+            let ready: Vec<bool> = sources.iter().map(|it| !it.revents().is_empty()).collect();
+            match ready[..] {
                 [true, ..] | [_, false, true, ..] => return Ok(()),
                 [_, true, ..] => bail!("the supervisor died"),
-                [_, _, _, true, _] => bail!("the gateway died"),
-                _ => rights::with_file_access(user, || watch.react())?,
+                [_, _, _, true, ..] => bail!("the gateway died"),
+                _ => covers.react(&ready[4..])?,
             }
         }
     }
 
-    fn start(&self) -> Result<Running> {
+    fn start(&self) -> Result<(Running, Links)> {
         let Blueprint { charter, gateway_token, user, gateway_user, client, .. } = &self.blueprint;
         let supervisor_program = self.parts.program("vaultsudo-supervisor")?;
         let gateway_program = self.parts.program("vaultsudo-gateway")?;
@@ -130,7 +139,7 @@ impl<'a> Session<'a> {
 
         let (to_supervisor, supervisor_stdin) = UnixStream::pair()?;
         let (to_init, init_end) = UnixStream::pair()?;
-        let (mut floor_built, building) = io::pipe()?;
+        let (floor_built, building) = UnixStream::pair()?;
         let agent = self.cgroup(AGENT)?;
         let supervisor = sys::fork_into(self.cgroup(SUPERVISOR)?.as_fd(), 0, || {
             report(
@@ -174,32 +183,40 @@ impl<'a> Session<'a> {
         drop(gateway_stdin);
 
         let (one, other) = UnixStream::pair()?;
-        let fds = [wardens.as_fd(), one.as_fd(), to_init.as_fd(), self.ledger.as_fd()];
+        let ((caches, for_caches), (probes, for_probes)) =
+            (UnixStream::pair()?, UnixStream::pair()?);
+        let fds = [
+            wardens.as_fd(),
+            one.as_fd(),
+            to_init.as_fd(),
+            self.ledger.as_fd(),
+            for_caches.as_fd(),
+            for_probes.as_fd(),
+        ];
         wire::send(&to_supervisor, charter, &fds).context("the supervisor did not start")?;
         let charter = Charter { token: gateway_token.clone(), ..charter.clone() };
         wire::send(&to_gateway, &charter, &[wardens.as_fd(), other.as_fd()])
             .context("the gateway did not start")?;
         let ((), mut init) =
             wire::receive_with_fds(&to_supervisor).context("the init did not start")?;
-        // The init says one byte when its mounts are ready to be watched, or else it is gone.
-        let _ = floor_built.read(&mut [0])?;
-        Ok(Running { init: init.pop().context("no pidfd")?, supervisor, gateway })
+        let init = init.pop().context("no pidfd")?;
+        Ok((Running { to_init: floor_built, init, supervisor, gateway }, Links { caches, probes }))
     }
 
     /// A session sees no more of the files or the network than its caller does.
     fn join_caller(&self) -> Result<()> {
         let root = fs::metadata(format!("/proc/{}/root", self.blueprint.client))
             .context("cannot see the caller's root folder")?;
-        let own_namespaces = rustix::fs::open("/proc/self/ns", FOLDER, Mode::empty())?;
+        let own_namespaces = &self.spaces.own;
         let namespaces =
             Namespaces::MOUNT | Namespaces::NETWORK | Namespaces::HOST_NAME_AND_NIS_DOMAIN_NAME;
         move_into_thread_name_spaces(self.client.as_fd(), namespaces)
             .context("cannot enter the caller's namespaces")?;
         // Checked only now, since the caller can move. Anyone can arrange the mounts of a
         // namespace that is owned by a user namespace, and root would build on them.
-        let host = rustix::fs::statat(&own_namespaces, "user", AtFlags::empty())?.st_ino;
+        let host = rustix::fs::statat(own_namespaces, "user", AtFlags::empty())?.st_ino;
         for kind in ["mnt", "net", "uts"] {
-            let joined = openat(&own_namespaces, kind, OFlags::CLOEXEC, Mode::empty())?;
+            let joined = openat(own_namespaces, kind, OFlags::CLOEXEC, Mode::empty())?;
             ensure!(
                 rustix::fs::fstat(sys::owner_of(joined.as_fd())?)?.st_ino == host,
                 "the caller is in another user namespace than the daemon"

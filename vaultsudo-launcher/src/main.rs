@@ -1,20 +1,31 @@
 //! The privileged step that builds a session. It is a service of its own because a session would
 //! inherit the daemon's hardening, and it has one thread so that it can fork.
 
+mod blanks;
+mod covers;
 mod filter;
 mod floor;
 mod init;
 mod keeper;
+mod layer;
 mod masks;
+mod namespace;
+mod overlay;
+mod own;
+mod probes;
 mod rights;
 mod sys;
+mod watch;
 
 use std::fs::{self, File};
+use std::io::{self, Read};
 use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::{SigHandler, Signal};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::Mode;
 use vaultsudo_common::wire;
 
@@ -46,15 +57,25 @@ fn main() -> Result<()> {
     println!("ready");
     sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
     loop {
-        let (daemon, _) = listener.accept()?;
-        let keeper = sys::fork(|| {
-            sys::close_all_but(&[&daemon]);
-            keeper::keep(&daemon, &parts)
-        });
-        if let Err(error) = keeper {
+        if let Err(error) = serve_one(&listener, &parts) {
             eprintln!("vaultsudo-launcher: cannot fork: {error}");
+            std::thread::sleep(Duration::from_millis(100));
         }
     }
+}
+
+/// The keeper accepts the connection itself. An unread order holds a client's descriptor, and
+/// whoever closes that last can be made to wait.
+fn serve_one(listener: &UnixListener, parts: &Parts) -> io::Result<()> {
+    poll(&mut [PollFd::new(listener, PollFlags::IN)], None)?;
+    let (mut accepted, accepting) = io::pipe()?;
+    sys::fork(|| {
+        let Ok((daemon, _)) = listener.accept() else { return 1 };
+        sys::close_all_but(&[&daemon]);
+        keeper::keep(&daemon, parts)
+    })?;
+    drop(accepting);
+    accepted.read(&mut [0]).map(drop)
 }
 
 fn listen(socket: &Path) -> Result<UnixListener> {

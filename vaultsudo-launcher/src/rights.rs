@@ -45,6 +45,24 @@ pub fn with_file_access<T>(account: &Account, work: impl FnOnce() -> Result<T>) 
     result
 }
 
+/// Runs `work` with the capabilities that taking on a user's id has put aside.
+pub fn with_capabilities<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    let before = thread::capabilities(None)?;
+    thread::set_capabilities(None, CapabilitySets { effective: before.permitted, ..before })?;
+    let result = work();
+    thread::set_capabilities(None, before)?;
+    result
+}
+
+/// What `work` makes counts against this user's limits, so that nobody can use up root's or
+/// another user's.
+pub fn on_account_of<T>(uid: u32, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    unistd::seteuid(uid.into())?;
+    let result = with_capabilities(work);
+    unistd::seteuid(0.into())?;
+    result
+}
+
 fn take_groups(account: &Account) -> Result<()> {
     let groups: Vec<Gid> = account.groups.iter().copied().map(Gid::from_raw).collect();
     unistd::setgroups(&groups).context("cannot set the supplementary groups")

@@ -76,6 +76,12 @@ pub fn close_all_but(keep: &[&dyn AsFd]) {
     }
 }
 
+/// Moves to a copy of this mount namespace.
+pub fn unshare_mounts() -> rustix::io::Result<()> {
+    // SAFETY: only unsharing the descriptor table could leave a descriptor dangling.
+    unsafe { rustix::thread::unshare_unsafe(rustix::thread::UnshareFlags::NEWNS) }
+}
+
 pub fn set_disposition(signal: Signal, disposition: SigHandler) {
     assert!(matches!(disposition, SigHandler::SigDfl | SigHandler::SigIgn));
     // SAFETY: neither disposition runs code. Only SIGKILL and SIGSTOP can fail, and need no change.

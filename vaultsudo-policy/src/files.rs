@@ -154,7 +154,12 @@ impl<'p> Cursor<'p> {
 
     /// Whether a `read` rule covers this path.
     pub fn is_hidden(&self) -> bool {
-        self.marks(&self.covering).any(|marks| marks.read.is_some())
+        self.read().is_some()
+    }
+
+    /// The rule that hides this path.
+    pub(crate) fn read(&self) -> Option<Rank> {
+        self.marks(&self.covering).filter_map(|marks| marks.read).min()
     }
 
     /// The rule on connecting to a socket at this path.

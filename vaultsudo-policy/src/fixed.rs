@@ -11,6 +11,7 @@ const LISTEN: &str = "other-machines";
 const PRIVATE: &str = "private-address";
 const SOCKET: &str = "host-socket";
 const RUN: &str = "any-program";
+const READ: &str = "any-read";
 const OURS: &str = "own-temporary-file";
 const DAEMON: &str = "vaultsudo-socket";
 const ITSELF: &str = "vaultsudo-itself";
@@ -19,7 +20,7 @@ const USER_POLICY: &str = "vaultsudo-user-policy";
 pub(crate) const DEFAULTS: [&str; 5] = [WRITE, CONNECT, LISTEN, SOCKET, RUN];
 
 pub(crate) fn is_reserved(name: &str) -> bool {
-    DEFAULTS.contains(&name) || [PRIVATE, OURS, DAEMON, ITSELF].contains(&name)
+    DEFAULTS.contains(&name) || [PRIVATE, READ, OURS, DAEMON, ITSELF].contains(&name)
 }
 
 pub(crate) struct Fixed {
@@ -29,6 +30,7 @@ pub(crate) struct Fixed {
     pub private: Rule,
     pub socket: Rule,
     pub run: Rule,
+    pub read: Rule,
     pub ours: Rule,
     pub daemon: Rule,
 }
@@ -49,6 +51,7 @@ impl Fixed {
             private: rule(PRIVATE, Ask, "this name leads into this machine or its private network"),
             socket: rule(SOCKET, Ask, "a program outside the session could act for the agent"),
             run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
+            read: rule(READ, Allow, "all but secrets can be read"),
             ours: rule(OURS, Allow, "this project's sessions made it"),
             daemon: rule(DAEMON, Allow, "the daemon itself refuses what a session may not do"),
         }

@@ -18,9 +18,10 @@ pub const MAX_RULES: usize = 20_000;
 /// How many characters of a line an error repeats.
 const QUOTED: usize = 60;
 
-const BUILT_IN: [(&str, &str); 5] = [
+const BUILT_IN: [(&str, &str); 6] = [
     ("policy/files.toml", include_str!("../../policy/files.toml")),
     ("policy/secrets.toml", include_str!("../../policy/secrets.toml")),
+    ("policy/caches.toml", include_str!("../../policy/caches.toml")),
     ("policy/guarded.toml", include_str!("../../policy/guarded.toml")),
     ("policy/connections.toml", include_str!("../../policy/connections.toml")),
     ("policy/commands.toml", include_str!("../../policy/commands.toml")),

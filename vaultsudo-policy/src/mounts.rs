@@ -1,8 +1,10 @@
 //! What rules ask of a session's mounts besides zones and masks: caches, private folders, and the
 //! names that a mask lets through. None of these gives a verdict.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 
+use foldhash::HashSet;
 use vaultsudo_common::Bytes;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::Unmasked;
@@ -47,9 +49,11 @@ impl Policy {
     /// overlay would cut off from the host: a secret, a zone or a private folder.
     pub fn caches(&self) -> Vec<Bytes> {
         let Self { files, mounts, .. } = self;
+        let others = files.unreadable.iter().chain(&files.writable).chain(&mounts.private);
+        let above: HashSet<&OsStr> =
+            others.flat_map(|other| other.ancestors()).map(Path::as_os_str).collect();
         let apart = |cache: &&PathBuf| {
-            let mut others = files.unreadable.iter().chain(&files.writable).chain(&mounts.private);
-            !others.any(|other| other.starts_with(cache)) && !self.cursor(cache).is_hidden()
+            !above.contains(cache.as_os_str()) && !self.cursor(cache).is_hidden()
         };
         outermost(mounts.caches.iter().filter(apart))
     }

@@ -104,6 +104,9 @@ impl Policy {
             Action::ConnectUnix { socket } => {
                 ranked(self.cursor(socket.path.as_path()).connect(), &self.fixed.socket)
             }
+            Action::Read { file } => {
+                ranked(self.cursor(file.path.as_path()).read(), &self.fixed.read)
+            }
             Action::Delete { file } | Action::DeleteTree { file } => self.removal(file),
             Action::Rename { from, to, exchange: true, .. } => {
                 self.removal(from).or_stricter(self.removal(to))

@@ -15,6 +15,7 @@ mod gateway;
 mod guards;
 mod hold;
 mod patience;
+mod probes;
 mod serve;
 mod sys;
 mod view;
@@ -40,7 +41,8 @@ use crate::view::Views;
 
 fn main() -> Result<()> {
     let Commission { charter, line, peer, rest } = Commission::accept()?;
-    let [init, ledger] = rest.try_into().ok().context("the launcher sends two descriptors")?;
+    let [init, ledger, keeper, probes] =
+        rest.try_into().ok().context("the launcher sends four descriptors")?;
     let (listener, state) = match prepare(&charter, &init, ledger) {
         Ok(prepared) => prepared,
         Err(error) => {
@@ -53,7 +55,9 @@ fn main() -> Result<()> {
     };
     let Charter { session, places, mut rules, .. } = charter;
     let gateway = Gateway::new(peer);
+    let at_launch = state.guards.policy.clone();
     let supervisor = Supervisor {
+        caches: calls::Caches { policy: at_launch.clone(), keeper },
         session,
         listener,
         line,
@@ -63,6 +67,7 @@ fn main() -> Result<()> {
     };
     let supervisor: &'static Supervisor = Box::leak(Box::new(supervisor));
 
+    thread::spawn(move || probes::Probes::hear(supervisor, &at_launch, probes));
     thread::spawn(|| supervisor.gateway.answer(&supervisor.session));
     thread::spawn(move || {
         supervisor.line.follow(|latest| {

@@ -32,6 +32,7 @@ pub struct Supervisor {
     pub listener: Listener,
     pub line: Line,
     pub gateway: Gateway,
+    pub caches: crate::calls::Caches,
     pub drafts: Drafts,
     /// Held from pinning to performing, so that no other call of the session comes between.
     pub state: Mutex<State>,

@@ -136,7 +136,7 @@ impl Pinned {
 pub struct Views {
     root: OwnedFd,
     own_fds: OwnedFd,
-    /// The session's mounts at launch.
+    /// The session's mounts, as last read.
     mounts: Vec<Mount>,
     /// Those of them that were met. The descriptor keeps a mount's id from being used again.
     known: HashMap<u64, (Footing, PathBuf, OwnedFd)>,
@@ -233,29 +233,33 @@ impl Views {
     fn confirm(&mut self, path: PathBuf, stat: &Stat) -> Option<Place> {
         let fd = self.open(&path).ok()?;
         let found = Stat::of(&fd).ok().filter(|found| found.identity() == stat.identity())?;
-        if let Some(top) = self.top_of_own(found.mount()) {
-            self.own.insert(found.mount(), top);
+        self.meet(found.mount(), &fd);
+        if self.own.contains_key(&found.mount()) {
             return Some(Place::Private);
         }
-        if found.mount() != stat.mount() {
-            return Some(Place::Tree { path, footing: Footing::Foreign });
-        }
-        let footing = if is_read_only(&fd).ok()? { Footing::Floor } else { Footing::Zone };
-        // Holding the file itself would keep its blocks after a delete.
-        if let Some(mount) = self.mounts.iter().find(|mount| mount.id == stat.mount())
-            && let Some(top) = self.top(mount)
-        {
-            self.known.insert(stat.mount(), (footing, mount.point.clone(), top));
-        }
+        let footing = match () {
+            () if found.mount() != stat.mount() => Footing::Foreign,
+            () if is_read_only(&fd).ok()? => Footing::Floor,
+            () => Footing::Zone,
+        };
         Some(Place::Tree { path, footing })
     }
 
-    /// Holding the top shows that the id is still that mount's, and keeps it so.
-    fn top_of_own(&self, id: u64) -> Option<OwnedFd> {
-        let mount = self.mounts.iter().find(|mount| mount.id == id && is_own(mount))?;
-        // The list may be older than the mount that has the id now.
-        let listed = |now: Vec<Mount>| now.contains(mount);
-        self.top(mount).filter(|_| read_mounts(&self.root).is_ok_and(listed))
+    /// Notes what the mount that `file` is on is for. Holding the file itself would keep its blocks
+    /// after a delete, so the mount's top is held.
+    fn meet(&mut self, id: u64, file: &OwnedFd) -> Option<()> {
+        if self.known.contains_key(&id) || self.own.contains_key(&id) {
+            return None;
+        }
+        // The keeper adds mounts, and one may have the id of another that is gone.
+        self.mounts = read_mounts(&self.root).ok()?;
+        let mount = self.mounts.iter().find(|mount| mount.id == id)?;
+        let top = self.top(mount)?;
+        if is_own(mount) {
+            return self.own.insert(id, top).map(drop);
+        }
+        let footing = if is_read_only(file).ok()? { Footing::Floor } else { Footing::Zone };
+        self.known.insert(id, (footing, mount.point.clone(), top)).map(drop)
     }
 
     fn top(&self, mount: &Mount) -> Option<OwnedFd> {

@@ -20,6 +20,8 @@ pub const TESTING: &[&str] = &[
     "make",
     "mmdebstrap",
     "nodejs",
+    "npm",
+    "openssh-client",
     "openssl",
     "python3",
     "python3-venv",

@@ -6,6 +6,7 @@ mod files;
 mod layers;
 mod lint;
 mod loading;
+mod mounts;
 mod properties;
 mod shipped;
 mod suggestions;

@@ -18,6 +18,9 @@ impl Attempt<'_> {
             New::Folder { .. } | New::Symlink { .. } => FileType::Unknown,
         };
         let entry = self.entry(at)?;
+        if matches!(new, New::Folder { .. }) && self.leads_to_a_cache(&entry) {
+            return self.make_for_cache(&entry);
+        }
         let permit = self.pass_to_make(&entry, new)?;
         let name = &entry.name[..];
         entry.folder.with(permit, |folder| match new {

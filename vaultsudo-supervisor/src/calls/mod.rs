@@ -1,6 +1,7 @@
 //! One handler for each kind of call. Each pins, gathers objections, passes the gate, and performs.
 
 mod attributes;
+mod caches;
 mod delete;
 mod entry;
 mod exec;
@@ -23,6 +24,7 @@ use rustix::io::Errno;
 use vaultsudo_common::Action;
 use vaultsudo_common::action::{Identity, Target};
 
+pub use self::caches::Caches;
 pub use self::staged::Commit;
 use crate::call::{Call, Subject};
 use crate::caller::Caller;

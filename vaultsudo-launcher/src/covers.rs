@@ -1,0 +1,80 @@
+//! All that the keeper mounts on the floor, at launch and for as long as the session lives.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::net::UnixStream;
+
+use anyhow::{Context, Result};
+use vaultsudo_common::session::Blueprint;
+use vaultsudo_common::wire;
+
+use crate::blanks::{self, Blanks};
+use crate::masks::Masks;
+use crate::own::OwnMounts;
+use crate::probes::Probes;
+use crate::rights::with_file_access;
+use crate::watch::Watch;
+
+/// The keeper's ends of its two sockets to the supervisor.
+pub struct Links {
+    /// The supervisor has made a cache's folder, and waits until it is mounted.
+    pub caches: UnixStream,
+    pub probes: UnixStream,
+}
+
+pub struct Covers<'a, 'b> {
+    blueprint: &'a Blueprint,
+    own: &'b mut OwnMounts<'a>,
+    masks: Masks<'a>,
+    watch: Watch<'a>,
+    probes: Option<Probes>,
+    supervisor: UnixStream,
+}
+
+impl<'a, 'b> Covers<'a, 'b> {
+    /// Call in the session's namespace. The command may start when this returns.
+    pub fn lay(blueprint: &'a Blueprint, own: &'b mut OwnMounts<'a>, links: Links) -> Result<Self> {
+        let user = &blueprint.user;
+        let watch = Watch::new(blueprint)?;
+        let mut blanks = with_file_access(user, Blanks::mount).context("cannot make the masks")?;
+        let probes = Probes::watch(&blanks.writable, user.uid, links.probes).inspect_err(|error| {
+            eprintln!("vaultsudo-launcher: reads of secrets go unrecorded: fanotify: {error}");
+        });
+        blanks.is_watched = probes.is_ok();
+        let masks = Masks::new(blueprint, blanks);
+        let mut covers =
+            Self { blueprint, own, masks, watch, probes: probes.ok(), supervisor: links.caches };
+        covers.own.apply()?;
+        with_file_access(user, || covers.masks.apply())?;
+        blanks::share_later_mounts()?;
+        Ok(covers)
+    }
+
+    /// Watches first, so that nothing can appear unnoticed between the two.
+    pub fn renew(&mut self) -> Result<()> {
+        with_file_access(&self.blueprint.user, || {
+            self.watch.renew()?;
+            self.masks.apply()?;
+            self.masks.blanks.deepen();
+            Ok(())
+        })?;
+        self.own.apply()
+    }
+
+    pub fn sources(&self) -> Vec<BorrowedFd<'_>> {
+        let probes = self.probes.as_ref().map(AsFd::as_fd);
+        [self.watch.as_fd(), self.supervisor.as_fd()].into_iter().chain(probes).collect()
+    }
+
+    /// `ready` says which of [`Self::sources`] are readable.
+    pub fn react(&mut self, ready: &[bool]) -> Result<()> {
+        if ready[0] && self.watch.saw_a_change()? {
+            self.renew()?;
+        }
+        if ready[1] {
+            wire::receive::<()>(&self.supervisor).context("the supervisor died")?;
+            self.own.apply()?;
+            wire::send(&self.supervisor, &(), &[]).context("the supervisor died")?;
+        }
+        self.probes.as_mut().filter(|_| ready[2]).map_or(Ok(()), Probes::react)
+    }
+}

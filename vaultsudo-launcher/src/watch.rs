@@ -1,0 +1,69 @@
+//! Notices when a path that needs a mount appears or is replaced. A mount goes with the file that
+//! it covers, and a path that did not exist has none.
+
+use std::collections::HashSet;
+use std::ffi::OsString;
+use std::fs;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result};
+use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
+use vaultsudo_common::Bytes;
+use vaultsudo_common::session::Blueprint;
+
+use crate::rights;
+
+pub struct Watch<'a> {
+    blueprint: &'a Blueprint,
+    inotify: Inotify,
+    names: HashSet<OsString>,
+}
+
+impl<'a> Watch<'a> {
+    pub fn new(blueprint: &'a Blueprint) -> Result<Self> {
+        let inotify =
+            rights::on_account_of(blueprint.user.uid, || Ok(Inotify::init(InitFlags::IN_CLOEXEC)?))
+                .context("cannot watch secrets; raise fs.inotify.max_user_instances")?;
+        Ok(Self { blueprint, inotify, names: HashSet::new() })
+    }
+
+    /// Watches the folders on the way to each path. Call it with the user's access to files.
+    pub fn renew(&mut self) -> Result<()> {
+        let Blueprint { masks, caches, private, .. } = self.blueprint;
+        let targets: Vec<PathBuf> =
+            masks.iter().filter_map(|path| fs::canonicalize(path.as_path()).ok()).collect();
+        let steps: HashSet<&Path> = [masks, caches, private]
+            .into_iter()
+            .flatten()
+            .map(Bytes::as_path)
+            .chain(targets.iter().map(PathBuf::as_path))
+            .flat_map(Path::ancestors)
+            .collect();
+        let arrivals = AddWatchFlags::IN_CREATE | AddWatchFlags::IN_MOVED_TO;
+        for folder in steps.iter().filter_map(|step| step.parent()).collect::<HashSet<_>>() {
+            match self.inotify.add_watch(folder, arrivals) {
+                Err(nix::Error::ENOENT | nix::Error::EACCES | nix::Error::ENOTDIR) => {}
+                added => {
+                    added.context("cannot watch secrets; raise fs.inotify.max_user_watches")?;
+                }
+            }
+        }
+        self.names = steps.iter().filter_map(|step| Some(step.file_name()?.to_owned())).collect();
+        Ok(())
+    }
+
+    /// Call when the descriptor is readable.
+    pub fn saw_a_change(&self) -> Result<bool> {
+        // An event with no name says that the queue overflowed or a folder went.
+        let matters =
+            |name: &Option<OsString>| name.as_ref().is_none_or(|n| self.names.contains(n));
+        Ok(self.inotify.read_events()?.iter().any(|event| matters(&event.name)))
+    }
+}
+
+impl AsFd for Watch<'_> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.inotify.as_fd()
+    }
+}

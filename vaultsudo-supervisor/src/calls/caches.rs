@@ -1,0 +1,54 @@
+//! A cache that the user does not have yet. Its overlay needs a folder on the host to be mounted
+//! on, so making that folder, or one on the way to it, asks nothing.
+
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::sync::Arc;
+
+use rustix::fs::{self, AtFlags, Mode};
+use rustix::io::Errno;
+use vaultsudo_common::wire;
+use vaultsudo_policy::Policy;
+
+use super::Attempt;
+use super::entry::Entry;
+use crate::gate::Stop;
+use crate::serve::{DONE, Reply};
+
+pub struct Caches {
+    /// The one that the keeper's list of caches was made from.
+    pub policy: Arc<Policy>,
+    pub keeper: OwnedFd,
+}
+
+impl Attempt<'_> {
+    /// A rule on the name still holds.
+    pub(super) fn leads_to_a_cache(&self, entry: &Entry) -> bool {
+        let Some(path) = entry.path.as_deref() else { return false };
+        let is_in_home = |up: &Path| up.starts_with(self.supervisor.session.home.as_path());
+        matches!(entry.found, Err(Errno::NOENT))
+            && path.parent().is_some_and(is_in_home)
+            && self.guards.policy.cursor(path).write(false).is_default()
+            && self
+                .supervisor
+                .caches
+                .policy
+                .caches()
+                .iter()
+                .any(|it| it.as_path().starts_with(path))
+    }
+
+    pub(super) fn make_for_cache(&mut self, entry: &Entry) -> Result<Reply, Stop> {
+        let permit = self.gate.harmless()?;
+        // The folder outlives the session, so neither its mode nor the umask is the agent's choice.
+        entry.folder.with(permit, |folder| {
+            fs::mkdirat(folder, &entry.name[..], Mode::RWXU)?;
+            fs::chmodat(folder, &entry.name[..], Mode::RWXU, AtFlags::empty())
+        })?;
+        let keeper = &self.supervisor.caches.keeper;
+        wire::send(keeper, &(), &[])
+            .and_then(|()| wire::receive::<()>(keeper))
+            .or(Err(Errno::IO))?;
+        Ok(DONE)
+    }
+}
