@@ -16,6 +16,8 @@ pub fn sequence(sequence: &str) -> bool {
         "%" => body == "G",
         // Protected text would outlast the clearing of the screen for the queue.
         "V" => false,
+        // Keys would come with 8-bit controls, in which Ctrl-] is not looked for.
+        " G" => false,
         _ => true,
     }
 }
@@ -36,11 +38,18 @@ fn csi(body: &str) -> bool {
         // The queue could not undo these: other default colours (the Linux console's and DEC's),
         // output to the status line, and the VT52 and Tektronix modes, which read all else anew.
         [.., b']'] | [.., b',', b'|' | b'}'] | [.., b'$', b'}'] => false,
-        [b'?', .., b'h' | b'l'] => {
-            !body[1..body.len() - 1].split(';').any(|mode| matches!(mode.parse(), Ok(2 | 38)))
-        }
+        [b'?', .., b'h' | b'l'] if has_mode(&body[1..], &[2, 38]) => false,
+        // Ctrl-] would not be seen: Windows' key records, 8-bit keys, and a locked keyboard.
+        [b'?', .., b'h'] => !has_mode(&body[1..], &[9001]),
+        [.., b'"', b'p'] => false,
+        [.., b'h'] => !has_mode(body, &[2]),
         _ => true,
     }
+}
+
+/// `list` ends in the sequence's final letter.
+fn has_mode(list: &str, modes: &[u32]) -> bool {
+    list[..list.len() - 1].split(';').flat_map(str::parse).any(|mode| modes.contains(&mode))
 }
 
 fn osc(body: &str) -> bool {

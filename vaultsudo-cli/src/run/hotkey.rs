@@ -8,34 +8,36 @@ const CTRL_BRACKET: u8 = 0x1d;
 const LONGEST: usize = 32;
 /// How long the start of a sequence is kept back. It may be the Escape key.
 const PATIENCE: Duration = Duration::from_millis(20);
+/// A paste is over after this much silence. An agent that turns bracketed paste off in the middle of
+/// one keeps its end from coming, and would get the key from then on.
+const PASTE_GAP: Duration = Duration::from_millis(500);
 
 #[derive(Default)]
 pub struct Hotkey {
     /// The unfinished sequence, and how much of it has gone on already.
     sequence: Vec<u8>,
     passed: usize,
-    due: Option<Instant>,
+    last_input: Option<Instant>,
     pasting: bool,
 }
 
 impl Hotkey {
     /// Appends to `out` what the session may have, and says whether the key was pressed. Whatever
     /// follows the key is dropped.
-    pub fn feed(&mut self, input: &[u8], out: &mut Vec<u8>) -> bool {
-        let pressed = input.iter().any(|&byte| self.byte(byte, out));
-        self.due = (self.passed < self.sequence.len()).then(|| Instant::now() + PATIENCE);
-        pressed
+    pub fn feed(&mut self, input: &[u8], now: Instant, out: &mut Vec<u8>) -> bool {
+        self.pasting &= self.last_input.replace(now).is_some_and(|last| now < last + PASTE_GAP);
+        input.iter().any(|&byte| self.byte(byte, out))
     }
 
     /// When to call [`Self::release`].
     pub fn due(&self) -> Option<Instant> {
-        self.due
+        self.last_input.filter(|_| self.passed < self.sequence.len()).map(|last| last + PATIENCE)
     }
 
     /// Passes on what was kept back, and still follows the sequence to its end.
     pub fn release(&mut self, out: &mut Vec<u8>) {
         out.extend(&self.sequence[self.passed..]);
-        (self.passed, self.due) = (self.sequence.len(), None);
+        self.passed = self.sequence.len();
     }
 
     fn byte(&mut self, byte: u8, out: &mut Vec<u8>) -> bool {
@@ -103,7 +105,8 @@ mod tests {
         for at in 0..=input.len() {
             let (mut hotkey, mut out) = (Hotkey::default(), Vec::new());
             let (head, tail) = input.as_bytes().split_at(at);
-            let found = hotkey.feed(head, &mut out) || hotkey.feed(tail, &mut out);
+            let now = Instant::now();
+            let found = hotkey.feed(head, now, &mut out) || hotkey.feed(tail, now, &mut out);
             hotkey.release(&mut out);
             assert_eq!((str::from_utf8(&out).unwrap(), found), (expected, pressed), "{input:?}");
         }
@@ -129,11 +132,14 @@ mod tests {
     }
 
     #[test]
-    fn a_paste_ends_even_if_its_mark_comes_slowly() {
+    fn a_paste_ends_even_if_its_mark_comes_slowly_or_never() {
         let (mut hotkey, mut out) = (Hotkey::default(), Vec::new());
-        hotkey.feed(b"\x1b[200~a\x1b[2", &mut out);
+        let now = Instant::now();
+        hotkey.feed(b"\x1b[200~a\x1b[2", now, &mut out);
         hotkey.release(&mut out);
-        assert!(hotkey.feed(b"01~\x1d", &mut out));
+        assert!(hotkey.feed(b"01~\x1d", now, &mut out));
         assert_eq!(out, b"\x1b[200~a\x1b[201~");
+        assert!(!hotkey.feed(b"\x1b[200~\x1d", now, &mut out));
+        assert!(hotkey.feed(b"\x1d", now + PASTE_GAP, &mut out));
     }
 }

@@ -3,15 +3,15 @@
 
 /// DEC modes that are off on a fresh terminal and bear on drawing or on input: cursor keys, origin,
 /// keypad, side margins, mouse, focus, pasting, held-back drawing, and unasked reports.
-const USUALLY_OFF: [u16; 20] = [
+const USUALLY_OFF: [u16; 19] = [
     1, 6, 9, 66, 69, 1000, 1001, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2004, 2026, 2031, 2048,
-    7727, 9001,
+    7727,
 ];
 /// Wrapping and the cursor.
 const USUALLY_ON: [u16; 2] = [7, 25];
 const ALTERNATE_SCREEN: [u16; 3] = [47, 1047, 1049];
-/// A locked keyboard, insertion and new-line mode.
-const ANSI: [u16; 3] = [2, 4, 20];
+/// Insertion and new-line mode.
+const ANSI: [u16; 2] = [4, 20];
 /// Room for a whole palette. The oldest setting gives way.
 const REMEMBERED: usize = 512;
 

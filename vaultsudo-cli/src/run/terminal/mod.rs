@@ -248,7 +248,8 @@ impl Terminal {
                 self.end_line_mode(inner)?;
             }
             Ok(count) => {
-                self.summoned |= self.hotkey.feed(&keys[..count], &mut self.to_session);
+                self.summoned |=
+                    self.hotkey.feed(&keys[..count], Instant::now(), &mut self.to_session);
                 self.to_session.truncate(UNREAD_LIMIT);
             }
             Err(Errno::AGAIN | Errno::INTR) => {}

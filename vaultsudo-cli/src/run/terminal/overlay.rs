@@ -22,6 +22,8 @@ impl Terminal {
     /// Rings, and tells of a request in a way that the program on the terminal can live with.
     pub fn announce(&mut self, Notice { text, open }: Notice) {
         let has_opened = text.is_some();
+        // Once the program has gone back to lines, the bottom row is no longer ours to clear.
+        self.has_banner &= self.draws_its_own_screen();
         if open == 0 && std::mem::take(&mut self.has_banner) {
             self.banner("");
             self.nudge();
