@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use vaultsudo_common::client::{Command, Reply};
+use vaultsudo_common::page::Page;
 use vaultsudo_common::request::{Decision, Request};
 use vaultsudo_common::text::printable;
 use vaultsudo_common::wire;
@@ -27,6 +28,10 @@ pub enum News {
     Closed {
         id: String,
         decision: Decision,
+    },
+    /// Only a session's own `vaultsudo-run` hears of these.
+    Browse {
+        page: Page,
     },
     /// Forget every request.
     Disconnected {
@@ -59,6 +64,7 @@ impl Feed {
         let cause = match wire::receive(call) {
             Ok(Reply::Opened(request)) => return Some(News::Opened { request }),
             Ok(Reply::Closed { id, decision }) => return Some(News::Closed { id, decision }),
+            Ok(Reply::Browse(page)) => return Some(News::Browse { page }),
             Ok(Reply::Refused(reason)) => printable(&reason),
             Ok(_) => return None,
             Err(_) => "the daemon has gone".into(),

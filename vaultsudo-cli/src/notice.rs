@@ -1,4 +1,4 @@
-//! A request as a person reads it.
+//! A request in short. [`crate::intent`] has it in full.
 
 use vaultsudo_common::Bytes;
 use vaultsudo_common::layout::Layout;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest as _, Sha256};
 
 use crate::Bytes;
+use crate::page::Page;
 
 /// Holds everything that decides the effect of a call, and nothing about who made it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +88,10 @@ pub enum Action {
     /// Lets other machines reach the session's TCP listener. In a rule: `listen:PORT`.
     Listen {
         port: u16,
+    },
+    /// Open a web page in the user's browser, outside the session.
+    Browse {
+        page: Page,
     },
     ConnectUnix {
         socket: Target,
@@ -175,6 +180,7 @@ impl Action {
             Self::Delete { .. } | Self::DeleteTree { .. } => Kind::Delete,
             Self::Run { .. } => Kind::Run,
             Self::Connect { .. }
+            | Self::Browse { .. }
             | Self::ConnectHost { .. }
             | Self::Listen { .. }
             | Self::ConnectUnix { .. }
@@ -202,6 +208,7 @@ impl Action {
             | Self::ConnectHost { .. }
             | Self::Listen { .. }
             | Self::ConnectUnix { .. }
+            | Self::Browse { .. }
             | Self::ConnectAbstract { .. } => Vec::new(),
         }
     }

@@ -3,7 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use crate::grant::{Grant, Reach};
-use crate::request::{Decision, Request};
+use crate::page::Page;
+use crate::request::{Decision, Process, Request};
 use crate::session::Session;
 use crate::why::Setback;
 use crate::{Bytes, Digest};
@@ -43,6 +44,11 @@ pub enum Command {
     Sessions,
     Kill {
         session: String,
+    },
+    /// From inside a session. [`Reply::Done`] comes once the page is approved and handed over.
+    Browse {
+        page: Page,
+        processes: Vec<Process>,
     },
     Status,
     /// Sent before `policy trust` writes. Refused and recorded inside a session.
@@ -88,6 +94,8 @@ pub enum Reply {
     },
     Grant(Box<Grant>),
     Setback(Box<Setback>),
+    /// An approved page, which only the session's own `vaultsudo-run` is sent.
+    Browse(Page),
     Session(Session),
     Status(Status),
     /// One line of the chain, as stored.

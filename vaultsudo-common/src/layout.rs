@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 /// The file in [`Layout::caches`] that says why a cache of the latest session stayed read-only.
 pub const CACHE_FAULTS: &str = "faults";
+/// The program that opens a web page. Sessions find a stand-in in [`Layout::stand_ins`].
+pub const OPENER: &str = "xdg-open";
 
 /// The host's daemon uses the usual system folders. A private one keeps all under its root.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -77,6 +79,11 @@ impl Layout {
 
     pub fn socket(&self) -> PathBuf {
         self.run.join("daemon.sock")
+    }
+
+    /// Programs that come first on a session's `PATH`.
+    pub fn stand_ins(&self) -> PathBuf {
+        self.run.join("bin")
     }
 
     /// Holds the socket for supervisors and gateways, [`crate::line::SOCKET`]. They keep this

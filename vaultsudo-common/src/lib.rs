@@ -10,6 +10,7 @@ pub mod kernel;
 pub mod layout;
 pub mod line;
 pub mod mounts;
+pub mod page;
 pub mod record;
 pub mod request;
 pub mod rule;

@@ -17,7 +17,7 @@ use crate::daemon::{Daemon, Guest};
 use crate::door::Connection;
 use crate::peer::Peer;
 use crate::requests::Notice;
-use crate::{authority, door, launch, limits, status};
+use crate::{authority, browser, door, launch, limits, status};
 
 /// How many records are read ahead of a client.
 const READ_AHEAD: usize = 16;
@@ -110,6 +110,9 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
         Command::Trust => {
             authority::keep_sessions_out(daemon, peer, "trust a project's policy").await?;
         }
+        Command::Browse { page, processes } => {
+            browser::browse(daemon, guest, socket, page, processes).await?;
+        }
         Command::Kill { session } => authority::kill(daemon, peer, &session).await?,
     }
     send(socket, Reply::Done).await
@@ -121,6 +124,7 @@ async fn watch(
     session: Option<String>,
     socket: &Connection,
 ) -> Result<()> {
+    let mut pages = session.as_ref().and_then(|id| browser::pages(daemon, peer, id));
     let (open, mut notices) = daemon.requests.watch(peer.party.clone(), session);
     for pending in open {
         send_in_time(socket, Notice::Opened(pending).into()).await?;
@@ -132,6 +136,9 @@ async fn watch(
                 // It fell behind. Connecting again gives it a true picture.
                 None => return Ok(()),
             },
+            Some(page) = async { pages.as_mut()?.recv().await.ok() } => {
+                send_in_time(socket, Reply::Browse(page)).await?;
+            }
             () = socket.hang_up() => return Ok(()),
         }
     }

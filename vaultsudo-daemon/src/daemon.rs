@@ -90,6 +90,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
         true => None,
         false => Some(OwnLauncher::start(&daemon.programs, layout).await?),
     };
+    crate::browser::install(daemon)?;
     sessions::adopt(daemon).await?;
     daemon
         .grants

@@ -60,6 +60,11 @@ pub async fn accept_all(
 }
 
 impl Connection {
+    /// A socket of the daemon's own making, used on this peer's behalf.
+    pub fn beside(&self, socket: UnixStream) -> Self {
+        Self { socket: Some(socket), side: self.side }
+    }
+
     pub async fn first_message<T: DeserializeOwned>(
         &self,
         limit: usize,

@@ -112,7 +112,7 @@ fn make_shared(path: &Path) -> Result<PathBuf> {
 }
 
 /// An existing folder is kept, since wardens hold theirs open across restarts.
-fn make_own(path: &Path, mode: u32) -> Result<()> {
+pub fn make_own(path: &Path, mode: u32) -> Result<()> {
     path.parent().map(make_shared).transpose()?;
     match DirBuilder::new().mode(mode).create(path) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {}

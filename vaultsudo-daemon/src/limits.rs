@@ -71,6 +71,8 @@ pub const POLICY_SETTLE: Duration = Duration::from_millis(100);
 /// How long a peer has to send its first message, and a watcher to take one.
 pub const FIRST_MESSAGE: Duration = Duration::from_secs(5);
 pub const SLOW_WATCHER: Duration = Duration::from_secs(30);
+/// Approved pages that `vaultsudo-run` has yet to take.
+pub const PAGES: usize = 16;
 /// How far a watcher may fall behind.
 pub const WATCHER_QUEUE: usize = 1024;
 

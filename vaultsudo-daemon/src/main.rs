@@ -8,6 +8,7 @@
 mod advice;
 mod alarm;
 mod authority;
+mod browser;
 mod bus;
 mod cgroup;
 mod clients;

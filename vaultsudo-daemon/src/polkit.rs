@@ -139,6 +139,7 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
         Action::Connect { to } => vec![("address", to.to_string())],
         Action::ConnectHost { host, port } => vec![("address", format!("{host}:{port}"))],
         Action::Listen { port } => vec![("address", format!("listen:{port}"))],
+        Action::Browse { page } => vec![("url", page.url().into())],
         Action::ConnectUnix { socket } => vec![("path", socket.path.to_string())],
         Action::ConnectAbstract { name } => vec![("address", format!("@{name}"))],
         // These have no `path`, so that a rule written for one file cannot match one end of them.

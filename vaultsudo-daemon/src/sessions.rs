@@ -10,9 +10,10 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use vaultsudo_common::Digest;
 use vaultsudo_common::layout::Layout;
+use vaultsudo_common::page::Page;
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::session::{Account, Places, Session};
 use vaultsudo_policy::Policy;
@@ -53,6 +54,8 @@ pub struct Live {
     pub current: Current,
     pub throttle: Throttle,
     pub lull: Mutex<Lull>,
+    /// Approved pages, on their way to `vaultsudo-run`.
+    pub pages: broadcast::Sender<Page>,
     /// Held by the one request of this session that is in line for a dialog.
     pub dialog: tokio::sync::Mutex<()>,
     pub uses: Mutex<Uses>,
@@ -129,6 +132,7 @@ impl Live {
             current: Current::default(),
             throttle: Throttle::default(),
             lull: Mutex::default(),
+            pages: broadcast::Sender::new(limits::PAGES),
             dialog: tokio::sync::Mutex::default(),
             uses: Mutex::default(),
             was_waved_through: AtomicBool::new(false),

@@ -10,6 +10,7 @@ const CONNECT: &str = "new-connection";
 const LISTEN: &str = "other-machines";
 const PRIVATE: &str = "private-address";
 const SOCKET: &str = "host-socket";
+const BROWSER: &str = "your-browser";
 const RUN: &str = "any-program";
 const READ: &str = "any-read";
 const OURS: &str = "own-temporary-file";
@@ -17,7 +18,7 @@ const DAEMON: &str = "vaultsudo-socket";
 const ITSELF: &str = "vaultsudo-itself";
 const USER_POLICY: &str = "vaultsudo-user-policy";
 
-pub(crate) const DEFAULTS: [&str; 5] = [WRITE, CONNECT, LISTEN, SOCKET, RUN];
+pub(crate) const DEFAULTS: [&str; 6] = [WRITE, CONNECT, LISTEN, SOCKET, BROWSER, RUN];
 
 pub(crate) fn is_reserved(name: &str) -> bool {
     DEFAULTS.contains(&name) || [PRIVATE, READ, OURS, DAEMON, ITSELF].contains(&name)
@@ -29,6 +30,7 @@ pub(crate) struct Fixed {
     pub listen: Rule,
     pub private: Rule,
     pub socket: Rule,
+    pub browser: Rule,
     pub run: Rule,
     pub read: Rule,
     pub ours: Rule,
@@ -50,6 +52,11 @@ impl Fixed {
             listen: rule(LISTEN, Ask, "other machines reach a session's server only once approved"),
             private: rule(PRIVATE, Ask, "this name leads into this machine or its private network"),
             socket: rule(SOCKET, Ask, "a program outside the session could act for the agent"),
+            browser: rule(
+                BROWSER,
+                Ask,
+                "your browser opens it outside the session, signed in as you",
+            ),
             run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
             read: rule(READ, Allow, "all but secrets can be read"),
             ours: rule(OURS, Allow, "this project's sessions made it"),

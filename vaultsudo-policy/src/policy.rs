@@ -93,6 +93,15 @@ impl Policy {
             Action::ConnectHost { host, port } => {
                 ranked(self.endpoints.name(host, *port), &self.fixed.connect)
             }
+            // Allowing the agent to reach a host does not lend it the user's cookies there.
+            Action::Browse { page } => {
+                let rank = match page.address() {
+                    Some(address) => self.endpoints.address((address, page.port()).into()),
+                    None => self.endpoints.name(page.host(), page.port()),
+                };
+                let bars = |rank: &Rank| self.rules[*rank].verdict == Verdict::Never;
+                ranked(rank.filter(bars), &self.fixed.browser)
+            }
             Action::Listen { port } => ranked(self.endpoints.listener(*port), &self.fixed.listen),
             Action::ConnectAbstract { name } => {
                 let found = self.abstract_sockets.iter().find(|(_, it)| it.matches_text(&name.0));

@@ -14,6 +14,7 @@ mod answers;
 mod approvers;
 mod audit;
 mod bad_input;
+mod browser;
 mod caches;
 mod checked;
 mod commands;

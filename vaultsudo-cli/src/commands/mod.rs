@@ -1,6 +1,7 @@
 //! `vaultsudo`: see and answer requests, and look after sessions and the chain.
 
 mod audit;
+mod browse;
 mod doctor;
 mod drill;
 mod grants;
@@ -13,11 +14,13 @@ mod watch;
 mod why;
 
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
 use vaultsudo_common::Digest;
+use vaultsudo_common::layout::OPENER;
 
 /// See and answer what agents under vaultsudo-run ask to do.
 #[derive(Parser)]
@@ -89,7 +92,9 @@ struct Format {
 }
 
 pub fn main() -> ExitCode {
-    match obey(Order::parse()) {
+    let name = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let result = if name.ends_with(OPENER) { browse::run() } else { obey(Order::parse()) };
+    match result {
         Err(error) if !error.is::<output::Closed>() => {
             let _ = writeln!(io::stderr(), "vaultsudo: {error:#}");
             ExitCode::FAILURE

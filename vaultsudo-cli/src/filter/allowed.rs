@@ -17,7 +17,7 @@ pub fn sequence(sequence: &str) -> bool {
         // Protected text would outlast the clearing of the screen for the queue.
         "V" => false,
         // Keys would come with 8-bit controls, in which Ctrl-] is not looked for.
-        " G" => false,
+        " " => body != "G",
         _ => true,
     }
 }

@@ -77,6 +77,7 @@ impl Queue {
     pub fn hear(&mut self, news: News, now: Instant) -> bool {
         let before = self.open.len();
         match news {
+            News::Browse { .. } => {}
             News::Connected => self.report(String::new()),
             News::Opened { request } => {
                 let entry = Entry { request: *request, heard: now };
@@ -165,6 +166,8 @@ impl Queue {
             self.status = "This request can only be approved once.".into();
         } else {
             self.status.clear();
+            // What is asked, and what approving allows, are at the top.
+            self.scroll = 0;
             self.step = Step::Confirm { reach, code: (self.new_code)(), typed: String::new() };
         }
     }

@@ -1,5 +1,6 @@
 //! `vaultsudo-run`: asks the daemon for a session, and stands in for its command outside.
 
+mod browser;
 mod hotkey;
 mod modes;
 mod monitor;
@@ -26,6 +27,7 @@ use vaultsudo_common::control::Start;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::{Bytes, wire};
 
+use self::browser::Browser;
 use self::monitor::{End, Monitor};
 use self::streams::Streams;
 pub(crate) use self::streams::write_all;
@@ -96,6 +98,11 @@ fn run(options: Options) -> Result<End> {
     let argv: Vec<Bytes> = options.command.into_iter().map(Bytes::from).collect();
     let profile = profile::choose(options.profile.as_deref(), &argv)?;
     profile.iter().for_each(|profile| profile::make_folders(profile, &home));
+    let browser = Browser::find(workspace.as_deref());
+    let mut env = profile::environment(profile.as_ref());
+    if browser.is_some() {
+        browser::stand_in(&mut env);
+    }
     let streams = Streams::inspect().context("cannot prepare the standard streams")?;
 
     // Nothing reads the control channel unless the launch succeeds, so `Start` waits until it has.
@@ -121,7 +128,7 @@ fn run(options: Options) -> Result<End> {
     let layout = streams.layout();
     let start = Start {
         argv,
-        env: profile::environment(profile.as_ref()),
+        env,
         cwd: cwd.into(),
         umask: umask(),
         ignored: signals.ignored(),
@@ -140,7 +147,7 @@ fn run(options: Options) -> Result<End> {
 
     let terminal =
         start.terminal.then(|| monitor::meet_terminal(&control, &streams)).transpose()?;
-    let notices = requests::announce(requests, session.id.clone(), layout)?;
+    let notices = requests::announce(requests, session.id.clone(), layout, browser)?;
     let relays = streams.relay().context("cannot relay the standard streams")?;
     let end = Monitor { control, signals, terminal, notices, session: session.id }.run();
     match (end?, relays.finish()) {

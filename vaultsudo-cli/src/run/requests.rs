@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use vaultsudo_common::control::Stream;
 use vaultsudo_common::wire;
 
+use super::browser::{self, Browser};
 use crate::daemon::Call;
 use crate::feed::{Feed, News};
 use crate::notice;
@@ -26,7 +27,12 @@ pub struct Notice {
 
 /// Follows `call` on a thread of its own, so that neither the daemon nor a full stderr can hold up
 /// the relay. With a terminal, each [`Notice`] comes out of the socket returned.
-pub fn announce(call: Call, session: String, layout: [Stream; 3]) -> Result<Option<UnixStream>> {
+pub fn announce(
+    call: Call,
+    session: String,
+    layout: [Stream; 3],
+    browser: Option<Browser>,
+) -> Result<Option<UnixStream>> {
     let pair = layout.contains(&Stream::Terminal).then(UnixStream::pair).transpose()?;
     let (relay, receiver) = pair.unzip();
     let show = move |mut notice: Notice| {
@@ -36,12 +42,12 @@ pub fn announce(call: Call, session: String, layout: [Stream; 3]) -> Result<Opti
         let _ = relay.as_ref().map(|relay| wire::send(relay, &notice, &[]));
     };
     thread::Builder::new()
-        .spawn(move || follow(Feed::new(Some(session), Some(call)), show))
+        .spawn(move || follow(Feed::new(Some(session), Some(call)), browser, show))
         .context("cannot start a thread")?;
     Ok(receiver)
 }
 
-fn follow(mut feed: Feed, show: impl Fn(Notice)) {
+fn follow(mut feed: Feed, browser: Option<Browser>, show: impl Fn(Notice)) {
     let mut open = HashSet::new();
     loop {
         let mut text = None;
@@ -52,6 +58,10 @@ fn follow(mut feed: Feed, show: impl Fn(Notice)) {
             }
             News::Closed { id, .. } => _ = open.remove(&id),
             News::Disconnected { .. } => open.clear(),
+            News::Browse { page } => {
+                browser::open(browser.clone(), page);
+                continue;
+            }
             News::Opened { .. } | News::Connected => continue,
         }
         show(Notice { text, open: open.len() });

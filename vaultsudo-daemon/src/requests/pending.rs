@@ -153,6 +153,7 @@ impl Pending {
             Action::Write { .. } => "write whatever it likes to this file while it keeps it open",
             Action::Replace { .. } => "put exactly this version of the file in place",
             Action::DeleteTree { .. } => "delete this folder and all that is in it",
+            Action::Browse { .. } => "open this one page in your browser",
             Action::Run { .. } => "start this command",
             Action::Listen { .. } => "open this port to other machines",
             Action::Connect { .. }
