@@ -26,6 +26,10 @@ pub fn admit(tag: &Tag, packet: &Packet) -> bool {
 }
 
 #[inline(always)]
+#[expect(
+    clippy::manual_contains,
+    reason = "it has no early exit, which multiplies the verifier's paths"
+)]
 pub fn is_open(port: u16) -> bool {
     sys::with_session(|session| session.open_ports.iter().any(|&it| it == port))
 }

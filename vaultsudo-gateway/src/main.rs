@@ -3,6 +3,7 @@
 //!
 //! A connection comes in at a [`door`], and [`route`] takes it through the [`gate`].
 
+mod agreement;
 mod callers;
 mod claim;
 mod client;

@@ -13,7 +13,7 @@ use crate::claim::{self, Claim, HEAD_BYTES, HEADERS};
 use crate::client::Client;
 use crate::destination::Destination;
 use crate::route::{self, Asking, Stop};
-use crate::{Gateway, relay};
+use crate::{Gateway, agreement, relay};
 
 /// A request as the gateway understood it.
 struct Order {
@@ -49,7 +49,7 @@ pub async fn carry(
         client.stream.write_all(&response).await?;
         // After any other answer, such as a demand for a password, the proxy reads a new request.
         if response.split(|&byte| byte == b' ').nth(1).is_some_and(|code| code.starts_with(b"2")) {
-            return route::relay_checked(gateway, client, &upstream, &order.to).await;
+            return agreement::relay_checked(gateway, client, &upstream, &order.to).await;
         }
     }
     exchange(&mut client.stream, &mut upstream, order.body).await?;
@@ -63,8 +63,8 @@ async fn admit(
     proxy: &Destination,
     Order { to, hosts, .. }: &Order,
 ) -> Result<TcpStream, Stop> {
-    let fault = route::fault_in(gateway, client, to, Claim::Hosts(hosts.clone()));
-    route::refuse_fault(gateway, client, to, fault).await?;
+    let fault = agreement::fault_in(gateway, client, to, Claim::Hosts(hosts.clone()));
+    agreement::refuse_fault(gateway, client, to, fault).await?;
     let judge = |policy: &Policy| route::objection(gateway, policy, to);
     let detail = ready(Some(format!("through the proxy {proxy}")));
     let permit = gateway.gate.decide(Some(client), to.action(), judge, detail).await?;

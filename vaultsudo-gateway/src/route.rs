@@ -12,7 +12,7 @@ use vaultsudo_common::warden::FromGateway;
 use vaultsudo_common::{Action, Verdict};
 use vaultsudo_policy::Policy;
 
-use crate::claim::{Claim, Reader};
+use crate::agreement::relay_checked;
 use crate::client::Client;
 use crate::destination::Destination;
 use crate::gate::{Objection, Refusal};
@@ -81,7 +81,7 @@ pub fn objection(gateway: &Gateway, policy: &Policy, to: &Destination) -> Option
     never(policy, &gateway.names.known(to.ip()), to.port()).or(own)
 }
 
-fn never(policy: &Policy, hosts: &[String], port: u16) -> Option<Objection> {
+pub fn never(policy: &Policy, hosts: &[String], port: u16) -> Option<Objection> {
     let judge = |host: &String| policy.judge(&Action::ConnectHost { host: host.clone(), port });
     hosts.iter().map(judge).find(|ruling| ruling.verdict == Verdict::Never).and_then(Objection::of)
 }
@@ -178,65 +178,6 @@ async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream, Stop> {
             Ok(Some(Err(_))) | Err(_) => {}
         }
     }
-}
-
-pub async fn relay_checked(
-    gateway: &Gateway,
-    client: &Client,
-    upstream: &TcpStream,
-    to: &Destination,
-) -> Result<(), Stop> {
-    let (mut reader, mut fault) = (Reader::default(), None);
-    relay::run(&client.stream, upstream, |offset, bytes| {
-        fault = reader.read(offset, bytes).and_then(|it| fault_in(gateway, client, to, it));
-        fault.is_none()
-    })
-    .await;
-    Box::pin(refuse_fault(gateway, client, to, fault)).await
-}
-
-/// The action that a false claim amounts to, and what stands against it.
-pub type Fault = (Action, Objection);
-
-/// One server often has many names, so what a client calls it decides what it reaches.
-pub fn fault_in(
-    gateway: &Gateway,
-    client: &Client,
-    to: &Destination,
-    claim: Claim,
-) -> Option<Fault> {
-    let (port, by_name) = (to.port(), matches!(to, Destination::Name { .. }));
-    let mismatch = |action, reason| by_name.then(|| (action, Objection::mismatch(reason)));
-    let unreadable =
-        || mismatch(to.action(), "its TLS or HTTP does not say plainly which host it wants");
-    let Claim::Hosts(hosts) = claim else { return unreadable() };
-    hosts.iter().find_map(|text| match Destination::parse(text, Some(port)) {
-        None => unreadable(),
-        // An address selects none of the server's names.
-        Some(Destination::Address(_)) => None,
-        Some(Destination::Name { host, .. }) => {
-            let forbidden = gateway.gate.consult(|it| never(it, std::slice::from_ref(&host), port));
-            let claimed = Destination::Name { host, port };
-            let agrees = gateway.names.same(&claimed, to)
-                || gateway.names.same(&claimed, &Destination::Address(client.destination));
-            match forbidden {
-                Some(objection) => Some((claimed.action(), objection)),
-                None if agrees => None,
-                None => mismatch(claimed.action(), "it was named on a connection to another host"),
-            }
-        }
-    })
-}
-
-pub async fn refuse_fault(
-    gateway: &Gateway,
-    client: &Client,
-    to: &Destination,
-    fault: Option<Fault>,
-) -> Result<(), Stop> {
-    let Some((action, objection)) = fault else { return Ok(()) };
-    let detail = Some(format!("on a connection to {to}"));
-    Err(gateway.gate.forbid(Some(client), action, objection, detail).await.into())
 }
 
 impl Asking {

@@ -389,6 +389,34 @@ fn udp_to_anything_else_is_refused_though_a_route_can_be_probed() {
 }
 
 #[test]
+fn dns_goes_to_the_gateway_alone_and_nobody_else_can_ask_it() {
+    let lab = Lab::new();
+    let (session, neighbour) = (lab.session(), lab.session());
+    let far = other_machine(|| bound_udp(at("[::]:53")));
+    let doors = Doors::open(&session);
+    for to in ["192.0.2.2:53", "[2001:db8::2]:53", "[::ffff:192.0.2.2]:53"].map(at) {
+        let door = address_of(doors.serving(to));
+        let resolver = session.inside(GATEWAY, || bound_udp(door));
+        udp(door).send_to(b"outsider", &door.into()).unwrap();
+        let theirs = neighbour.inside(AGENT, || udp(door));
+        assert_eq!(errno(theirs.send_to(b"neighbour", &door.into())), EPERM);
+
+        let client = UdpSocket::from(session.inside(AGENT, || udp(to)));
+        client.send_to(b"query", to).unwrap();
+        let from = resolver.peek_from(&mut [0]).unwrap().1;
+        assert_next(&resolver, "query");
+        resolver.send_to(b"answer", from).unwrap();
+        assert_eq!(client.recv_from(&mut [0; 16]).unwrap(), (6, to));
+
+        drop(resolver);
+        let _squatter = bound_udp(door);
+        assert_eq!(errno(client.send_to(b"leak", to)), EPERM);
+        udp(to).send_to(b"outsider", &to.into()).unwrap();
+        assert_next(&far, "outsider");
+    }
+}
+
+#[test]
 fn udp_from_anything_else_is_dropped() {
     let lab = Lab::new();
     let session = lab.session();

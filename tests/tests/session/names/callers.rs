@@ -49,3 +49,9 @@ fn a_rule_opens_a_port_and_a_later_never_closes_it() {
     wait_until("the record", || !refusals(&host).is_empty());
     assert_eq!(host.questions(), [""; 0]);
 }
+
+#[test]
+fn the_agent_cannot_open_a_port_as_the_gateway_does() {
+    let open = "socket.socket().setsockopt(0x7653, 3, (8000).to_bytes(2, sys.byteorder) * 16)";
+    host().unasked(&python(open)).mentions("Protocol not available");
+}
