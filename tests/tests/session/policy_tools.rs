@@ -84,16 +84,15 @@ fn explain_takes_paths_hosts_and_a_profile_and_names_the_layer() {
     host.works("vaultsudo policy explain --connect db.test:1").mentions("user's policy");
 }
 
-#[test]
-fn a_suggestion_makes_the_same_work_silent_and_opens_nothing_else() {
+fn a_suggestion_makes_the_same_work_silent_and_opens_nothing_else(options: &[&str]) {
     const WORK: &str =
         "set -e; echo x >> ~/notes/'*'; mkdir -p ~/out/run; echo x > ~/out/run/$RANDOM";
     let host = Host::new()
         .with_file("~/notes/other", "")
         .with_setup("mkdir -p ~/.config/vaultsudo/policy.d");
     host.bare("vaultsudo policy suggest").fails().mentions("no session");
-    let (_, questions) = host.approving(host.run(&format!("{WORK}; echo x >> ~/.bashrc")));
-    assert!(questions.len() > 3, "{questions:?}");
+    host.approving(host.session(options, &format!("{WORK}; echo x >> ~/.bashrc")).start());
+    assert!(host.questions().len() > 3);
 
     let saved = format!("vaultsudo policy suggest > new.toml; mv new.toml {USER}; cat {USER}");
     host.bare(&saved).succeeds().mentions("rule shell-start-up asks");
@@ -105,4 +104,9 @@ fn a_suggestion_makes_the_same_work_silent_and_opens_nothing_else() {
         let (_, questions) = host.denying(host.run(&format!("echo x >> {other}")));
         crate::assert_one_question(&questions, &[other]);
     }
+}
+
+cases! { a_suggestion_makes_the_same_work_silent_and_opens_nothing_else:
+    from_approvals(&[]);
+    from_observing(&["--observe"]);
 }
