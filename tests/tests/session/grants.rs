@@ -61,7 +61,7 @@ fn fifty_files_in_a_sibling_project_are_one_question() {
 
 #[test]
 fn a_folder_for_writing_covers_only_plain_writes_in_it() {
-    let host = host().with_setup("ln -s ~/notes.txt ~/lib/out; ln ~/library/a ~/lib/twin");
+    let host = host().with_setup("ln -s ~/notes.txt ~/lib/out; touch ~/twin; ln ~/twin ~/lib/twin");
     let mut shell = host.shell();
     grant(&host, &mut shell, WRITE, &["--session"]);
     shell.succeeds("mkdir ~/lib/new && sed -i s/more/less/ ~/lib/a && mv ~/lib/a ~/lib/new/a");
@@ -77,7 +77,7 @@ fn a_folder_for_writing_covers_only_plain_writes_in_it() {
         "busybox mv ~/lib/b ~/library/b",
         "busybox mv ~/notes.txt ~/lib/c",
         "busybox mv ~/lib/b b",
-        "busybox ln ~/lib/b b",
+        "busybox ln ~/notes.txt ~/lib/c",
     ] {
         asks(&host, &mut shell, command);
     }
