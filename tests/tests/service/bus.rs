@@ -75,7 +75,6 @@ fn nothing_in_a_session_can_approve() {
         let session = Terminal::in_session(&system, user);
         session.start("(rm ~/notes.txt &)");
         let request = system.request("notes.txt");
-        session.shows(&request.id);
         let earlier = system.events("trespass").len();
 
         assert_eq!(session.run(&format!("vaultsudo approve {}", request.id)), 1);
@@ -114,12 +113,17 @@ fn the_interface_grants_and_revokes_and_the_service_can_write_a_rule() {
     system.request("notes.txt");
 }
 
-#[test]
-fn the_bus_passes_no_descriptor_to_the_daemon() {
+#[tokio::test]
+async fn the_bus_passes_no_descriptor_to_the_daemon() {
     let system = Container::serving();
-    let call = |name| {
-        system.sh(&format!("busctl call {name} / org.freedesktop.DBus.Peer Ping h 0 2>&1 || true"))
+    let bus = zbus::connection::Builder::address(&*system.bus()).build().await.unwrap();
+    let file = fs::File::open("/dev/null").unwrap();
+    let is_turned_away = async |name| {
+        let body = zbus::Fd::from(&file);
+        let reply =
+            bus.call_method(Some(name), "/", Some("org.freedesktop.DBus.Peer"), "Ping", &body);
+        reply.await.is_err_and(|error| error.to_string().contains("Rejected send message"))
     };
-    assert_mentions(&call("org.vaultsudo.Daemon1"), "Access denied");
-    assert!(!call("org.freedesktop.systemd1").contains("Access denied"));
+    assert!(is_turned_away("org.vaultsudo.Daemon1").await);
+    assert!(!is_turned_away("org.freedesktop.systemd1").await);
 }

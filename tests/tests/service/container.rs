@@ -99,6 +99,12 @@ impl Container {
         self.folder.join("tree").join(inside.trim_start_matches('/'))
     }
 
+    /// The address of its system bus, for a client outside.
+    pub fn bus(&self) -> String {
+        let init = fs::read_to_string(self.cgroup.join("payload/init.scope/cgroup.procs")).unwrap();
+        format!("unix:path=/proc/{}/root/run/dbus/system_bus_socket", init.lines().next().unwrap())
+    }
+
     /// Makes a file in a user's home folder.
     pub fn give(&self, user: &str, name: &str) -> PathBuf {
         let make = format!("install -o {user} -g {user} -m 644 /dev/null ~{user}/{name}");
