@@ -454,6 +454,8 @@ fn multicast_and_broadcast_reach_nobody() {
     let session = lab.session();
     let _far = other_machine(|| udp(at(FAR[0])));
     ip("route add default dev near");
+    // The kernel adds its own multicast route only once it has seen the link come up.
+    ip("route add ff05::/16 dev near");
     let host = bound_udp(at("[::]:7000"));
     let (group4, group6) = (Ipv4Addr::new(239, 1, 2, 3), "ff05::7".parse().unwrap());
     host.join_multicast_v4(&group4, &Ipv4Addr::UNSPECIFIED).unwrap();
