@@ -252,8 +252,13 @@ impl Views {
             return None;
         }
         // The keeper adds mounts, and one may have the id of another that is gone.
-        self.mounts = read_mounts(&self.root).ok()?;
-        let mount = self.mounts.iter().find(|mount| mount.id == id)?;
+        let mut mounts = read_mounts(&self.root).ok()?;
+        // A host's file system that has left the list must not pass for a nested sandbox's own.
+        self.mounts.retain(|old| mounts.iter().all(|new| new.device != old.device));
+        let listed = mounts.iter().any(|mount| mount.id == id);
+        mounts.append(&mut self.mounts);
+        self.mounts = mounts;
+        let mount = self.mounts.iter().find(|mount| listed && mount.id == id)?;
         let top = self.top(mount)?;
         if is_own(mount) {
             return self.own.insert(id, top).map(drop);

@@ -255,3 +255,10 @@ fn cargo_builds_and_installing_a_program_asks() {
         assert_one_question(&host.denying(host.run(&format!("echo >> {file}"))).1, &[file]);
     }
 }
+
+#[test]
+fn a_program_in_a_cache_runs_and_still_meets_its_rule() {
+    let host = warm().with_policy("[[rule]]\nname = 'ship'\nverdict = 'ask'\nrun = ['ship now']");
+    host.works("cp /bin/true ~/.npm/ship; ~/.npm/ship later");
+    assert_one_question(&host.denying(host.run("~/.npm/ship now")).1, &["ship now"]);
+}

@@ -95,3 +95,19 @@ fn a_later_secret_is_masked_in_a_sandbox_that_was_nested_before() {
     host.write("~/.aws/credentials", "s3cr3t");
     wait_until("the mask", || shell.run("grep s3cr3t ~/.aws/credentials").is_err());
 }
+
+#[test]
+fn without_fanotify_a_read_is_still_refused() {
+    let host = Host::new().with_file("~/.ssh/key", "s3cr3t").with_file("~/.ssh/config", "Port 1\n");
+    host.write("~/.netrc", "s3cr3t");
+    let launcher = host.processes().into_iter().find(|it| it.program == "vaultsudo-launcher");
+    let strace = format!(
+        "exec strace -fo /dev/null -e inject=fanotify_init:error=ENOSYS -p {} 2>&1",
+        launcher.unwrap().pid
+    );
+    let strace = host.command(&["sh", "-c", &strace]).user(vaultsudo_tests::ROOT).start();
+    strace.prints("attached");
+    let output = host.works("for f in .ssh/key .netrc .ssh/config; do cat ~/$f || echo no; done");
+    assert_eq!(output.stdout, "no\nno\nPort 1\n");
+    assert_eq!(refusals(&host), [""; 0]);
+}
