@@ -10,6 +10,7 @@ mod mounts;
 mod properties;
 mod shipped;
 mod suggestions;
+mod tools;
 
 use std::path::Path;
 

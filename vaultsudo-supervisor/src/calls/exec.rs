@@ -11,7 +11,7 @@ use vaultsudo_common::{Action, Bytes};
 use super::subtree::{is_recursive_rm, operands};
 use super::{Attempt, is_never};
 use crate::call::{Call, Subject};
-use crate::gate::{Objection, Stop};
+use crate::gate::{Objection, Permit, Stop};
 use crate::serve::Reply;
 use crate::view::{Stat, by_descriptor};
 
@@ -51,12 +51,25 @@ impl Attempt<'_> {
             let program = Target { path, folder: None, object: Some(runnable(&file)?.identity()) };
             self.stop_wipe(&argv, &cwd)?;
             let action = Action::Run { program, names, argv, cwd };
-            self.decide(Objection::of(policy.judge(&action)), || Ok(action))?
+            self.decide_run(Objection::of(policy.judge(&action)), action)?
         } else {
             self.gate.harmless()?
         };
         self.memory.intents.exec(self.caller);
         Ok(Reply::Release)
+    }
+
+    /// A script, its interpreter and the program behind a wrapper are one command, and one question.
+    fn decide_run(&mut self, objection: Option<Objection>, action: Action) -> Result<Permit, Stop> {
+        let asks = objection.is_some() && !is_never(&objection) && !self.gate.holds_approval();
+        if asks && self.memory.intents.carries_out(self.caller, &action) {
+            return self.gate.harmless();
+        }
+        let permit = self.decide(objection, || Ok(action.clone()))?;
+        if permit.approved {
+            self.memory.intents.approved_run(self.caller, action);
+        }
+        Ok(permit)
     }
 
     /// `rm -rf ~` would empty the workspace before it met anything that asks.

@@ -13,6 +13,8 @@ use crate::view::Views;
 
 /// How long an approved delete of a folder may take before it asks again.
 const TREE_LASTS: Duration = Duration::from_secs(600);
+/// How long an approved command may take to reach the program that does its work.
+const RUN_LASTS: Duration = Duration::from_secs(600);
 /// A refusal is remembered while the process keeps trying at least this often.
 const REFUSAL_LASTS: Duration = Duration::from_secs(1);
 
@@ -26,6 +28,7 @@ struct Intent<T> {
 #[derive(Default)]
 pub struct Intents {
     trees: Vec<Intent<Target>>,
+    runs: Vec<Intent<Action>>,
     refusals: Vec<Intent<Action>>,
 }
 
@@ -39,6 +42,22 @@ impl Intents {
         of(&mut self.trees, caller).any(|Intent { what: tree, .. }| {
             let top = tree.path.as_path();
             path.starts_with(top) && views.stat(top).ok().map(|top| top.identity()) == tree.object
+        })
+    }
+
+    pub fn approved_run(&mut self, caller: &Caller, action: Action) {
+        remember(&mut self.runs, caller, RUN_LASTS, action);
+    }
+
+    /// Whether `action` only carries out what the caller's process, or an ancestor, was approved
+    /// to run.
+    pub fn carries_out(&self, caller: &Caller, action: &Action) -> bool {
+        let lineage = caller.lineage();
+        self.runs.iter().any(|Intent { process, until, what }| {
+            lineage.iter().any(|ancestor| ancestor.pid == process.tid)
+                && process.is_alive()
+                && !until.has_passed()
+                && vaultsudo_policy::carries_out(what, action)
         })
     }
 
