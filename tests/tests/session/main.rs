@@ -35,6 +35,7 @@ mod policy_tools;
 mod private;
 mod probes;
 mod queue;
+mod run_rules;
 mod scratch;
 mod secrets;
 mod server;

@@ -34,7 +34,10 @@ fn mislabelled(list: &str) -> Vec<String> {
         let verdict = format!("{verdict:?}").to_lowercase();
         (verdict != label).then(|| format!("{verdict}, not {line}"))
     };
-    list.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).filter_map(wrong).collect()
+    list.lines()
+        .filter(|line| !line.is_empty() && !line.starts_with('#'))
+        .filter_map(wrong)
+        .collect()
 }
 
 #[test]
@@ -143,7 +146,8 @@ fn a_grant_is_told_the_tool_and_its_verb() {
         ("kubectl --new scale delete a", None),
         ("make deploy", None),
     ] {
-        let found = tool_verb(&command(line)).map(|it| format!("{} {}", it.tool, it.verb.join(" ")));
+        let found =
+            tool_verb(&command(line)).map(|it| format!("{} {}", it.tool, it.verb.join(" ")));
         assert_eq!(found.as_deref(), expected, "{line}");
     }
 }
@@ -176,9 +180,11 @@ fn no_flag_and_no_order_hides_a_force_push() {
     let some = |words: &'static [&str]| prop::collection::vec(prop::sample::select(words), 0..4);
     let global = some(&["-C push", "-c a.b=c", "--no-pager", "--git-dir=x", "--work-tree -h"]);
     let own = some(&["-u", "origin", "main", "-o -n", "--repo --dry-run", "--no-verify", "--new"]);
-    let force = prop::sample::select(&["-f", "-uf", "-fq", "--force-w", "--mirr", "+a", "+a:b"][..]);
+    let force =
+        prop::sample::select(&["-f", "-uf", "-fq", "--force-w", "--mirr", "+a", "+a:b"][..]);
     let own = (own, force).prop_map(|(own, force)| [own, vec![force]].concat()).prop_shuffle();
-    let config = Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let config =
+        Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
     proptest!(config, |(global in global, own in own)| {
         let line = [vec!["git"], global, vec!["push"], own].concat().join(" ");
         prop_assert_eq!(policy.judge(&command(&line)).verdict, Verdict::Never, "{}", line);
