@@ -63,9 +63,11 @@ fn a_script_and_its_interpreter_are_one_question_each_time() {
 
 #[test]
 fn an_approved_command_does_not_cover_another_that_it_starts() {
-    let wrapper = "#!/bin/sh\n[ $3 = a ] && kubectl delete pod b\ntouch $3";
-    let host = Host::new().with_file("kubectl", wrapper).with_setup("chmod +x kubectl");
-    let job = host.run("PATH=$PWD:$PATH kubectl delete pod a");
+    let wrapper = "#!/bin/sh\n[ $3 = a ] && kubectl delete pod b\n: > $3";
+    let host = Host::new()
+        .with_file("kubectl", wrapper)
+        .with_setup("chmod +x kubectl; mkdir bin; cp kubectl bin");
+    let job = host.run("PATH=$PWD:$PWD/bin kubectl delete pod a");
     host.next_request().mentions("pod a").approve();
     host.next_request().mentions("pod b").deny();
     job.succeeds();

@@ -122,17 +122,16 @@ impl Grammar {
 
     /// Whether more words could make a listed verb of these.
     pub fn continues(&self, words: &[String]) -> bool {
-        words.is_empty() || self.phrases().any(|phrase| phrase.continues(words))
+        let aliases = self.aliases.values().flatten().filter(|alias| !alias.nested);
+        let mut phrases = self.verbs.iter().flat_map(|verb| &verb.words).chain(aliases);
+        words.is_empty() || phrases.any(|phrase| phrase.continues(words))
     }
 
     /// Whether a listed verb has this word in it, other than by a bare `*`.
     pub fn knows(&self, word: &str) -> bool {
-        let mut globs = self.phrases().flat_map(|phrase| &phrase.words);
-        globs.any(|glob| glob.matches_text(word.as_bytes()) && !glob.matches_text(b""))
-    }
-
-    fn phrases(&self) -> impl Iterator<Item = &Phrase> {
-        self.verbs.iter().flat_map(|verb| &verb.words).chain(self.aliases.values().flatten())
+        let verbs = self.verbs.iter().flat_map(|verb| &verb.words);
+        let mut known = verbs.chain(self.aliases.values().flatten()).flat_map(|it| &it.words);
+        known.any(|known| known.is(word) && !known.is(""))
     }
 }
 
@@ -157,7 +156,7 @@ impl From<String> for Flags {
 pub(super) struct Phrase {
     /// It began with `**`: one or more groups come first.
     nested: bool,
-    words: Vec<Glob>,
+    words: Vec<Word>,
     /// It ended with `$`: no word may follow.
     last: bool,
 }
@@ -167,7 +166,7 @@ impl TryFrom<String> for Phrase {
 
     fn try_from(text: String) -> Result<Self, String> {
         let words = text.trim_start_matches("** ").trim_end_matches('$').split_whitespace();
-        let words = words.map(Glob::parse).collect::<Result<_, _>>()?;
+        let words = words.map(Word::parse).collect::<Result<_, _>>()?;
         Ok(Self { nested: text.starts_with("** "), words, last: text.ends_with('$') })
     }
 }
@@ -188,6 +187,29 @@ impl Phrase {
     }
 
     fn begins(&self, words: &[String]) -> bool {
-        self.words.iter().zip(words).all(|(glob, word)| glob.matches_text(word.as_bytes()))
+        self.words.iter().zip(words).all(|(known, word)| known.is(word))
+    }
+}
+
+enum Word {
+    /// Most are plain lists, which are much quicker to compare than to match as globs.
+    OneOf(Vec<String>),
+    Like(Glob),
+}
+
+impl Word {
+    fn parse(text: &str) -> Result<Self, String> {
+        let list = text.strip_prefix('{').and_then(|it| it.strip_suffix('}')).unwrap_or(text);
+        if list.contains(['*', '?', '[', '{', '}']) {
+            return Glob::parse(text).map(Self::Like);
+        }
+        Ok(Self::OneOf(list.split(',').map(String::from).collect()))
+    }
+
+    fn is(&self, word: &str) -> bool {
+        match self {
+            Self::OneOf(list) => list.iter().any(|listed| listed == word),
+            Self::Like(glob) => glob.matches_text(word.as_bytes()),
+        }
     }
 }

@@ -190,3 +190,11 @@ fn no_flag_and_no_order_hides_a_force_push() {
         prop_assert_eq!(policy.judge(&command(&line)).verdict, Verdict::Never, "{}", line);
     });
 }
+
+#[test]
+fn the_manual_lists_each_wrong_verdict_on_the_fresh_list() {
+    let manual = include_str!("../../../docs/run-rules.md");
+    let mut wrong = mislabelled(include_str!("command-lines/fresh.txt"));
+    wrong.retain(|line| !manual.contains(&format!("`{}`", line.splitn(4, ' ').last().unwrap())));
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}

@@ -86,10 +86,8 @@ fn follows(refused: &Action, next: &Action) -> bool {
         ) => file.path.as_path().starts_with(tree.path.as_path()),
         // `touch` tries `utimensat` when `open` fails.
         (Action::Write { file: a, .. }, Action::Attributes { file: b, .. }) => a.path == b.path,
-        // A search of PATH finds one program under both /bin and /usr/bin.
-        (Action::Run { program: a, argv: x, .. }, Action::Run { program: b, argv: y, .. }) => {
-            (a, x) == (b, y)
-        }
+        // A search of PATH goes on to the next program of that name.
+        (Action::Run { argv: a, .. }, Action::Run { argv: b, .. }) => a == b,
         _ => false,
     }
 }
