@@ -78,6 +78,14 @@ pub fn lint() -> Result<()> {
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo().args(["fmt", "--check"]).current_dir(&ebpf).run()?;
     cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run()?;
+    // In the same target folder, so that the dependencies are mostly checked already.
+    let fuzz = workspace().join("fuzz");
+    cargo().args(["fmt", "--check"]).current_dir(&fuzz).run()?;
+    cargo()
+        .args(["clippy", "--no-default-features", "--", "-D", "warnings"])
+        .env("CARGO_TARGET_DIR", target()?)
+        .current_dir(&fuzz)
+        .run()?;
     cargo()
         .args(["clippy", "--release", "--target", "bpfel-unknown-none", "-Z", "build-std=core"])
         .args(["--", "-D", "warnings"])
