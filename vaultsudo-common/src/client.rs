@@ -69,6 +69,7 @@ pub struct Launch {
     pub profile: Option<String>,
     pub timeout_ms: u64,
     /// `HOST:PORT` of each HTTP proxy that the caller's environment names. Never a password.
+    #[serde(default)]
     pub proxies: Vec<String>,
     /// A session of `vaultsudo doctor`: it raises no prompt, and its user may approve the delete of one
     /// empty file with no password.
