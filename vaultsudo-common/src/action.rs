@@ -23,6 +23,12 @@ pub enum Action {
         how: Opening,
         mode: Option<u32>,
     },
+    /// Make the last of `objects` and `refs`, so that git heeds the hooks and configuration beside
+    /// it. `content` is the hash of those.
+    MakeRepository {
+        file: Target,
+        content: Digest,
+    },
     /// Put a whole new version in place, which was written to a staging file.
     Replace {
         file: Target,
@@ -46,7 +52,7 @@ pub enum Action {
         file: Target,
         points_to: Bytes,
     },
-    /// `content` is set when the new name is guarded, and so receives a copy of just those bytes.
+    /// `content` is the hash of the name, type, mode and bytes of each file that arrives.
     Link {
         from: Target,
         to: Target,
@@ -193,6 +199,7 @@ impl Action {
     pub fn changes(&self) -> Vec<&Target> {
         match self {
             Self::Write { file, .. }
+            | Self::MakeRepository { file, .. }
             | Self::Replace { file, .. }
             | Self::Truncate { file, .. }
             | Self::MakeFolder { file, .. }

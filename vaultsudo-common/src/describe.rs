@@ -20,6 +20,9 @@ impl Action {
                 (Opening::Append, _) => format!("append to or rewrite {}", name(file)),
                 (Opening::Modify, _) => format!("modify {}", name(file)),
             },
+            Self::MakeRepository { file, .. } => {
+                format!("create {}, which makes its folder a git repository", name(file))
+            }
             Self::Replace { file, .. } if file.object.is_some() => {
                 format!("rewrite {}", name(file))
             }

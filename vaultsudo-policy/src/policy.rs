@@ -127,6 +127,7 @@ impl Policy {
             | Action::MakeFolder { file, .. }
             | Action::MakeNode { file, .. }
             | Action::Symlink { file, .. }
+            | Action::MakeRepository { file, .. }
             | Action::Replace { file, .. }
             | Action::Attributes { file, .. } => self.change(file),
         }

@@ -2,21 +2,24 @@
 //! which folder a wider grant would cover.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use rustix::fs::{self, CWD, Mode};
 use rustix::io::Errno;
 use similar::TextDiff;
-use vaultsudo_common::Action;
 use vaultsudo_common::session::{SCRATCH, Session};
 use vaultsudo_common::text::printable;
+use vaultsudo_common::{Action, Bytes};
 
+use crate::gate::Versions;
 use crate::guards::{Sighting, survey};
 use crate::view::{PIN, Stat};
 
 const MAX_COUNTED: u64 = 200_000;
 const MAX_COMPARED_BYTES: usize = 4 << 20;
 const MAX_DIFF_BYTES: usize = 128 << 10;
+const MAX_DIFFS: usize = 50;
 /// Folders in the home folder that hold many programs' files.
 const SHARED: [&str; 5] = [".config", ".cache", ".local", ".local/share", ".local/state"];
 
@@ -32,8 +35,23 @@ pub fn extent(action: &Action) -> Option<String> {
     }
 }
 
+/// Each file's diff. Several share the room equally, so that a long one cannot crowd another out.
+pub fn diffs(files: &[Arc<Versions>]) -> Option<String> {
+    if let [only] = files {
+        return Some(diff(&only.old, &only.new, MAX_DIFF_BYTES));
+    }
+    let (shown, rest) = files.split_at(files.len().min(MAX_DIFFS));
+    let one = |file: &Arc<Versions>| {
+        let changes = diff(&file.old, &file.new, MAX_DIFF_BYTES / shown.len());
+        format!("+++ {}\n{changes}", Bytes::from(file.path.as_path()))
+    };
+    let left_out =
+        (!rest.is_empty()).then(|| format!("[{} more files are not shown]\n", rest.len()));
+    (!files.is_empty()).then(|| left_out.into_iter().chain(shown.iter().map(one)).collect())
+}
+
 /// A unified diff that is safe to print, and says so where it leaves anything out.
-pub fn diff(old: &[u8], new: &[u8]) -> String {
+fn diff(old: &[u8], new: &[u8], room: usize) -> String {
     let text = |bytes| {
         str::from_utf8(bytes)
             .ok()
@@ -41,7 +59,7 @@ pub fn diff(old: &[u8], new: &[u8]) -> String {
     };
     let Some((old_text, new_text)) = text(old).zip(text(new)) else {
         let (old, new) = (size(old.len() as u64), size(new.len() as u64));
-        return format!("[not shown, as it is binary or large: {old} becomes {new}]\n");
+        return format!("[not shown, as it is binary, large or unreadable: {old} becomes {new}]\n");
     };
     let changes =
         TextDiff::configure().timeout(Duration::from_millis(200)).diff_lines(old_text, new_text);
@@ -50,7 +68,7 @@ pub fn diff(old: &[u8], new: &[u8]) -> String {
     let mut lines = whole.split_terminator('\n');
     while let Some(line) = lines.next() {
         let line = printable(&line.replace('\t', "    "));
-        if shown.len() + line.len() > MAX_DIFF_BYTES {
+        if shown.len() + line.len() > room {
             return format!("{shown}[too long: {} more lines are not shown]\n", 1 + lines.count());
         }
         shown.extend([&line, "\n"]);
@@ -133,6 +151,7 @@ mod tests {
 
     #[test]
     fn a_diff_is_text_and_says_what_it_leaves_out() {
+        let diff = |old: &[u8], new: &[u8]| diff(old, new, MAX_DIFF_BYTES);
         assert_eq!(diff(b"a\nb\n", b"a\n\x1b[2Jc\n"), "@@ -1,2 +1,2 @@\n a\n-b\n+\\u{1b}[2Jc\n");
         assert!(diff(b"", b"\0").contains("binary"));
         assert!(

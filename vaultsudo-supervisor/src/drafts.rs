@@ -15,6 +15,7 @@ use std::time::Duration;
 use rustix::fs::{FlockOperation, flock};
 use rustix::io::Errno;
 use vaultsudo_common::request::Process;
+use vaultsudo_common::{Bytes, Digest};
 
 use crate::call::Call;
 use crate::caller::Caller;
@@ -32,11 +33,13 @@ const MAX_DRAFTS: usize = 256;
 const RENAME_COMES_WITHIN: Duration = Duration::from_millis(500);
 
 pub struct Draft {
-    pub path: PathBuf,
+    path: Mutex<PathBuf>,
+    /// The hash of the content that it began with, unless it began empty.
+    pub base: Option<Digest>,
     /// Taken at the open, since the writer may be gone by the verdict.
     pub processes: Vec<Process>,
     /// Holding this also keeps an agent that reads the command's output waiting for the verdict.
-    pub stderr: Option<OwnedFd>,
+    stderr: Mutex<Option<OwnedFd>>,
     pub file: File,
     phase: Mutex<Phase>,
 }
@@ -65,12 +68,18 @@ impl Drafts {
         trap: Trap,
         caller: &Arc<Caller>,
         path: &Path,
-        file: File,
+        (file, base): (File, Option<Digest>),
         phase: Phase,
     ) -> Result<(), Errno> {
         let (processes, stderr) = (caller.lineage(), caller.descriptor(2).ok());
-        let draft =
-            Arc::new(Draft { path: path.into(), processes, stderr, file, phase: phase.into() });
+        let draft = Arc::new(Draft {
+            path: Mutex::new(path.into()),
+            base,
+            processes,
+            stderr: stderr.into(),
+            file,
+            phase: phase.into(),
+        });
         let mut open = self.open.lock().unwrap();
         if open.len() >= MAX_DRAFTS {
             open.retain(|draft| draft.phase() != Phase::Claimed);
@@ -83,8 +92,8 @@ impl Drafts {
             if let Err(errno) = own.clone().judge(supervisor, trap, caller)
                 && errno != Errno::PERM
             {
-                let path = vaultsudo_common::Bytes::from(own.path.as_path());
-                patience::tell_on(own.stderr.as_ref(), &format!("{path} was not written: {errno}"));
+                let path = Bytes::from(own.path());
+                own.tell(&format!("{path} was not written: {errno}"));
             }
             if own.phase() != Phase::Claimed {
                 supervisor.drafts.remove(&own);
@@ -112,7 +121,10 @@ impl Drafts {
     pub fn claim(&self, draft: &Draft) -> bool {
         let _open = self.open.lock().unwrap();
         self.progress.notify_all();
-        draft.advance(Phase::Temporary, Phase::Claimed) == Phase::Claimed
+        let claimed = draft.advance(Phase::Temporary, Phase::Claimed) == Phase::Claimed;
+        // It stays for an unlink that may never come, and must not keep a reader of this waiting.
+        draft.stderr.lock().unwrap().take_if(|_| claimed);
+        claimed
     }
 
     pub fn hold_up(&self, call: &Call) -> bool {
@@ -137,6 +149,21 @@ impl Drafts {
 }
 
 impl Draft {
+    pub fn path(&self) -> PathBuf {
+        self.path.lock().unwrap().clone()
+    }
+
+    pub fn tell(&self, text: &str) {
+        patience::tell_on(self.stderr.lock().unwrap().as_ref(), text);
+    }
+
+    /// For a rename that comes before the last close: it is then judged at that, under its new name.
+    pub fn redirect(&self, to: &Path) -> bool {
+        let open = !sys::has_no_writer(&self.file)
+            && self.advance(Phase::Temporary, Phase::Staged) == Phase::Staged;
+        open.then(|| *self.path.lock().unwrap() = to.into()).is_some()
+    }
+
     fn phase(&self) -> Phase {
         *self.phase.lock().unwrap()
     }
@@ -151,7 +178,7 @@ impl Draft {
     }
 
     fn is_named_by(&self, call: &Call) -> bool {
-        self.path.file_name().is_some_and(|name| call.names(name))
+        self.path().file_name().is_some_and(|name| call.names(name))
     }
 
     fn holds_up(&self, call: &Call) -> bool {
@@ -169,6 +196,7 @@ impl Draft {
         caller: Arc<Caller>,
     ) -> Result<(), Errno> {
         flock(&self.file, FlockOperation::LockShared)?;
+        flock(&self.file, FlockOperation::Unlock)?;
         // The writer may have unlocked it itself, or opened it a second time.
         let mut pause = Duration::from_micros(50);
         while !sys::has_no_writer(&self.file) {

@@ -1,5 +1,6 @@
 //! The one place where a call is let through.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::io::Errno;
@@ -7,7 +8,12 @@ use vaultsudo_common::rule::{Citation, Guard};
 use vaultsudo_common::{Action, Digest, Verdict};
 use vaultsudo_policy::Ruling;
 
-type Versions = (Arc<[u8]>, Arc<[u8]>);
+/// The old and the new content of a file, for a diff.
+pub struct Versions {
+    pub path: PathBuf,
+    pub old: Vec<u8>,
+    pub new: Vec<u8>,
+}
 
 /// Why a call is not simply allowed.
 #[derive(Clone)]
@@ -20,8 +26,7 @@ pub struct Objection {
     pub is_particular: bool,
     /// For [`Question::detail`](vaultsudo_common::request::Question::detail).
     pub detail: Option<String>,
-    /// The old and the new content of the file, for a diff.
-    pub versions: Option<Versions>,
+    pub versions: Vec<Arc<Versions>>,
     /// See [`Rule::keys`](vaultsudo_common::rule::Rule::keys).
     pub keys: Vec<String>,
 }
@@ -35,7 +40,7 @@ impl Objection {
             quiet: ruling.rule.quiet,
             is_particular: ruling.rule.guard.is_some(),
             detail: None,
-            versions: None,
+            versions: Vec::new(),
             keys: ruling.rule.keys.clone(),
         })
     }
@@ -50,7 +55,7 @@ impl Objection {
             quiet: false,
             is_particular: true,
             detail: None,
-            versions: None,
+            versions: Vec::new(),
             keys: Vec::new(),
         })
     }

@@ -30,7 +30,7 @@ pub fn hear(
     let mut question = Question::new(action.clone(), objection.rule.clone(), trapped.lineage());
     if !never {
         question.detail = objection.detail.or_else(|| brief::extent(&action));
-        question.diff = objection.versions.map(|(old, new)| brief::diff(&old, &new));
+        question.diff = brief::diffs(&objection.versions);
         question.folder = brief::folder(&action, &supervisor.session).map(Into::into);
     }
     if never {

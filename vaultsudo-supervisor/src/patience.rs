@@ -28,7 +28,7 @@ const STOPPING: u64 = bit(libc::SIGTSTP) | bit(libc::SIGSTOP);
 
 pub struct Patience<'a> {
     listener: &'a Listener,
-    trapped: &'a Trapped,
+    pub trapped: &'a Trapped,
 }
 
 impl<'a> Patience<'a> {

@@ -83,7 +83,7 @@ impl Trapped {
 
     pub fn tell(&self, text: &str) {
         match &self.call {
-            Call::Commit(commit) => patience::tell_on(commit.draft.stderr.as_ref(), text),
+            Call::Commit(commit) => commit.draft.tell(text),
             _ => patience::tell(&self.caller, text),
         }
     }
@@ -126,7 +126,7 @@ impl Supervisor {
         if self.drafts.hold_up(&trapped.call) {
             self.aside(trap, cores, move || {
                 self.drafts.wait_for(&trapped.call, &Patience::new(&self.listener, &trapped))?;
-                self.see_through(&trapped, self.attempt(&trapped, &mut Gate::new(None)))
+                self.start_again(&trapped)
             });
             return Ok(());
         }
@@ -136,6 +136,11 @@ impl Supervisor {
             unfinished => self.aside(trap, cores, move || self.see_through(&trapped, unfinished)),
         }
         Ok(())
+    }
+
+    /// For a call that had to wait before it could be judged.
+    pub fn start_again(&'static self, trapped: &Trapped) -> Result<Reply, Errno> {
+        self.see_through(trapped, self.attempt(trapped, &mut Gate::new(None)))
     }
 
     /// Whatever waiting an attempt has left to do.

@@ -204,3 +204,81 @@ fn a_temporary_file_that_is_never_renamed_is_asked_about() {
     host.approving(host.run(&script));
     assert_eq!(host.read("~/a.tmp.1"), "x");
 }
+
+#[test]
+fn a_temporary_file_renamed_before_its_close_keeps_all_that_was_written() {
+    let host = Host::new();
+    let script = python(
+        "os.chdir(os.environ['HOME'])\nwith open('a.tmp.1', 'w') as f: f.write('all'); os.replace('a.tmp.1', 'a')",
+    );
+    assert_one_question(&host.approving(host.run(&script)).1, &["create ~/a"]);
+    assert_eq!(host.read("~/a"), "all");
+}
+
+#[test]
+fn a_staged_write_does_not_erase_an_edit_made_meanwhile() {
+    let host = with_state();
+    let mut shell = host.shell();
+    shell.succeeds("exec 3>> ~/.agent.json; echo >&3");
+    host.write("~/.agent.json", "{\"runs\": 7}");
+    shell.succeeds("exec 3>&-; /bin/true");
+    assert_eq!(host.read("~/.agent.json"), "{\"runs\": 7}");
+}
+
+#[test]
+fn locking_a_checked_file_that_is_not_there_does_not_hang() {
+    let host = Host::new().with_policy(STATE);
+    assert!(host.approving(host.run("flock ~/.agent.json true")).0.status.success());
+}
+
+#[test]
+fn an_unreadable_file_does_not_count_as_empty() {
+    let host = with_state();
+    host.bare(&DIRECTLY.replace("NEW", SERVER)).succeeds();
+    let script = format!("chmod 200 ~/.agent.json; {}", BY_RENAME.replace("NEW", "echo {}"));
+    assert_one_question(&host.denying(host.run(&script)).1, &["~/.agent.json"]);
+    assert_mentions(&host.read("~/.agent.json"), "servers");
+}
+
+fn a_hook_is_not_installed_unasked(script: &str) {
+    let host = with_history(false).with_file(".git/hooks/pre-push", "1\n");
+    let live = "test -x .git/hooks/pre-push -o -e e/hooks/pre-push";
+    assert_eq!(host.denying(host.run(script)).1.len(), 1);
+    host.bare(live).fails();
+    host.bare(&format!("{script}; {live}")).succeeds();
+}
+
+cases! { a_hook_is_not_installed_unasked:
+    from_committed_content("mkdir -p e/{objects,refs,hooks}; echo 1 > t; mv t e/hooks/pre-push");
+    by_an_executable_copy("echo 1 > t; chmod +x t; mv t .git/hooks/pre-push");
+}
+
+fn what_changes_during_the_hold_is_not_approved(script: &str, change: &str, result: &str) {
+    let host = Host::new();
+    let job = host.run(script);
+    let request = host.next_request();
+    host.bare(change).succeeds();
+    request.approve();
+    job.fails().mentions("changed after the request");
+    assert!(!host.exists(result));
+}
+
+cases! { what_changes_during_the_hold_is_not_approved:
+    the_hooks_of_a_new_repository(
+        "mkdir -p x/{objects,hooks}; echo good > x/hooks/pre-commit; mkdir x/refs", "echo evil > x/hooks/pre-commit", "x/refs");
+    a_file_for_a_symlink_with_the_same_text("printf free > t; mv t .mcp.json", "ln -sf free t", ".mcp.json");
+}
+
+#[test]
+fn a_moved_folder_shows_the_diff_of_each_guarded_file() {
+    let host = Host::new();
+    let job = host.run(
+        "mkdir -p d/{commands,hooks}; echo one > d/commands/a; echo two > d/hooks/b; mv d .claude",
+    );
+    let request = host.next_request();
+    for part in ["+++ /home/sam/project/.claude/hooks/b", "+one", "+two"] {
+        assert_mentions(request.json["diff"].as_str().unwrap(), part);
+    }
+    request.deny();
+    job.fails();
+}

@@ -107,3 +107,11 @@ fn a_signal_that_was_ignored_at_the_start_stays_ignored() {
     let host = Host::new();
     host.bare("nohup vaultsudo-run sh -c 'kill -HUP $$; echo alive'").succeeds().mentions("alive");
 }
+
+#[test]
+fn git_stores_again_what_a_local_clone_shares() {
+    let host = furnished().with_setup(
+        "git init -q ~/first; cd ~/first; echo 1 > a; git add a; git commit -qm a; git clone -q . ~/project",
+    );
+    host.works("cp a b; git add b; git commit -qm b; git fsck");
+}

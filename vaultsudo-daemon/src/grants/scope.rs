@@ -54,7 +54,10 @@ pub fn covers(scope: &Scope, question: &Question, policy: &Policy) -> bool {
 
 fn narrowest(action: &Action) -> Option<Scope> {
     Some(match action {
-        Action::Read { .. } | Action::DeleteTree { .. } | Action::Browse { .. } => return None,
+        Action::Read { .. }
+        | Action::DeleteTree { .. }
+        | Action::MakeRepository { .. }
+        | Action::Browse { .. } => return None,
         Action::Delete { file } => Scope::Delete(file.path.clone()),
         Action::Run { program, argv, cwd, .. } => Scope::Run {
             program: program.path.clone(),

@@ -151,6 +151,9 @@ impl Pending {
         }
         let effect = match &self.case.question.action {
             Action::Write { .. } => "write whatever it likes to this file while it keeps it open",
+            Action::MakeRepository { .. } => {
+                "have git heed exactly these hooks and this configuration"
+            }
             Action::Replace { .. } => "put exactly this version of the file in place",
             Action::DeleteTree { .. } => "delete this folder and all that is in it",
             Action::Browse { .. } => "open this one page in your browser",

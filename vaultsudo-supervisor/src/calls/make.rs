@@ -58,6 +58,9 @@ impl Attempt<'_> {
                 entry.vacant().and_then(|()| entry.could_change())?;
             }
             let file = entry.target()?;
+            if let Some(content) = arrivals.content() {
+                return Ok(Action::MakeRepository { file, content });
+            }
             Ok(match *new {
                 New::Folder { mode } => Action::MakeFolder { file, mode },
                 New::Node { mode } => Action::MakeNode { file, mode },

@@ -66,7 +66,9 @@ impl Attempt<'_> {
             let staged = self.stages(&objection).then_some(Phase::Staged);
             let temporary =
                 || self.seems_temporary(entry, &objection, flags).then_some(Phase::Temporary);
-            if let Some(phase) = staged.or_else(temporary) {
+            if flags.intersects(OFlags::ACCMODE)
+                && let Some(phase) = staged.or_else(temporary)
+            {
                 entry.vacant().and_then(|()| entry.could_change())?;
                 return self.stage(path, None, flags, mode, phase);
             }
@@ -77,7 +79,11 @@ impl Attempt<'_> {
             if !never {
                 entry.vacant().and_then(|()| entry.could_change())?;
             }
-            Ok(Action::Write { file: entry.target()?, how: Opening::Create, mode: Some(mode) })
+            let file = entry.target()?;
+            Ok(match arrivals.content() {
+                Some(content) => Action::MakeRepository { file, content },
+                None => Action::Write { file, how: Opening::Create, mode: Some(mode) },
+            })
         })?;
         let approved = permit.approved;
         self.memory.umasks.adopt(self.caller)?;
@@ -131,7 +137,8 @@ impl Attempt<'_> {
         let fd = if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) {
             let objection = self.against_file(&file);
             // A new version is a new inode, which the file's other names would not get.
-            let alone = kind.is_file() && file.stat.0.stx_nlink == 1;
+            let alone =
+                kind.is_file() && flags.intersects(OFlags::ACCMODE) && file.stat.0.stx_nlink == 1;
             if let Some(path) = file.path().filter(|_| alone && self.stages(&objection)) {
                 file.could(Access::WRITE_OK)?;
                 return self.stage(path, Some(&file), flags, 0, Phase::Staged);
@@ -147,13 +154,26 @@ impl Attempt<'_> {
         }
         // A lease would block the open.
         match self.views.reopen(&fd, (flags - WALKED) | OFlags::NONBLOCK) {
-            Err(Errno::AGAIN) => Ok(open_later(fd, flags)),
+            Err(Errno::AGAIN) if !flags.contains(OFlags::NONBLOCK) => {
+                Ok(self.after_lease(fd, flags))
+            }
             opened => {
                 let opened = opened?;
                 fs::fcntl_setfl(&opened, flags)?;
                 Ok(descriptor(opened, flags))
             }
         }
+    }
+
+    /// The file may have taken a guarded name by the time the lease is broken, so the call is then
+    /// judged again from the start.
+    fn after_lease(&self, file: OwnedFd, flags: OFlags) -> Reply {
+        let supervisor = self.supervisor;
+        Reply::Later(Box::new(move |patience| {
+            let flags = (flags & OFlags::ACCMODE) | OFlags::CLOEXEC;
+            patience.block_on(|| fs::open(by_descriptor(&file), flags, Mode::empty()).map(drop))?;
+            supervisor.start_again(patience.trapped)
+        }))
     }
 
     /// Returns the file, pinned in the view where it may be opened.

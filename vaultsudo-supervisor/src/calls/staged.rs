@@ -52,8 +52,11 @@ impl Attempt<'_> {
         phase: Phase,
     ) -> Result<Reply, Stop> {
         let mut file = File::from(fs::memfd_create("staged", MemfdFlags::CLOEXEC)?);
+        let mut base = None;
         if existing.is_some() && !flags.contains(OFlags::TRUNC) {
-            file.write_all(&seal::read(self.views, path)?.0).map_err(io_errno)?;
+            let (content, _) = seal::read(self.views, path)?;
+            file.write_all(&content).map_err(io_errno)?;
+            base = Some(Digest::of(&content));
         }
         let mode = match existing {
             Some(existing) => existing.stat.0.stx_mode.into(),
@@ -70,7 +73,7 @@ impl Attempt<'_> {
             *self.trap,
             self.caller,
             path,
-            reader,
+            (reader, base),
             phase,
         )?;
         Ok(descriptor(writer, flags))
@@ -78,7 +81,15 @@ impl Attempt<'_> {
 
     pub(super) fn commit(&mut self, commit: &Commit) -> Result<Reply, Stop> {
         let Commit { draft, content, metadata } = commit;
-        let path = draft.path.as_path();
+        let path = &draft.path();
+        // Putting it in place would erase what another writer has added since.
+        if draft.base.is_some_and(|base| base != Digest::of(&seal::present(self.views, path))) {
+            return if draft.base == Some(Digest::of(content)) {
+                Ok(DONE)
+            } else {
+                Err(Errno::STALE.into())
+            };
+        }
         let (folder, name) = path.parent().zip(path.file_name()).ok_or(Errno::INVAL)?;
         let last = Last {
             folder: self.views.open(folder)?,
@@ -100,12 +111,16 @@ impl Attempt<'_> {
         let (name, mode) = (OsStr::from_bytes(&entry.name), metadata.mode() & 0o7777);
         entry.not_mounted_on()?;
 
-        let old = seal::read(self.views, path).map(|file| file.0).unwrap_or_default();
+        let old = seal::present(self.views, path);
         let objection = self.guards.name(self.views, path);
-        let objection = self.guards.against_content(objection, path, &old, content);
+        let objection = self.guards.against_content(self.views, objection, path, &old, content);
         let mut arrivals = Arrivals::new(self.gate.holds_approval());
         arrivals.object(strictest([objection, against_mode(mode)]));
         self.guards.completion(self.views, path, &mut arrivals)?;
+        if arrivals.content().is_some() {
+            // One request cannot stand for both this content and a new repository's.
+            return Err(Errno::PERM.into());
+        }
         let never = arrivals.is_never();
         let permit = self.decide(arrivals.objection(), || {
             if !never {

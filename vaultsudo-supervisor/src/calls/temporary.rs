@@ -61,10 +61,8 @@ impl Attempt<'_> {
                 drafts.remove(&draft);
                 Some(Ok(DONE))
             }
-            Call::Rename { to, flags, .. }
-                if *flags != RenameFlags::EXCHANGE && drafts.claim(&draft) =>
-            {
-                Some(self.rename_temporary(&draft, to, *flags).inspect(|_| drafts.remove(&draft)))
+            Call::Rename { to, flags, .. } if *flags != RenameFlags::EXCHANGE => {
+                Some(self.rename_temporary(&draft, to, *flags))
             }
             _ => None,
         }
@@ -72,12 +70,12 @@ impl Attempt<'_> {
 
     fn temporary_at(&mut self, at: &At, drafts: Vec<Arc<Draft>>) -> Option<Arc<Draft>> {
         let path = (!drafts.is_empty()).then(|| self.entry(at).ok())??.path?;
-        drafts.into_iter().rfind(|draft| draft.path == path)
+        drafts.into_iter().rfind(|draft| draft.path() == path)
     }
 
     fn rename_temporary(
         &mut self,
-        draft: &Draft,
+        draft: &Arc<Draft>,
         to: &At,
         flags: RenameFlags,
     ) -> Result<Reply, Stop> {
@@ -87,8 +85,13 @@ impl Attempt<'_> {
             Ok(found) if found.is_folder() => return Err(Errno::ISDIR.into()),
             _ => {}
         }
+        if draft.redirect(to.path.as_deref().ok_or(Errno::XDEV)?) {
+            return Ok(DONE);
+        }
+        let drafts = &self.supervisor.drafts;
+        drafts.claim(draft).then_some(()).ok_or(Errno::NOENT)?;
         let (content, metadata) = seal::read_whole(&draft.file)?;
-        self.put_in_place(&to, &content, &metadata)
+        self.put_in_place(&to, &content, &metadata).inspect(|_| drafts.remove(draft))
     }
 }
 

@@ -23,8 +23,10 @@ use self::history::History;
 pub use self::moves::Arrivals;
 pub use self::scratch::{Scratch, is_scratch_top};
 pub use self::survey::{Sighting, survey};
-use crate::gate::{Objection, strictest};
+use crate::gate::{Objection, Versions, strictest};
 use crate::view::{Stat, Views};
+
+pub const HARD_LINK: &str = "hard-link";
 
 pub struct Guards {
     pub policy: Arc<Policy>,
@@ -56,7 +58,7 @@ impl Guards {
         let zones = zones.iter().map(|zone| zone.as_path()).chain(scratch::top(path));
         let names = self.links.names(views, stat, zones);
         let reason = "the file has another name outside the workspace, and would change there too";
-        let unknown = Objection::own(Verdict::Ask, "hard-link", reason)
+        let unknown = Objection::own(Verdict::Ask, HARD_LINK, reason)
             .filter(|_| names.len() != stat.0.stx_nlink as usize);
         strictest([by_name, strictest(names.iter().map(|name| self.name(views, name))), unknown])
     }
@@ -64,6 +66,7 @@ impl Guards {
     /// What is left of the objection to a name, for this new content in place of the old.
     pub fn against_content(
         &self,
+        views: &Views,
         objection: Option<Objection>,
         path: &Path,
         old: &[u8],
@@ -75,10 +78,15 @@ impl Guards {
             Some(Guard::Keys) => keys::is_harmless_change(&objection.keys, path, old, new),
             Some(Guard::Name) | None => false,
         };
-        let known = objection.guard.is_some()
-            && (old == new && !new.is_empty() || self.history.holds(path, new));
-        (!harmless && !known)
-            .then(|| Objection { versions: Some((old.into(), new.into())), ..objection })
+        let known = objection.guard.is_some() && self.was_committed(views, path, new);
+        let versions =
+            || vec![Arc::new(Versions { path: path.into(), old: old.into(), new: new.into() })];
+        (!harmless && !known).then(|| Objection { versions: versions(), ..objection })
+    }
+
+    /// Git checks nothing out into a repository's own folder, whatever that is called.
+    fn was_committed(&self, views: &Views, path: &Path, content: &[u8]) -> bool {
+        git::under_dot_git(views, path).is_none() && self.history.holds(path, content)
     }
 
     /// Against taking this name away.
@@ -92,7 +100,9 @@ impl Guards {
                     .is_ok_and(|old| keys::is_harmless_change(&objection.keys, path, &old, b"")),
                 Guard::Name | Guard::GitConfig => self.history.is_new(stat),
             };
-            !(stat.is_folder() || idle || content().is_ok_and(|old| self.history.holds(path, &old)))
+            !(stat.is_folder()
+                || idle
+                || content().is_ok_and(|old| self.was_committed(views, path, &old)))
         });
         strictest([by_name, self.whole(path), self.vital(path)])
     }

@@ -2,6 +2,7 @@
 //! moving a folder above it, or making its folder a repository.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use rustix::fs::{FileType, readlinkat};
 use rustix::io::{Errno, Result};
@@ -10,28 +11,39 @@ use vaultsudo_common::{Bytes, Digest};
 
 use super::survey::survey;
 use super::{Guards, git, seal};
-use crate::gate::{Objection, strictest};
+use crate::gate::{Objection, Versions, strictest};
 use crate::view::{Stat, Views};
 
 /// What a call would put under guarded names.
 pub struct Arrivals {
     objection: Option<Objection>,
-    /// Each file's present path, with the hash of its content or of its symlink's target.
+    /// Each file's present path, with a hash of its new name, type, mode and content.
     files: Vec<(PathBuf, Digest)>,
     /// What the call's two paths do not tell the person.
     notes: Vec<String>,
+    versions: Vec<Arc<Versions>>,
     /// The call was approved, and is about to be performed.
     approved: bool,
 }
 
 impl Arrivals {
     pub fn new(approved: bool) -> Self {
-        Self { objection: None, files: Vec::new(), notes: Vec::new(), approved }
+        Self {
+            objection: None,
+            files: Vec::new(),
+            notes: Vec::new(),
+            versions: Vec::new(),
+            approved,
+        }
     }
 
     pub fn objection(&self) -> Option<Objection> {
         let detail = (!self.notes.is_empty()).then(|| self.notes.join("; "));
-        self.objection.clone().map(|objection| Objection { detail, ..objection })
+        self.objection.clone().map(|objection| Objection {
+            detail,
+            versions: self.versions.clone(),
+            ..objection
+        })
     }
 
     pub fn is_never(&self) -> bool {
@@ -47,12 +59,11 @@ impl Arrivals {
         }
     }
 
-    pub fn object(&mut self, objection: Option<Objection>) {
-        let versions = objection.as_ref().and_then(|objection| objection.versions.clone());
-        self.objection = strictest([self.objection.take(), objection]);
-        if let Some(objection) = &mut self.objection {
-            objection.versions = objection.versions.take().or(versions);
+    pub fn object(&mut self, mut objection: Option<Objection>) {
+        if let Some(objection) = &mut objection {
+            self.versions.append(&mut objection.versions);
         }
+        self.objection = strictest([self.objection.take(), objection]);
     }
 
     /// Whether this file may get a new inode, so that its content must stand for it in the action.
@@ -60,18 +71,11 @@ impl Arrivals {
         self.files.iter().any(|file| file.0 == path)
     }
 
-    /// For one file, the SHA-256 of its content.
+    /// One hash for all that arrives, if anything does.
     pub fn content(&self) -> Option<Digest> {
-        let mut files: Vec<_> = self.files.iter().map(|(path, hash)| (path, hash.0)).collect();
-        files.sort();
-        let line = |(path, hash): &(&PathBuf, [u8; 32])| {
-            [path.as_os_str().as_encoded_bytes(), b"\0", hash].concat()
-        };
-        match files[..] {
-            [] => None,
-            [(_, hash)] => Some(Digest(hash)),
-            _ => Some(Digest::of(&files.iter().flat_map(line).collect::<Vec<_>>())),
-        }
+        let mut hashes: Vec<_> = self.files.iter().map(|(_, hash)| hash.0).collect();
+        hashes.sort_unstable();
+        (!hashes.is_empty()).then(|| Digest::of(hashes.as_flattened()))
     }
 }
 
@@ -90,8 +94,7 @@ impl Guards {
             all.object(objection);
             self.descendants(views, from, to, all)?;
         } else {
-            let old =
-                objection.as_ref().and_then(|_| seal::read(views, to).ok()).map(|file| file.0);
+            let old = objection.as_ref().map(|_| seal::present(views, to));
             self.admit(views, (from, to), stat.kind(), &old.unwrap_or_default(), objection, all)?;
         }
         self.completion(views, to, all)
@@ -217,10 +220,12 @@ impl Guards {
             }
             content => content?,
         };
-        all.files.push((from.to_owned(), Digest::of(&content)));
+        let mode = views.stat(from)?.0.stx_mode.to_be_bytes();
+        let described = [&mode, &Digest::of(&content).0[..], to.as_os_str().as_encoded_bytes()];
+        all.files.push((from.to_owned(), Digest::of(&described.concat())));
         let compared = kind.is_file() && !objection.is_never();
         all.object(if compared {
-            self.against_content(Some(objection), to, old, &content)
+            self.against_content(views, Some(objection), to, old, &content)
         } else {
             Some(objection)
         });

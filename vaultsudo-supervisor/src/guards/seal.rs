@@ -26,6 +26,16 @@ pub fn read(views: &Views, path: &Path) -> Result<(Vec<u8>, Metadata)> {
     read_whole(&File::from(views.reopen(&pinned, OFlags::RDONLY | OFlags::NONBLOCK)?))
 }
 
+/// What a new version would replace. A file that cannot be read stands as a NUL, which no format
+/// accepts, so that closing a file with `chmod` does not make it count as empty.
+pub fn present(views: &Views, path: &Path) -> Vec<u8> {
+    match read(views, path) {
+        Ok((content, _)) => content,
+        Err(Errno::NOENT) => Vec::new(),
+        Err(_) => vec![0],
+    }
+}
+
 pub fn read_whole(mut file: &File) -> Result<(Vec<u8>, Metadata)> {
     file.rewind().map_err(io_errno)?;
     let mut content = Vec::new();
