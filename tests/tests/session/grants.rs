@@ -134,7 +134,7 @@ fn a_file_in_the_home_folder_is_granted_alone() {
 }
 
 #[test]
-fn a_command_is_granted_for_its_program_verb_and_folder() {
+fn an_unknown_command_is_granted_for_its_program_arguments_and_folder() {
     let host = host()
         .with_file("~/bin/deploy", "#!/bin/sh\n")
         .with_setup("chmod +x ~/bin/deploy; cp ~/bin/deploy .; mkdir sub")
@@ -145,6 +145,19 @@ fn a_command_is_granted_for_its_program_verb_and_folder() {
     for command in ["~/bin/deploy prod", "./deploy staging", "(cd sub; ~/bin/deploy staging)"] {
         asks(&host, &mut shell, command);
     }
+}
+
+#[test]
+fn a_known_tool_asks_each_time_until_its_verb_is_granted() {
+    let host = Host::new().with_setup("cp /bin/true ~/kubectl");
+    let (mut shell, delete) = (host.shell(), "~/kubectl delete pod web");
+    shell.begin(delete);
+    host.next_request().approve();
+    shell.end().unwrap();
+    grant(&host, &mut shell, delete, &["--always"]);
+    shell.succeeds("~/kubectl -n shop delete pod db");
+    asks(&host, &mut shell, "~/kubectl apply -f delete");
+    asks(&host, &mut shell, &format!("(cd /; {delete})"));
 }
 
 #[test]
