@@ -28,7 +28,7 @@ cases! { in_a_repository:
     git_rebases("git switch -qc topic; commit two; git switch -q main; commit three; git rebase -q main topic; git log --format=%s");
     git_collects_garbage("commit two; git gc -q --prune=now; git fsck");
     git_clones_and_tracks("git clone -q . copy; commit two; git -C copy pull -q; git -C copy switch -qc topic --track origin/main");
-    git_pushes_to_a_bare_repository("git init -q --bare hub; git remote add hub hub; git push -qu hub main; git fetch -q hub");
+    git_fetches_from_a_bare_repository("git clone -q --bare . hub; git remote add hub hub; git fetch -q hub; git branch -qu hub/main");
     git_clones_into_tmp("git clone -q . /tmp/copy; git -C /tmp/copy log --format=%s; rm -rf /tmp/copy");
     git_uses_a_worktree("git worktree add -q tree; (cd tree; commit two); git worktree remove tree");
 }
