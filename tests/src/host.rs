@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use crate::job::Console;
-use crate::{Daemon, Process, SAM, Signal, Tree};
+use crate::{Daemon, Process, SAM, Signal, Tree, tools};
 
 /// While this lives, the test's thread and the threads that it starts see the scratch machine:
 /// fresh `/home`, `/root`, `/tmp`, `/dev/shm`, `/run` and `/srv`, cgroups of their own, a network
@@ -22,7 +22,16 @@ pub struct Host {
 impl Host {
     #[expect(clippy::new_without_default, reason = "it changes the calling thread")]
     pub fn new() -> Self {
-        let console = Rc::new(Console::new());
+        Self::on(Console::new(&[]))
+    }
+
+    /// Also has the real agents, pnpm, uv, pytest and cargo on its `PATH`.
+    pub fn with_tools() -> Self {
+        Self::on(Console::new(&tools::folders()))
+    }
+
+    fn on(console: Console) -> Self {
+        let console = Rc::new(console);
         Self { daemon: Daemon::new(console.clone(), "vaultsudo"), console }
     }
 

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{Read, Write};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::fchown;
+use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
@@ -15,7 +16,7 @@ use rustix::termios::{Winsize, tcsetwinsize};
 use serde_json::Value;
 
 use crate::machine::{BIN, Machine};
-use crate::{SAM, User, assert_mentions, sys, wait_for, wait_until};
+use crate::{SAM, User, assert_mentions, sys, tools, wait_for, wait_until};
 
 /// Starts commands, and prints all that they said if the test fails.
 pub(crate) struct Console {
@@ -54,14 +55,14 @@ pub struct Output {
 struct Capture(Arc<Mutex<Vec<u8>>>);
 
 impl Console {
-    pub fn new() -> Self {
-        Self { machine: Machine::enter(), transcript: RefCell::default() }
+    pub fn new(lent: &[(PathBuf, &str)]) -> Self {
+        Self { machine: Machine::enter(lent), transcript: RefCell::default() }
     }
 
     pub fn plan(&self, argv: &[&str]) -> Plan<'_> {
         let mut command = Command::new(argv[0]);
         command.args(&argv[1..]).env_clear().env("LANG", "C.UTF-8");
-        command.env("PATH", format!("{BIN}:/usr/sbin:/usr/bin:/sbin:/bin"));
+        command.env("PATH", format!("{BIN}:/usr/sbin:/usr/bin:/sbin:/bin:{}", tools::PATH));
         Plan { console: self, command, user: SAM, terminal: false, logged: true }.user(SAM)
     }
 }
@@ -101,7 +102,7 @@ impl Plan<'_> {
     }
 
     /// Keeps a command that is polled out of the transcript.
-    pub(crate) fn unlogged(mut self) -> Self {
+    pub fn unlogged(mut self) -> Self {
         self.logged = false;
         self
     }
@@ -164,6 +165,10 @@ impl Job {
     pub fn send(&self, text: &str) {
         let sent = self.input.as_ref().unwrap().write_all(text.as_bytes());
         assert!(sent.is_ok(), "the command no longer reads: {}", self.printed());
+    }
+
+    pub fn close_input(&mut self) {
+        self.input = None;
     }
 
     /// The master of its terminal.

@@ -9,6 +9,7 @@ mod machine;
 mod resolver;
 mod shell;
 mod sys;
+mod tools;
 mod tree;
 mod user;
 

@@ -54,7 +54,8 @@ pub struct Process {
 }
 
 impl Machine {
-    pub fn enter() -> Self {
+    /// Each of `lent` is a folder of the real machine, and where it appears.
+    pub fn enter(lent: &[(PathBuf, &str)]) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         assert!(geteuid().is_root(), "these tests need root: run `cargo xtask test`");
         let programs = programs();
@@ -84,6 +85,8 @@ impl Machine {
 
         let copy = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::OPEN_TREE_CLOEXEC;
         let programs = open_tree(CWD, programs, copy).unwrap();
+        let lent = lent.iter().map(|(from, to)| (open_tree(CWD, from, copy).unwrap(), to));
+        let lent: Vec<_> = lent.collect();
         rustix::process::chdir("/").unwrap();
         for folder in ["/tmp", "/dev/shm"] {
             mount("tmpfs", folder, "tmpfs", MountFlags::empty(), c"mode=1777").unwrap();
@@ -94,6 +97,10 @@ impl Machine {
         mount("devpts", "/dev/pts", "devpts", MountFlags::empty(), c"ptmxmode=666").unwrap();
         fs::create_dir(BIN).unwrap();
         move_mount(programs, "", CWD, BIN, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH).unwrap();
+        for (tree, place) in lent {
+            fs::create_dir(place).unwrap();
+            move_mount(tree, "", CWD, *place, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH).unwrap();
+        }
         add_accounts();
         // As under systemd. The peer groups are new, so nothing reaches the real machine.
         mount_change("/", MountPropagationFlags::SHARED | MountPropagationFlags::REC).unwrap();

@@ -15,7 +15,7 @@ macro_rules! shipped {
     };
 }
 
-const SHIPPED: &[(&str, &str)] = shipped!["claude"];
+const SHIPPED: &[(&str, &str)] = shipped!["aider", "claude", "codex", "gemini", "opencode"];
 
 /// Commands that fetch a package and run it.
 const WRAPPERS: [&[&str]; 7] = [
@@ -35,6 +35,8 @@ pub struct Profile {
     pub commands: Vec<String>,
     /// Set for the command, over the caller's own values.
     pub env: Vec<(String, String)>,
+    /// Put before the command's own arguments, for what no variable can say.
+    pub options: Vec<String>,
     pub rules: Vec<Rule>,
 }
 
@@ -54,10 +56,21 @@ impl Profile {
     }
 
     pub fn for_command(argv: &[Bytes]) -> Option<Self> {
-        let name = program(argv)?;
+        let (_, name) = program(argv)?;
         // Most commands are no agent, and their start need not wait for the parser.
         let likely = SHIPPED.iter().filter(|(_, text)| text.contains(name));
         likely.map(Self::shipped).find(|profile| profile.commands.iter().any(|it| it == name))
+    }
+
+    /// Adds its options, unless the command is another program that only borrows the profile.
+    pub fn add_options(&self, argv: &mut Vec<Bytes>) {
+        if let Some((at, name)) = program(argv)
+            && self.commands.iter().any(|it| it == name)
+            // `npm exec` takes the options before a `--` for its own.
+            && (at == 0 || argv[0].as_path().file_name().is_none_or(|first| first != "npm"))
+        {
+            argv.splice(at + 1..at + 1, self.options.iter().map(|word| word.as_str().into()));
+        }
     }
 
     /// The folders in `home` that its `allow` rules mark with a trailing `/`. Only one that exists
@@ -84,6 +97,9 @@ impl Profile {
         if let Some(commands) = document.remove("commands") {
             profile.commands = file.list("commands", &commands)?;
         }
+        if let Some(options) = document.remove("options") {
+            profile.options = file.list("options", &options)?;
+        }
         if let Some(env) = document.remove("env") {
             let wrong = || file.at(&env, "`env` must be a table");
             for (key, value) in env.get_ref().as_table().ok_or_else(wrong)? {
@@ -95,17 +111,19 @@ impl Profile {
     }
 }
 
-/// The command's file name or, behind a wrapper, the package without its version.
-fn program(argv: &[Bytes]) -> Option<&str> {
+/// The command's file name or, behind a wrapper, the package without its version. Its position
+/// comes first.
+fn program(argv: &[Bytes]) -> Option<(usize, &str)> {
     let first = argv.first()?.as_path().file_name()?.to_str()?;
     let rest = argv[1..].iter().map_while(|word| str::from_utf8(&word.0).ok());
     let words: Vec<&str> = [first].into_iter().chain(rest).collect();
     let Some(rest) = WRAPPERS.iter().find_map(|wrapper| words.strip_prefix(*wrapper)) else {
-        return Some(first);
+        return Some((0, first));
     };
-    let package = rest.iter().find(|word| !word.starts_with('-'))?;
+    let at = words.len() - rest.len() + rest.iter().position(|word| !word.starts_with('-'))?;
+    let package = words[at];
     let version = package.match_indices(['@', '=']).find(|&(at, _)| at > 0);
-    Some(version.map_or(package, |(at, _)| &package[..at]))
+    Some((at, version.map_or(package, |(end, _)| &package[..end])))
 }
 
 #[cfg(test)]
@@ -126,6 +144,22 @@ mod tests {
         }
         for line in ["", "sh claude", "claud", "npx", "npx @other/claude", "npm install claude"] {
             assert_eq!(chosen(line), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn options_follow_the_agents_name_and_go_to_no_other_program() {
+        let profile = Profile::parse("x", "commands = ['x']\noptions = ['-o']").unwrap();
+        let words = |line: &str| line.split(' ').map(Bytes::from).collect::<Vec<_>>();
+        for (line, expected) in [
+            ("/bin/x run", "/bin/x -o run"),
+            ("npx -y x@1 run", "npx -y x@1 -o run"),
+            ("npm exec x", "npm exec x"),
+            ("bash x", "bash x"),
+        ] {
+            let mut argv = words(line);
+            profile.add_options(&mut argv);
+            assert_eq!(argv, words(expected));
         }
     }
 

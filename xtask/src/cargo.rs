@@ -8,7 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::command::{Run, root_prefix};
-use crate::setup;
+use crate::{setup, tools};
 
 /// They find each other by being in one folder.
 pub const PROGRAMS: [&str; 6] = [
@@ -63,9 +63,11 @@ pub fn build(extra: &[&str]) -> Result<PathBuf> {
 
 pub fn test(filter: &[OsString]) -> Result<()> {
     setup::packages(setup::TESTING)?;
+    let tools = tools::install()?;
     let programs = build(&[])?;
     let mut runner: Vec<String> = root_prefix()?.iter().map(|&word| word.into()).collect();
     runner.push(format!("VAULTSUDO_BIN={}", programs.display()));
+    runner.push(format!("VAULTSUDO_TOOLS={}", tools.display()));
     // A JSON array of strings is also a TOML one.
     let runner = format!("target.'cfg(all())'.runner = {}", serde_json::to_string(&runner)?);
     let test = ["test", "--workspace", "--no-fail-fast", "--config", &runner, "--"];

@@ -7,6 +7,7 @@ mod daemon;
 mod install;
 mod run;
 mod setup;
+mod tools;
 
 use std::ffi::OsString;
 use std::path::PathBuf;

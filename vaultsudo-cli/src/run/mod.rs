@@ -95,9 +95,12 @@ fn run(options: Options) -> Result<End> {
             Bytes::from(cwd.as_path())
         ));
     }
-    let argv: Vec<Bytes> = options.command.into_iter().map(Bytes::from).collect();
+    let mut argv: Vec<Bytes> = options.command.into_iter().map(Bytes::from).collect();
     let profile = profile::choose(options.profile.as_deref(), &argv)?;
-    profile.iter().for_each(|profile| profile::make_folders(profile, &home));
+    if let Some(profile) = &profile {
+        profile::make_folders(profile, &home);
+        profile.add_options(&mut argv);
+    }
     let browser = Browser::find(workspace.as_deref());
     let mut env = profile::environment(profile.as_ref());
     if browser.is_some() {

@@ -23,7 +23,8 @@ pub fn make_folders(profile: &Profile, home: &Path) {
 pub fn environment(profile: Option<&Profile>) -> Vec<(Bytes, Bytes)> {
     let set = profile.map_or(&[][..], |profile| &profile.env);
     let kept = env::vars_os().filter(|(name, _)| set.iter().all(|(ours, _)| name != ours.as_str()));
-    let set = set.iter().map(|(name, value)| (name.as_str().into(), value.as_str().into()));
+    let set = set.iter().filter(|(_, value)| !value.is_empty());
+    let set = set.map(|(name, value)| (name.as_str().into(), value.as_str().into()));
     kept.map(|(name, value)| (name.into(), value.into())).chain(set).collect()
 }
 
@@ -38,5 +39,11 @@ mod tests {
         assert_eq!(env.len(), env::vars_os().count());
         env.retain(|(name, _)| name.0 == b"PATH");
         assert_eq!(env, [("PATH".into(), "/x".into())]);
+    }
+
+    #[test]
+    fn an_empty_one_removes_it() {
+        let profile = Profile { env: vec![("PATH".into(), String::new())], ..Profile::default() };
+        assert_eq!(environment(Some(&profile)).len(), env::vars_os().count() - 1);
     }
 }

@@ -1,0 +1,68 @@
+//! Test runners, debuggers, browsers and servers.
+
+use crate::{furnished, just_works, serve_files};
+
+fn prints(script: &str, expected: &str) {
+    just_works(&furnished(), script, expected);
+}
+
+const PYTEST: &str = r#"cat > test_shop.py <<EOF
+import subprocess
+def test_repository(tmp_path):
+    subprocess.run(["git", "init", tmp_path], check=True)
+EOF
+for round in 1 2 3 4; do pytest -q; done"#;
+
+const GDB: &str =
+    "echo 'int twice(int n) { return 2 * n; } int main() { return twice(21); }' > main.c
+cc -g main.c; gdb -batch -ex 'break twice' -ex run -ex finish ./a.out";
+
+const DEV_SERVER: &str = r#"echo '<body><script>document.write("answer ", 6 * 7)</script>' > index.html
+python3 -m http.server --bind 127.0.0.1 3000 > /dev/null 2>&1 &
+until curl -so /dev/null localhost:3000; do sleep 0.1; done"#;
+
+cases! { prints:
+    pytest_with_temporary_folders_that_it_clears(PYTEST, "1 passed");
+    gdb_stops_at_a_breakpoint(GDB, "Value returned is $1 = 42");
+}
+
+/// Its crash reporter tries the user's own profile, and is refused with no question.
+fn browses(setup: &str, options: &str) {
+    let chromium = format!("chromium --headless {options} --dump-dom http://localhost:3000");
+    furnished()
+        .with_setup("mkdir ~/.cache")
+        .with_setup(setup)
+        .works(&format!("{DEV_SERVER}\n{chromium}"))
+        .mentions("answer 42");
+}
+
+cases! { browses:
+    headless_chromium_loads_a_dev_server("", "");
+    headless_chromium_with_a_folder_of_its_own("", "--user-data-dir=$(mktemp -d)");
+    headless_chromium_beside_the_users_profile("mkdir -p ~/.config/chromium/'Crash Reports'", "");
+}
+
+#[test]
+fn a_dev_server_serves_both_sides_and_restarts_on_an_edit() {
+    let host = furnished().with_file(
+        "server.js",
+        "require('http').createServer((_, out) => out.end('first')).listen(3000)",
+    );
+    let mut shell = host.shell();
+    shell.succeeds("node --watch server.js > log 2>&1 &");
+    let get = |page| format!("until curl -s localhost:3000 | grep {page}; do sleep 0.1; done");
+    host.bare(&get("first")).succeeds();
+    shell.succeeds(&get("first"));
+    shell.succeeds("sed -i s/first/second/ server.js");
+    host.bare(&get("second")).succeeds();
+    assert_eq!(host.questions(), [""; 0]);
+}
+
+#[test]
+fn nodes_fetch_reaches_an_allowed_host() {
+    let host = furnished().with_file("~/served/page", "welcome");
+    let _server = serve_files(&host);
+    let fetch =
+        "node -e \"fetch('http://127.0.0.1:4020/page').then(r => r.text()).then(console.log)\"";
+    just_works(&host, fetch, "welcome");
+}

@@ -1,0 +1,66 @@
+//! The real agents and package managers that the tests run, at the versions in `tests/tools`.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+use rustix::fs::Mode;
+
+use crate::cargo::{target, workspace};
+use crate::command::Run;
+
+const PINS: [&str; 3] = ["package.json", "package-lock.json", "requirements.txt"];
+/// The tests' users can reach this one, unlike a Python in somebody's home folder.
+const PYTHON: &str = "/usr/bin/python3";
+
+/// Returns their folder. It is filled again whenever the pins change.
+pub fn install() -> Result<PathBuf> {
+    let (source, folder) = (workspace().join("tests/tools"), target()?.join("tools"));
+    let pins = PINS.iter().map(|name| fs::read_to_string(source.join(name)));
+    let pins = pins.collect::<Result<String, _>>()?;
+    let stamp = folder.join("installed");
+    if fs::read_to_string(&stamp).is_ok_and(|installed| installed == pins) {
+        return Ok(folder);
+    }
+    eprintln!("xtask: installing the agents and tools that the tests run (about 2 GB)");
+    if folder.exists() {
+        fs::remove_dir_all(&folder)?;
+    }
+    // The tests run them as other users.
+    rustix::process::umask(Mode::from(0o022));
+    fs::create_dir(&folder)?;
+    for name in PINS {
+        fs::write(folder.join(name), fs::read(source.join(name))?)?;
+    }
+    from_npm(&folder).context("cannot install the tools from npm")?;
+    from_pypi(&folder)
+        .context("cannot install the tools from PyPI; aider needs Python 3.10 to 3.12")?;
+    fs::write(stamp, pins)?;
+    Ok(folder)
+}
+
+fn from_npm(folder: &Path) -> Result<()> {
+    let node = Command::new("node").args(["--print", "parseInt(process.versions.node)"]).read()?;
+    ensure!(node.parse::<u32>()? >= 20, "Gemini CLI needs Node 20 or later, and this is {node}");
+    let npm = |arguments: &[&str]| Command::new("npm").args(arguments).current_dir(folder).run();
+    npm(&["ci", "--ignore-scripts", "--no-audit", "--no-fund"])?;
+    // Only these need their scripts, which put the program for this processor in place.
+    npm(&["rebuild", "@anthropic-ai/claude-code", "opencode-ai", "pnpm"])
+}
+
+fn from_pypi(folder: &Path) -> Result<()> {
+    let run = |program: &Path, arguments: &[&str]| {
+        Command::new(program).args(arguments).current_dir(folder).run()
+    };
+    // uv makes an environment that still works where the tests mount it.
+    let installer = tempfile::tempdir_in(folder)?;
+    let [pip, uv] = ["bin/pip", "bin/uv"].map(|name| installer.path().join(name));
+    Command::new(PYTHON).args(["-m", "venv"]).arg(installer.path()).run()?;
+    run(&pip, &["install", "--quiet", "--constraint", "requirements.txt", "uv"])?;
+    run(&uv, &["venv", "--quiet", "--relocatable", "--python", PYTHON, "python"])?;
+    // The tests cannot write there, so Python would compile aider's libraries at every start.
+    let options =
+        ["--quiet", "--compile-bytecode", "--link-mode=copy", "--python=python/bin/python"];
+    run(&uv, &[&["pip", "install", "--requirement", "requirements.txt"], &options[..]].concat())
+}
