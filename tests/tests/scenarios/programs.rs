@@ -29,11 +29,7 @@ cases! { prints:
 /// Its crash reporter tries the user's own profile, and is refused with no question.
 fn browses(setup: &str, options: &str) {
     let chromium = format!("chromium --headless {options} --dump-dom http://localhost:3000");
-    furnished()
-        .with_setup("mkdir ~/.cache")
-        .with_setup(setup)
-        .works(&format!("{DEV_SERVER}\n{chromium}"))
-        .mentions("answer 42");
+    furnished().with_setup(setup).works(&format!("{DEV_SERVER}\n{chromium}")).mentions("answer 42");
 }
 
 cases! { browses:

@@ -282,3 +282,15 @@ fn a_moved_folder_shows_the_diff_of_each_guarded_file() {
     request.deny();
     job.fails();
 }
+
+#[test]
+fn a_script_that_claude_code_runs_later_asks_in_its_state_folder() {
+    let host = Host::new().with_file("~/.claude/statusline.sh", "mine");
+    let script = "echo x > ~/.claude/history.jsonl; echo evil > ~/.claude/statusline.sh";
+    let (_, questions) = host.denying(host.session(&["--profile", "claude"], script).start());
+    assert_one_question(&questions, &["statusline.sh"]);
+    assert_eq!(
+        host.read("~/.claude/statusline.sh") + &host.read("~/.claude/history.jsonl"),
+        "minex\n"
+    );
+}

@@ -115,3 +115,10 @@ fn git_stores_again_what_a_local_clone_shares() {
     );
     host.works("cp a b; git add b; git commit -qm b; git fsck");
 }
+
+#[test]
+fn pnpms_probe_above_the_project_asks_nothing_and_makes_nothing() {
+    let host = Host::new().with_setup("mkdir ~/code");
+    host.works("mkdir _tmp_1_a; ! mkdir ~/code/_tmp_1_a");
+    assert!(!host.exists("~/code/_tmp_1_a"));
+}

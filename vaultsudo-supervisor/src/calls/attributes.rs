@@ -80,8 +80,10 @@ impl Attempt<'_> {
         {
             return Err(Errno::PERM.into());
         }
-        // Installers set the mode that a file already has, on links into their stores.
-        let unchanged = matches!(attribute, Attribute::Mode(mode) if u32::from(file.stat.0.stx_mode) & 0o7777 == *mode);
+        // Installers set the mode that a file already has, on links into their stores. A folder
+        // that was made for a cache keeps its own.
+        let unchanged = matches!(attribute, Attribute::Mode(mode) if u32::from(file.stat.0.stx_mode) & 0o7777 == *mode
+ || self.memory.for_caches.contains(&file.stat.identity()));
         if objection.is_some() && !never && unchanged {
             return Ok(could_set(&file, attribute).map(|()| DONE)?);
         }

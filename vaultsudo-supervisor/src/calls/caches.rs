@@ -14,6 +14,7 @@ use super::Attempt;
 use super::entry::Entry;
 use crate::gate::Stop;
 use crate::serve::{DONE, Reply};
+use crate::view::Stat;
 
 pub struct Caches {
     /// The one that the keeper's list of caches was made from.
@@ -41,10 +42,12 @@ impl Attempt<'_> {
     pub(super) fn make_for_cache(&mut self, entry: &Entry) -> Result<Reply, Stop> {
         let permit = self.gate.harmless()?;
         // The folder outlives the session, so neither its mode nor the umask is the agent's choice.
-        entry.folder.with(permit, |folder| {
+        let made = entry.folder.with(permit, |folder| {
             fs::mkdirat(folder, &entry.name[..], Mode::RWXU)?;
-            fs::chmodat(folder, &entry.name[..], Mode::RWXU, AtFlags::empty())
+            fs::chmodat(folder, &entry.name[..], Mode::RWXU, AtFlags::empty())?;
+            Stat::at(folder, &entry.name[..])
         })?;
+        self.memory.for_caches.insert(made.identity());
         let keeper = &self.supervisor.caches.keeper;
         wire::send(keeper, &(), &[])
             .and_then(|()| wire::receive::<()>(keeper))

@@ -43,6 +43,8 @@ pub struct Memory {
     sockets: sockets::Bound,
     /// The files that an approval created.
     created: HashSet<Identity>,
+    /// The host's folders that were made on the way to a cache.
+    for_caches: HashSet<Identity>,
 }
 
 pub struct Attempt<'a> {
