@@ -185,7 +185,7 @@ fn beneath_finds_the_name_that_a_symlink_would_redirect() {
     assert_eq!(beneath("~/shop/.git").unwrap(), "Ask git-hooks Name");
     assert!(beneath("~/.config").unwrap().starts_with("Never"));
     assert_eq!(beneath("~/shop/src"), None);
-    assert_eq!(beneath("~/shop/node_modules/a/.claude"), None);
+    assert_eq!(beneath("~/shop/node_modules/a/.vscode"), None);
 }
 
 #[test]

@@ -12,6 +12,7 @@ fn ordinary_work_asks_nothing() {
         ".claude/notes.md",
         ".vscode/extensions.json",
         "node_modules/a/.vscode/settings.json",
+        "node_modules/a/.claude/skills/b/SKILL.md",
         "src/hooks/use.ts",
     ] {
         expect(&policy, &[(write(&format!("~/shop/{path}")), "Allow workspace")]);
@@ -58,9 +59,42 @@ fn what_runs_later_or_acts_outside_asks() {
 }
 
 #[test]
+fn node_modules_frees_nothing_beneath_a_guarded_folder() {
+    let policy = policy(&[]);
+    let settings = rules(&[]).into_iter().find(|rule| rule.name == "agent-settings").unwrap();
+    // Names with an extension are files.
+    let is_folder = |entry: &&String| !entry.rsplit('/').next().unwrap()[1..].contains('.');
+    for entry in settings.write.iter().filter(is_folder).filter(|it| !it.ends_with("/.env")) {
+        let entry = entry.replace("**", "~/shop").replace("{workspace}", "~/shop");
+        let (start, names) = entry.trim_end_matches('}').split_once('{').unwrap_or((&entry, ""));
+        for name in names.split(',').filter(|name| *name != ".env") {
+            for rest in ["node_modules/SKILL.md", "x/node_modules/dep/index.js"] {
+                let path = format!("{start}{name}/{rest}");
+                assert_eq!(policy.judge(&write(&path)).rule.name, "plugin-packages", "{path}");
+            }
+        }
+    }
+}
+
+#[test]
 fn secrets_are_hidden() {
     let policy = policy(&[]);
-    for path in ["~/.ssh/id_ed25519", "~/.aws/credentials", "~/.mozilla/a/cookies", "/etc/shadow"] {
+    for path in [
+        "~/.ssh/id_ed25519",
+        "~/.aws/credentials",
+        "~/.mozilla/a/cookies",
+        "/etc/shadow",
+        "~/.fly/config.yml",
+        "~/.local/share/com.vercel.cli",
+        "~/.config/netlify",
+        "~/.config/.wrangler",
+        "~/.config/configstore/firebase-tools.json",
+        "~/.supabase/access-token",
+        "~/.railway/config.json",
+        "~/.pulumi/credentials.json",
+        "~/.config/pypoetry/auth.toml",
+        "~/.my.cnf",
+    ] {
         assert!(at(&policy, path).is_hidden(), "{path}");
         assert!(policy.masks().iter().any(|mask| expand(path).0.starts_with(&mask.0)), "{path}");
     }
