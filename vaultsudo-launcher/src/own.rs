@@ -1,13 +1,15 @@
 //! The mounts on which no change reaches the host: private folders and caches.
 
 use std::collections::HashMap;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{StatVfsMountFlags, fstatvfs};
 use rustix::io::Errno;
-use vaultsudo_common::Bytes;
+use rustix::mount::MountAttrFlags;
 use vaultsudo_common::session::{Blueprint, OWN_MOUNT};
+use vaultsudo_common::{Bytes, mounts};
 
 use crate::floor::{self, mount_id};
 use crate::layer::Layer;
@@ -98,6 +100,10 @@ impl<'a> OwnMounts<'a> {
             // An overlay would show what the other mount covers.
             let is_at_home = mount_id(&place)? == mount_id(&floor::pin(home)?)?;
             ensure!(is_at_home, "it is on another mount than the home folder");
+            let mounts = mounts::read("/proc/1/mountinfo").context("cannot list the mounts")?;
+            let mut points = mounts.iter().map(|mount| mount.point.as_path());
+            let is_beneath = |it: &Path| it.starts_with(cache) && !self.placed.contains_key(it);
+            ensure!(!points.any(is_beneath), "there is another mount beneath it");
             let tree = overlay.copy(self.spaces, cache.strip_prefix(home)?)?;
             self.place(cache, tree, &place)
         })
@@ -121,6 +127,9 @@ impl<'a> OwnMounts<'a> {
     }
 
     fn place(&mut self, path: &'a Path, tree: OwnedFd, place: &OwnedFd) -> Result<()> {
+        if fstatvfs(place)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+            sys::restrict_mounts(tree.as_fd(), MountAttrFlags::MOUNT_ATTR_NOEXEC)?;
+        }
         match floor::attach(&tree, place) {
             // It was deleted just now. If it comes back, the watch reports it.
             Err(Errno::NOENT) => return Ok(()),

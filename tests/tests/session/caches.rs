@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use rustix::fs::CWD;
+use rustix::mount::{MountFlags, mount, mount_bind, mount_remount};
 use rustix::mount::{MoveMountFlags, OpenTreeFlags, move_mount, open_tree};
 use vaultsudo_tests::{Host, SAM, Signal, assert_mentions, wait_until};
 
@@ -138,6 +139,26 @@ fn stays_read_only_and_doctor_says(host: &Host, why: &str) {
 fn a_symlinked_cache_is_not_followed() {
     let host = Host::new().with_setup("mkdir ~/elsewhere; ln -s elsewhere ~/.npm");
     stays_read_only_and_doctor_says(&host, "/home/sam/.npm: there is a symlink");
+}
+
+#[test]
+fn a_cache_does_not_uncover_what_a_mount_in_it_hides() {
+    let host = warm().with_file("~/.npm/covered/file", "s3cr3t");
+    mount("cover", host.path("~/.npm/covered"), "tmpfs", MountFlags::empty(), None).unwrap();
+    assert_eq!(host.works("ls ~/.npm/covered").stdout, "");
+    stays_read_only_and_doctor_says(&host, "/home/sam/.npm: there is another mount beneath it");
+}
+
+#[test]
+fn caches_and_private_folders_keep_noexec() {
+    let host = warm().with_policy("[[rule]]\nname = 'own'\nverdict = 'allow'\nprivate = ['~/own']");
+    let script = "for d in ~/.npm ~/own; do cp /bin/true $d/; $d/true && echo 0 || echo $?; done";
+    assert_eq!(host.works(script).stdout, "0\n0\n");
+    settle(&host);
+    let home = host.path("~/");
+    mount_bind(&home, &home).unwrap();
+    mount_remount(&home, MountFlags::BIND | MountFlags::NOEXEC, "").unwrap();
+    assert_eq!(host.works(script).stdout, "126\n126\n");
 }
 
 #[test]
