@@ -7,6 +7,7 @@ pub mod filter;
 mod intent;
 mod keyboard;
 mod notice;
+mod outside;
 mod queue;
 pub mod run;
 mod signals;

@@ -9,12 +9,16 @@ const STAY: &str = "until [ -s ~/opened ]; do sleep 0.02; done";
 
 /// `note` is found by PATH, as the programs that a real opener calls are.
 fn host() -> Host {
-    let browser = "#!/bin/sh\nnote 2>/dev/null\necho \"$* $MINE $PYTHONPATH\" >>~/opened\n";
+    let browser =
+        "#!/bin/sh\nnote 2>/dev/null\necho \"$* $DESKTOP_SESSION $PYTHONPATH\" >>~/opened\n";
     Host::new().with_file("~/browser", browser).with_setup("chmod +x ~/browser")
 }
 
 fn run(host: &Host, script: &str) -> Job {
-    host.session(&[], script).env("BROWSER", "/home/sam/browser").env("MINE", "launch").start()
+    host.session(&[], script)
+        .env("BROWSER", "/home/sam/browser")
+        .env("DESKTOP_SESSION", "launch")
+        .start()
 }
 
 #[track_caller]
@@ -31,7 +35,7 @@ cases! { a_login_page_is_one_question:
 
 fn a_login_page_is_one_question(command: &str) {
     let host = host();
-    let job = run(&host, &format!("MINE=agent {command} && {STAY}"));
+    let job = run(&host, &format!("DESKTOP_SESSION=agent {command} && {STAY}"));
     let request = host.next_request().mentions(&format!("open {URL} in your browser"));
     assert!(!host.exists("~/opened") && request.json["offer"].is_null());
     assert_eq!(request.approve().result(), "done");
@@ -72,4 +76,34 @@ fn the_opener_runs_nothing_that_the_agent_wrote() {
 
     let own = host.bare("BROWSER=$PWD/bin/note vaultsudo-run sh -c 'echo $PATH'").succeeds();
     assert!(own.stdout.starts_with("/srv/bin:"), "{own:?}");
+}
+
+#[test]
+fn the_opener_gets_only_desktop_variables_that_lead_elsewhere() {
+    let host = host().with_setup("ln -s $PWD/not-yet ~/link");
+    host.write("~/browser", "#!/bin/sh\nenv >~/seen; echo >~/opened\n");
+    let shell = "export BROWSER=~/browser DISPLAY=:7 XDG_CONFIG_DIRS=/etc/xdg NODE_OPTIONS=bad \
+                 XDG_DATA_DIRS=/usr/share:/tmp/bad XDG_CONFIG_HOME=~/link/bad XDG_DATA_HOME=tmp/bad \
+                 DBUS_SESSION_BUS_ADDRESS=unix:path=/dev/shm/bad,guid=1 LANGUAGE=/tmp/bad";
+    host.approving(
+        host.bare(&format!("{shell}; vaultsudo-run sh -c 'xdg-open http://a.example && {STAY}'")),
+    );
+    let seen = host.read("~/seen");
+    assert!(seen.contains("DISPLAY=:7\n") && seen.contains("DIRS=/etc/xdg\n"), "{seen}");
+    assert!(!seen.contains("bad"), "{seen}");
+    host.bare(&format!("{shell}; $BROWSER")).succeeds();
+    assert_eq!(host.read("~/seen").matches("bad").count(), 6);
+}
+
+#[test]
+fn a_browser_whose_arguments_lead_to_the_agent_is_not_used() {
+    let host = host().with_setup("ln -s $PWD ~/link");
+    let is_used = |browser: &str| {
+        let script = format!("BROWSER=\"{browser}\" vaultsudo-run printenv BROWSER");
+        host.bare(&script).succeeds().stdout.ends_with("/xdg-open\n")
+    };
+    assert!(is_used("sh $HOME/browser --new-tab %s"));
+    for browser in ["sh $PWD/open", "sh $HOME/link/open %s", "$HOME/browser --profile=/tmp/p"] {
+        assert!(!is_used(browser), "{browser}");
+    }
 }

@@ -75,6 +75,17 @@ fn watch_approves_and_denies_with_a_note_across_a_restart() {
     watch.shows(": denied.").types("q").shows("ended-0");
 }
 
+#[test]
+fn approving_loads_no_library_from_the_workspace() {
+    let host = Host::new().with_file("~/doomed", "");
+    let watch = Tmux::start(&host, "LD_LIBRARY_PATH=: vaultsudo watch");
+    watch.shows("No request is open");
+    let job = host.run("echo broken >libc.so.6; rm ~/doomed");
+    watch.shows(READY).types("y").shows("Press Enter").types("\r");
+    job.succeeds();
+    host.bare("LD_LIBRARY_PATH=: vaultsudo --version").fails().mentions("libc.so.6");
+}
+
 cases! { a_wider_grant_covers_the_next_call:
     watch_grants_five_minutes("m", "for 5 minutes");
     watch_grants_the_session("s", "for the rest of the session");

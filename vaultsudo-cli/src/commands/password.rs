@@ -12,6 +12,7 @@ use vaultsudo_common::request::Request;
 
 use crate::daemon::Call;
 use crate::notice::question;
+use crate::outside;
 
 /// polkit's text agent. It runs until this is dropped.
 pub struct Agent(Child);
@@ -43,7 +44,7 @@ impl Agent {
         let (mut registered, notify) = io::pipe()?;
         fcntl_setfd(&notify, FdFlags::empty())?;
         // Not by PATH, which may lead through folders that an agent writes.
-        let agent = process::Command::new("/usr/bin/pkttyagent")
+        let agent = outside::approver("/usr/bin/pkttyagent")
             .args(["--fallback", "--notify-fd", &notify.as_raw_fd().to_string()])
             .args(["--process", &process::id().to_string()])
             .spawn()

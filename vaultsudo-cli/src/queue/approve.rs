@@ -5,7 +5,7 @@
 
 use std::os::fd::BorrowedFd;
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, bail};
 use nix::sys::signal::{SigSet, SigmaskHow, Signal::SIGTTOU};
@@ -17,14 +17,14 @@ use rustix::termios::{
 use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::Request;
 
-use crate::sys;
+use crate::{outside, sys};
 
 /// Under this name, either program is `vaultsudo`.
 pub const NAME: &str = "vaultsudo";
 
 pub fn approve(request: &Request, reach: Reach, keyboard: BorrowedFd) -> Result<()> {
     // Not by a path, which an agent may have written to since we started.
-    let mut command = Command::new("/proc/self/exe");
+    let mut command = outside::approver("/proc/self/exe");
     command.arg0(NAME).args(["approve", &request.id, "--hash", &request.hash.to_string()]);
     match reach {
         Reach::Once => &mut command,

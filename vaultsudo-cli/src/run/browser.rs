@@ -4,12 +4,12 @@
 //! the agent writes. None of that may choose what runs here.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use vaultsudo_common::Bytes;
@@ -17,7 +17,35 @@ use vaultsudo_common::layout::{Layout, OPENER};
 use vaultsudo_common::page::Page;
 use vaultsudo_common::session::SCRATCH;
 
-use crate::sys;
+use crate::{outside, sys};
+
+/// What an opener needs to find the desktop, the user's choice of browser, and a running one.
+const DESKTOP: &[&str] = &[
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XAUTHORITY",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DESKTOP_SESSION",
+    "KDE_FULL_SESSION",
+    "KDE_SESSION_VERSION",
+    "XDG_CURRENT_DESKTOP",
+    "XDG_SESSION_DESKTOP",
+    "XDG_SESSION_TYPE",
+    "XDG_RUNTIME_DIR",
+    "XDG_CACHE_HOME",
+    "XDG_CONFIG_HOME",
+    "XDG_CONFIG_DIRS",
+    "XDG_DATA_HOME",
+    "XDG_DATA_DIRS",
+    "VSCODE_IPC_HOOK_CLI",
+    "WSL_DISTRO_NAME",
+    "WSL_INTEROP",
+];
+/// How many symlinks the kernel follows.
+const MAX_LINKS: u32 = 40;
 
 #[derive(Clone)]
 pub struct Browser {
@@ -25,7 +53,7 @@ pub struct Browser {
     arguments: Vec<String>,
     /// `PATH`, with only the folders that no session can write.
     path: OsString,
-    workspace: Option<PathBuf>,
+    desktop: Vec<(&'static str, String)>,
 }
 
 impl Browser {
@@ -37,9 +65,11 @@ impl Browser {
             _ if is_set("DISPLAY") || is_set("WAYLAND_DISPLAY") => OPENER.into(),
             _ => return None,
         };
-        let is_agents = |path: &Path| {
-            SCRATCH.iter().map(Path::new).chain(workspace).any(|zone| path.starts_with(zone))
-        };
+        let zones: Vec<_> = SCRATCH.iter().map(Path::new).chain(workspace).collect();
+        let is_agents = |path: &Path| leads_into(&zones, path, MAX_LINKS);
+        // Relative paths start at `/`, where the opener runs.
+        let names_agents =
+            |text: &str| paths_in(text).any(|it| is_agents(&Path::new("/").join(it)));
         let folders: Vec<_> = env::split_paths(&env::var_os("PATH")?)
             .filter(|folder| folder.is_absolute())
             .filter_map(|folder| folder.canonicalize().ok())
@@ -49,36 +79,29 @@ impl Browser {
         let name = Path::new(words.next()?);
         // An absolute name replaces the folder.
         let program = folders.iter().map(|folder| folder.join(name)).find(|it| it.is_file())?;
-        let leads_to_agent = |part: &Path| part.canonicalize().map_or(true, |it| is_agents(&it));
-        if program.ancestors().any(leads_to_agent) {
+        let arguments: Vec<String> = words.map(Into::into).collect();
+        if is_agents(&program) || arguments.iter().any(|word| names_agents(word)) {
             return None;
         }
-        let (path, workspace) = (env::join_paths(folders).ok()?, workspace.map(Into::into));
-        Some(Self { program, arguments: words.map(Into::into).collect(), path, workspace })
+        let desktop = DESKTOP.iter().filter_map(|&name| Some((name, env::var(name).ok()?)));
+        let desktop = desktop.filter(|(_, value)| !names_agents(value)).collect();
+        Some(Self { program, arguments, path: env::join_paths(folders).ok()?, desktop })
     }
 
     /// Waits for the opener, which may be the browser itself.
     fn open(&self, page: &Page) -> Result<()> {
-        let mut command = Command::new(&self.program);
+        let mut command = outside::command(&self.program);
         command.args(self.arguments.iter().map(|word| word.replace("%s", page.url())));
         if !self.arguments.iter().any(|word| word.contains("%s")) {
             command.arg(page.url());
         }
-        command.env_clear().envs(env::vars_os().filter(|(_, value)| !self.names_workspace(value)));
-        command.env("PATH", &self.path).current_dir("/").process_group(0);
+        command.envs(self.desktop.iter().cloned()).env("PATH", &self.path).process_group(0);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         sys::unblock_signals_in(&mut command);
         let program = self.program.display();
         let status = command.status().with_context(|| format!("cannot run {program}"))?;
         ensure!(status.success(), "{program} failed ({status})");
         Ok(())
-    }
-
-    fn names_workspace(&self, value: &OsStr) -> bool {
-        let Some(workspace) = self.workspace.as_ref().map(|it| it.as_os_str().as_bytes()) else {
-            return false;
-        };
-        value.as_bytes().windows(workspace.len()).any(|part| part == workspace)
     }
 }
 
@@ -104,6 +127,25 @@ pub fn open(browser: Option<Browser>, page: Page) {
     if let Err(error) = std::thread::Builder::new().spawn(open) {
         super::tell(&format!("the page was not opened: {error}\r"));
     }
+}
+
+/// What may be a path in a list, an option such as `--profile=PATH`, or a bus address.
+fn paths_in(text: &str) -> impl Iterator<Item = &str> {
+    let from_slash = text.find('/').map(|start| &text[start..]);
+    text.split(':').chain(text.split([':', ';', ',', '='])).chain(from_slash)
+}
+
+/// Whether the way to `path` touches a zone. It need not exist, since the agent could make it.
+fn leads_into(zones: &[&Path], path: &Path, links: u32) -> bool {
+    let is_inside = |path: &Path| zones.iter().any(|zone| path.starts_with(zone));
+    let is_redirected = |part: &Path| {
+        let (Ok(target), Some(folder)) = (part.read_link(), part.parent()) else { return false };
+        links == 0 || leads_into(zones, &folder.join(target), links - 1)
+    };
+    is_inside(path)
+        || path
+            .ancestors()
+            .any(|it| it.canonicalize().is_ok_and(|it| is_inside(&it)) || is_redirected(it))
 }
 
 fn is_roots(folder: &Path) -> bool {
