@@ -24,6 +24,8 @@ pub struct Objection {
     pub quiet: bool,
     /// About what the file is, not just where it lies. A grant for a folder must not hide that.
     pub is_particular: bool,
+    /// No rule speaks of it. Nor must a grant for that hide a rule that somebody wrote.
+    pub is_default: bool,
     /// For [`Question::detail`](vaultsudo_common::request::Question::detail).
     pub detail: Option<String>,
     pub versions: Vec<Arc<Versions>>,
@@ -39,6 +41,7 @@ impl Objection {
             guard: ruling.guard,
             quiet: ruling.rule.quiet,
             is_particular: ruling.rule.guard.is_some(),
+            is_default: ruling.is_default(),
             detail: None,
             versions: Vec::new(),
             keys: ruling.rule.keys.clone(),
@@ -54,6 +57,7 @@ impl Objection {
             guard: None,
             quiet: false,
             is_particular: true,
+            is_default: false,
             detail: None,
             versions: Vec::new(),
             keys: Vec::new(),
@@ -68,7 +72,7 @@ impl Objection {
 /// Of equals, the first.
 pub fn strictest(all: impl IntoIterator<Item = Option<Objection>>) -> Option<Objection> {
     let rank = |o: &Objection| {
-        (o.verdict, o.guard.is_none(), o.guard == Some(Guard::Name), o.is_particular)
+        (o.verdict, o.guard.is_none(), o.guard == Some(Guard::Name), o.is_particular, !o.is_default)
     };
     all.into_iter().flatten().reduce(|a, b| if rank(&b) > rank(&a) { b } else { a })
 }

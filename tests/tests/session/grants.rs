@@ -100,6 +100,41 @@ fn a_folder_covers_no_guarded_file_however_it_arrives() {
 }
 
 #[test]
+fn a_folder_covers_nothing_beneath_it_that_another_rule_asks_about() {
+    let host = host()
+        .with_setup("mkdir -p ~/lib/data/ledger; touch ~/lib/data/{a,ledger/2026,z}")
+        .with_policy("[[rule]]\nname = 'ledger'\nwrite = ['~/lib/data/ledger']\nverdict = 'ask'\n");
+    let mut shell = host.shell();
+    grant(&host, &mut shell, WRITE, &["--session"]);
+    shell.succeeds("busybox mv ~/lib/src ~/lib/source");
+    assert_eq!(asks(&host, &mut shell, "busybox mv ~/lib/data ~/lib/x"), "ledger");
+
+    // The plain file comes first, so the tree's question cites the default.
+    grant(&host, &mut shell, "rm ~/lib/b", &["--session"]);
+    let remove = "rm -r ~/lib/data/a ~/lib/data/ledger/2026 ~/lib/data";
+    assert_eq!(asks(&host, &mut shell, remove), "ledger");
+    assert!(host.exists("~/lib/data/ledger/2026") && !host.exists("~/lib/data/a"));
+}
+
+#[test]
+fn a_folder_covers_no_projects_rules() {
+    let host = host().with_file("~/lib/src/.vaultsudo.toml", "").with_file("~/lib/src/a", "");
+    let mut shell = host.shell();
+    grant(&host, &mut shell, WRITE, &["--session"]);
+    grant(&host, &mut shell, "rm ~/lib/b", &["--session"]);
+    for command in [
+        "echo x > ~/lib/.vaultsudo.toml",
+        "busybox mv ~/lib/a ~/lib/src/.vaultsudo.toml",
+        "rm ~/lib/src/.vaultsudo.toml",
+        "rm -r ~/lib/src",
+    ] {
+        asks(&host, &mut shell, command);
+    }
+    assert_eq!(host.read("~/lib/src/.vaultsudo.toml"), "");
+    assert!(!host.exists("~/lib/.vaultsudo.toml") && !host.exists("~/lib/src/a"));
+}
+
+#[test]
 fn a_set_id_file_is_neither_covered_nor_offered() {
     let host = Host::new();
     host.command(&["sh", "-c", "git init -q ~/lib; touch ~/lib/a"]).user(ROOT).start().succeeds();

@@ -7,6 +7,7 @@ use vaultsudo_common::grant::Scope;
 use vaultsudo_common::request::Question;
 use vaultsudo_common::session::SCRATCH;
 use vaultsudo_common::{Action, Bytes, Verdict};
+use vaultsudo_policy::shelf::PROJECT_FILE;
 use vaultsudo_policy::{Policy, ToolVerb, tool_verb};
 
 const SET_ID: u32 = 0o6000;
@@ -25,11 +26,12 @@ pub fn offer(question: &Question, policy: &Policy, home: &Path) -> Option<Scope>
 pub fn covers(scope: &Scope, question: &Question, policy: &Policy) -> bool {
     let action = &question.action;
     let within = |folder: &Bytes, file: &Target| {
-        // A question cites one rule, and its other end may fall under another. Guarded files, and
-        // what the supervisor objects to by itself, are never granted by the folder.
-        let ruling = policy.cursor(file.path.as_path()).write(false);
+        // A question cites one rule, and its other end may fall under another. Guarded files, a
+        // project's rules and what the supervisor objects to by itself are never granted by folder.
+        let path = file.path.as_path();
+        let ruling = policy.cursor(path).write(false);
         let is_plain = ruling.rule.name == question.rule.name && ruling.rule.guard.is_none();
-        is_plain && file.path.as_path().starts_with(folder.as_path())
+        is_plain && !path.ends_with(PROJECT_FILE) && path.starts_with(folder.as_path())
     };
     match (scope, action) {
         _ if sets_id(action) => false,

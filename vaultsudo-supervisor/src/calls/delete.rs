@@ -3,6 +3,7 @@
 use rustix::fs::{self, AtFlags, Dir, OFlags};
 use rustix::io::Errno;
 use vaultsudo_common::Action;
+use vaultsudo_policy::shelf::PROJECT_FILE;
 
 use super::entry::Entry;
 use super::{Attempt, is_never};
@@ -47,19 +48,24 @@ impl Attempt<'_> {
     fn pass_to_delete(&mut self, entry: &Entry, file: &Stat, rmdir: bool) -> Result<Permit, Stop> {
         let Some(path) = &entry.path else { return self.gate.harmless() };
         let objection = self.guards.removal(self.views, path, file);
-        if objection.is_none() || is_never(&objection) {
-            return self.decide(objection, || Ok(Action::Delete { file: entry.target()? }));
-        }
+        let alone = || Ok(Action::Delete { file: entry.target()? });
+        let Some(asking) = objection.as_ref().filter(|it| !it.is_never()) else {
+            return self.decide(objection, alone);
+        };
         self.could_delete(entry, file, rmdir)?;
-        if !self.gate.holds_approval() && self.memory.intents.covers(self.caller, self.views, path)
+        // A grant may answer for the tree, and no grant for a folder covers a project's rules.
+        if path.ends_with(PROJECT_FILE) {
+            return self.decide(objection, alone);
+        }
+        if !self.gate.holds_approval()
+            && self.memory.intents.covers(self.caller, self.views, path, asking)
         {
             return self.gate.harmless();
         }
-        let Some(tree) = self.subtree(path) else {
-            return self.decide(objection, || Ok(Action::Delete { file: entry.target()? }));
-        };
+        let Some(tree) = self.subtree(path) else { return self.decide(objection, alone) };
+        let rule = asking.rule.name.clone();
         let permit = self.decide(objection, || Ok(Action::DeleteTree { file: tree.clone() }))?;
-        self.memory.intents.approved_tree(self.caller, tree);
+        self.memory.intents.approved_tree(self.caller, tree, rule);
         Ok(permit)
     }
 

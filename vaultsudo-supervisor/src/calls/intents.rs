@@ -9,6 +9,7 @@ use vaultsudo_common::action::Target;
 use vaultsudo_common::time::BootTime;
 
 use crate::caller::Caller;
+use crate::gate::Objection;
 use crate::view::Views;
 
 /// How long an approved delete of a folder may take before it asks again.
@@ -27,21 +28,31 @@ struct Intent<T> {
 
 #[derive(Default)]
 pub struct Intents {
-    trees: Vec<Intent<Target>>,
+    /// Each with the name of the rule that its question cited.
+    trees: Vec<Intent<(Target, String)>>,
     runs: Vec<Intent<Action>>,
     refusals: Vec<Intent<Action>>,
 }
 
 impl Intents {
-    pub fn approved_tree(&mut self, caller: &Caller, tree: Target) {
-        remember(&mut self.trees, caller, TREE_LASTS, tree);
+    pub fn approved_tree(&mut self, caller: &Caller, tree: Target, rule: String) {
+        remember(&mut self.trees, caller, TREE_LASTS, (tree, rule));
     }
 
-    /// Whether the caller's process may delete `path` as a part of an approved folder.
-    pub fn covers(&mut self, caller: &Caller, views: &Views, path: &Path) -> bool {
-        of(&mut self.trees, caller).any(|Intent { what: tree, .. }| {
+    /// Whether the caller's process may delete `path` as a part of an approved folder. A rule
+    /// that somebody wrote for a place in it gets a question of its own.
+    pub fn covers(
+        &mut self,
+        caller: &Caller,
+        views: &Views,
+        path: &Path,
+        objection: &Objection,
+    ) -> bool {
+        of(&mut self.trees, caller).any(|Intent { what: (tree, rule), .. }| {
             let top = tree.path.as_path();
-            path.starts_with(top) && views.stat(top).ok().map(|top| top.identity()) == tree.object
+            (objection.is_default || objection.is_particular || objection.rule.name == *rule)
+                && path.starts_with(top)
+                && views.stat(top).ok().map(|top| top.identity()) == tree.object
         })
     }
 
