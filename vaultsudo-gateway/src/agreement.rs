@@ -37,9 +37,16 @@ pub fn fault_in(
 ) -> Option<Fault> {
     let (port, by_name) = (to.port(), matches!(to, Destination::Name { .. }));
     let mismatch = |action, reason| by_name.then(|| (action, Objection::mismatch(reason)));
-    let unreadable =
-        || mismatch(to.action(), "its TLS or HTTP does not say plainly which host it wants");
-    let Claim::Hosts(hosts) = claim else { return unreadable() };
+    let unreadable = || mismatch(to.action(), "its HTTP does not say plainly which host it wants");
+    let hosts = match claim {
+        Claim::Hosts(hosts) => hosts,
+        Claim::UnreadableHttp => return unreadable(),
+        // By address too, since it could hide a `never` name.
+        Claim::UnreadableTls => {
+            let reason = "its TLS does not say plainly which host it wants";
+            return Some((to.action(), Objection::mismatch(reason)));
+        }
+    };
     hosts.iter().find_map(|text| match Destination::parse(text, Some(port)) {
         None => unreadable(),
         // An address selects none of the server's names.

@@ -8,14 +8,15 @@ use rustls::server::Acceptor;
 /// The most of a hello or a head that is read.
 pub const HEAD_BYTES: usize = 64 << 10;
 pub const HEADERS: usize = 256;
-const TLS_HANDSHAKE: u8 = 22;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Claim {
     /// Each is `HOST` or `HOST:PORT`. Other protocols name none.
     Hosts(Vec<String>),
-    /// TLS or HTTP that a server might understand, and the gateway does not.
-    Unreadable,
+    /// TLS that a server might understand, and the gateway does not.
+    UnreadableTls,
+    /// Likewise.
+    UnreadableHttp,
 }
 
 #[derive(Default)]
@@ -33,7 +34,8 @@ impl Reader {
         self.seen.truncate(offset);
         self.seen.extend(bytes.iter().take(HEAD_BYTES - self.seen.len()));
         let claim = match self.seen[..] {
-            [TLS_HANDSHAKE] | [TLS_HANDSHAKE, 3, ..] => tls(&self.seen),
+            // TLS's record types. A server may skip records before a hello, or ignore a version.
+            [20..=23, ..] => tls(&self.seen),
             [b'A'..=b'Z' | b'a'..=b'z' | b'\r' | b'\n', ..] => http(&self.seen),
             _ => Some(Claim::Hosts(Vec::new())),
         }?;
@@ -51,10 +53,10 @@ fn tls(bytes: &[u8]) -> Option<Claim> {
                 return Some(Claim::Hosts(name.into_iter().collect()));
             }
             (Ok(1..), Ok(None)) => {}
-            _ => return Some(Claim::Unreadable),
+            _ => return Some(Claim::UnreadableTls),
         }
     }
-    (bytes.len() == HEAD_BYTES).then_some(Claim::Unreadable)
+    (bytes.len() == HEAD_BYTES).then_some(Claim::UnreadableTls)
 }
 
 fn http(bytes: &[u8]) -> Option<Claim> {
@@ -69,7 +71,7 @@ fn http(bytes: &[u8]) -> Option<Claim> {
     let line = bytes.trim_ascii_start().split_inclusive(|&byte| byte == b'\n').next();
     let line = line.unwrap_or_default();
     if line.windows(7).any(|word| word.eq_ignore_ascii_case(b"HTTP/1.")) {
-        return Some(Claim::Unreadable);
+        return Some(Claim::UnreadableHttp);
     }
     (full || line.ends_with(b"\n")).then(|| Claim::Hosts(Vec::new()))
 }
@@ -115,6 +117,14 @@ mod tests {
     }
 
     #[test]
+    fn odd_tls_is_not_taken_for_another_protocol() {
+        for start in [[20, 3, 3], [21, 3, 1], [22, 2, 0], [22, 4, 1], [23, 3, 3]] {
+            let record = [&start[..], &[0, 2, 1, 90]].concat();
+            assert_eq!(trickled(&record).unwrap().0, Claim::UnreadableTls, "{start:?}");
+        }
+    }
+
+    #[test]
     fn every_host_of_a_request_counts() {
         let head = b"\r\nGET http://c.test/x HTTP/1.1\r\nhOsT: a.test\nHost:b.test:80\r\n\r\n";
         assert_eq!(trickled(head), Some((named(&["a.test", "b.test:80", "c.test"]), head.len())));
@@ -123,7 +133,7 @@ mod tests {
     #[test]
     fn odd_http_is_not_taken_for_another_protocol() {
         for head in ["GET  / HTTP/1.1\r\n\r\n", "GET / HTTP/1.1\r\nHost : a.test\r\n\r\n"] {
-            assert_eq!(trickled(head.as_bytes()).unwrap().0, Claim::Unreadable, "{head}");
+            assert_eq!(trickled(head.as_bytes()).unwrap().0, Claim::UnreadableHttp, "{head}");
         }
         for other in ["SSH-2.0-x\r\n", "GET key\r\n", "PRI * HTTP/2.0\r\n", "\0\0\0\x08"] {
             assert_eq!(trickled(other.as_bytes()).unwrap().0, named(&[]), "{other}");

@@ -16,6 +16,7 @@ impl Destination {
     /// Reads `HOST:PORT` as a URL has it. None for any spelling that two programs could read apart.
     pub fn parse(authority: &str, default_port: Option<u16>) -> Option<Self> {
         let (host, port) = match authority.rsplit_once(':') {
+            Some((host, "")) => (host, default_port?),
             Some((host, port)) if !port.ends_with(']') => (host, port.parse().ok()?),
             _ => (authority, default_port?),
         };
@@ -69,6 +70,7 @@ mod tests {
         for (text, expected) in [
             ("Example.COM.:443", "example.com:443"),
             ("[::ffff:10.0.0.1]", "10.0.0.1:80"),
+            ("a.test:", "a.test:80"),
             ("a.localhost:1", "127.0.0.1:1"),
         ] {
             assert_eq!(read(text).unwrap(), expected);

@@ -95,14 +95,14 @@ async fn reach_name(
     asking: Asking,
 ) -> Result<TcpStream, Stop> {
     let Gateway { gate, names, .. } = gateway;
-    let addresses = match names.meaning(client.destination) {
+    let (resolved, addresses) = match names.meaning(client.destination) {
         // The program found the name in /etc/hosts.
-        Destination::Address(to) => vec![to],
+        Destination::Address(to) => (host.into(), vec![to]),
         Destination::Name { .. } => look_up(gateway, client, host, port).await?,
     };
     let judge = |policy: &Policy, to: SocketAddr| {
         let known = [names.known(to.ip()), vec![host.into()]].concat();
-        let own = || policy.objection_to_address(host, to).and_then(Objection::of);
+        let own = || policy.objection_to_address(&resolved, to).and_then(Objection::of);
         asking.keep(never(policy, &known, port).or_else(own))
     };
     let verdict = |&to: &SocketAddr| gate.consult(|policy| judge(policy, to)).map(|it| it.verdict);
@@ -110,22 +110,33 @@ async fn reach_name(
     let Some(to) = addresses.into_iter().min_by_key(verdict).filter(|_| free.is_empty()) else {
         return connect(&free).await;
     };
-    let (action, detail) = (Action::Connect { to }, describe(gateway, to, Some(host)));
+    let (action, detail) = (Action::Connect { to }, describe(gateway, to, Some(&resolved)));
     let permit = gate.decide(Some(client), action, |policy| judge(policy, to), detail).await?;
     let upstream = connect(&[to]).await;
     permit.spend(&upstream).await;
     upstream
 }
 
+/// The name that resolved, which a search domain may make another than `host`, and its addresses.
 async fn look_up(
     gateway: &Gateway,
     client: &Client,
     host: &str,
     port: u16,
-) -> Result<Vec<SocketAddr>, Stop> {
+) -> Result<(String, Vec<SocketAddr>), Stop> {
     let gate = &gateway.gate;
-    let may_try = |name: &str| gate.consult(|policy| never(policy, &[name.into()], port)).is_none();
-    let found = match gateway.names.look_up(host, may_try).await {
+    let may_try = |name: &str| {
+        gate.consult(|policy| {
+            let ruling = policy.judge(&Action::ConnectHost { host: name.into(), port });
+            match ruling.verdict {
+                Verdict::Allow => true,
+                // Only `host` has been through the gate.
+                Verdict::Ask => name == host || ruling.is_default(),
+                Verdict::Never => false,
+            }
+        })
+    };
+    let (resolved, found) = match gateway.names.look_up(host, may_try).await {
         Ok(found) => found,
         // The program's own look-up succeeded, so all that it would see is a reset.
         Err(error) => {
@@ -139,7 +150,8 @@ async fn look_up(
         let detail = format!("an alias: {}", found.names.join(", "));
         return Err(gate.forbid(Some(client), action, objection, Some(detail)).await.into());
     }
-    Ok(found.addresses.into_iter().map(|address| SocketAddr::new(address, port)).collect())
+    let addresses = found.addresses.into_iter().map(|address| SocketAddr::new(address, port));
+    Ok((resolved, addresses.collect()))
 }
 
 /// What helps a person to judge an address.

@@ -73,13 +73,18 @@ impl Names {
     }
 
     /// Asks the machine's resolvers. A search domain adds a name only if `may_try` agrees.
-    pub async fn look_up(&self, host: &str, may_try: impl Fn(&str) -> bool) -> io::Result<Found> {
+    /// Gives the name that had addresses too.
+    pub async fn look_up(
+        &self,
+        host: &str,
+        may_try: impl Fn(&str) -> bool,
+    ) -> io::Result<(String, Found)> {
         let settings = self.settings.get();
         for name in settings.candidates(host).into_iter().filter(|name| may_try(name)) {
             let found = upstream::addresses(&settings.servers, &name).await?;
             if !found.addresses.is_empty() {
                 self.learn(&found);
-                return Ok(found);
+                return Ok((name, found));
             }
         }
         Err(io::Error::other("there is no such host"))

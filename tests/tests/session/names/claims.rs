@@ -44,6 +44,25 @@ fn a_never_name_is_refused_at_an_allowed_address() {
 }
 
 #[test]
+fn nor_does_a_never_name_hide_behind_an_empty_port_or_odd_tls() {
+    let host = Host::new().with_policy(&POLICY.replace("db.office.test:80", "203.0.113.0/24:*"));
+    let resolver = Resolver::start(&host);
+    let address = resolver.publish("prod.shop.test");
+    let _server = web(address, 80);
+    for (bytes, rule) in [
+        (r"GET / HTTP/1.1\r\nHost: prod.shop.test:", "production"),
+        (r"\x17\3\3\0\2hi", "name-mismatch"),
+    ] {
+        let script = python(&format!(
+            r"s = socket.create_connection(('{address}', 80)); s.sendall(b'{bytes}\r\n\r\n')
+assert s.recv(4) == b'HTTP'"
+        ));
+        host.bare(&script).succeeds();
+        assert!(!host.unasked(&script).mentions(rule).status.success());
+    }
+}
+
+#[test]
 fn a_server_may_speak_first_and_a_client_need_not_end_its_line() {
     let host = host();
     let resolver = Resolver::start(&host);

@@ -149,6 +149,25 @@ fn search_domains_complete_a_short_name_and_do_not_disguise_a_full_one() {
 }
 
 #[test]
+fn a_later_search_domain_borrows_no_rule_from_the_first() {
+    let asking = "{ name = 'branch', verdict = 'ask', connect = ['db.branch.test:80'] },\n]";
+    let host = Host::new().with_policy(&POLICY.replace("\n]", &format!("\n{asking}")));
+    let resolver = Resolver::start(&host);
+    let settings = "nameserver 127.0.0.53\nsearch office.test branch.test home.test\n";
+    std::fs::write("/etc/resolv.conf", settings).unwrap();
+    let loopback = [127, 0, 0, 1].into();
+    let (branch, home) = (web(resolver.publish("db.branch.test"), 80), web(loopback, 80));
+    resolver.point("db.home.test", loopback);
+
+    let (_, questions) = host.denying(host.run("curl http://db/"));
+    assert_one_question(&questions, &["127.0.0.1:80", "the address of db.home.test"]);
+    assert!(!resolver.asked().iter().any(|name| name == "db.branch.test"));
+    assert_eq!((branch.take(), home.take()), (vec![], vec![]));
+    host.bare("curl -fsS http://db/").succeeds();
+    assert_eq!(branch.take().len(), 1);
+}
+
+#[test]
 fn a_service_on_loopback_is_named_though_it_is_another_users() {
     let host = host();
     let httpd = host.command(&["busybox", "httpd", "-f", "-p", "8080"]).user(ROOT).start();
