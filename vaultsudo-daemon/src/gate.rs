@@ -44,28 +44,39 @@ pub async fn ask(
     }
     drop(turn);
 
-    let hold = match found {
-        Standing::Barred(Decision::Never { rule }) => {
-            case.question.rule = rule.clone();
-            record_never(daemon, &live, case).await;
-            answer(warden, Decision::Never { rule }, hash).await;
-            return;
+    let mut until = None;
+    let (hold, decision) = loop {
+        let hold = match found {
+            Standing::Barred(Decision::Never { rule }) => {
+                case.question.rule = rule.clone();
+                record_never(daemon, &live, case).await;
+                answer(warden, Decision::Never { rule }, hash).await;
+                return;
+            }
+            Standing::Granted(grant) => {
+                uses::record(&daemon.recorder, &live, grant.id, &case);
+                answer(warden, Decision::Approved { by: grant.by }, hash).await;
+                return;
+            }
+            Standing::Barred(decision) => {
+                daemon.requests.settle(live.clone(), case.clone(), decision)
+            }
+            Standing::Open(_) if session.observe => {
+                daemon.requests.settle(live.clone(), case.clone(), Decision::Observed)
+            }
+            Standing::Open(policy) => {
+                case.offer = scope::offer(&case.question, &policy, session.home.as_path());
+                daemon.requests.hold(live.clone(), case.clone(), until)
+            }
+        };
+        let decision = wait(daemon, &hold, warden).await;
+        if !matches!(decision, Decision::Approved { .. }) || hold.pending.spend() {
+            break (hold, decision);
         }
-        Standing::Granted(grant) => {
-            uses::record(&daemon.recorder, &live, grant.id, &case);
-            answer(warden, Decision::Approved { by: grant.by }, hash).await;
-            return;
-        }
-        Standing::Barred(decision) => daemon.requests.settle(live, case, decision),
-        Standing::Open(_) if session.observe => {
-            daemon.requests.settle(live, case, Decision::Observed)
-        }
-        Standing::Open(policy) => {
-            case.offer = scope::offer(&case.question, &policy, session.home.as_path());
-            daemon.requests.hold(live, case)
-        }
+        // An equal call took the approval. This one asks anew, unless a grant came with it.
+        until = hold.until;
+        found = standing(daemon, &live, &case).await;
     };
-    let decision = wait(daemon, &hold, warden).await;
     if let Some(outcome) = answer(warden, decision, hash).await {
         let (request, summary) = (hold.pending.id.clone(), hold.pending.case.summary.clone());
         let finished = Event::Finished { request, hash, summary, outcome };

@@ -79,13 +79,15 @@ impl Requests {
     }
 
     /// Finds the request that answers this call: one approved late, an equal one, or a new one.
-    pub fn hold(&self, live: Arc<Live>, case: Case) -> Hold {
+    /// A call that was held before keeps its `until`, since its warden will not wait any longer.
+    pub fn hold(&self, live: Arc<Live>, case: Case, until: Option<BootTime>) -> Hold {
         let mut desk = self.desk.lock().unwrap();
         desk.retries.retain(|(pending, until)| pending.live.is_running() && !until.has_passed());
         if let Some(place) = desk.retries.iter().position(|(it, _)| it.equals(&live, &case)) {
             return Hold { pending: desk.retries.remove(place).0, until: None };
         }
-        let until = BootTime::after(Duration::from_millis(live.dossier.session.timeout_ms));
+        let timeout = Duration::from_millis(live.dossier.session.timeout_ms);
+        let until = until.unwrap_or_else(|| BootTime::after(timeout));
         if let Some(equal) = desk.pendings().into_iter().find(|it| it.equals(&live, &case)) {
             // Each held call takes one of the session's connections, and other requests need some.
             if desk.calls_of(&live) >= limits::CALLS_PER_SESSION && equal.waiting() > 0 {

@@ -64,10 +64,24 @@ fn equal_calls_are_one_request_and_one_leaving_cancels_no_other() {
     waiting(3);
     agent.succeeds("kill -KILL $!");
     waiting(2);
-    host.next_request().approve();
-    agent.succeeds("wait");
-    assert_eq!(host.read("~/notes.txt"), "more\nmore\n");
     assert_eq!(host.questions().len(), 1);
+
+    // One approval is for one of them.
+    let first = host.next_request().approve();
+    let second = host.next_request().deny();
+    assert_ne!(first.id, second.id);
+    agent.succeeds("wait");
+    assert_eq!(host.read("~/notes.txt"), "more\n");
+}
+
+#[test]
+fn a_grant_releases_all_equal_calls() {
+    let host = Host::new().with_file("~/notes.txt", "");
+    let job = host.run(&format!("for n in 1 2 3; do {WRITE} & done; wait"));
+    wait_until("the calls", || host.pending().iter().any(|it| it.json["waiting"] == 3));
+    host.cli(&["approve", &host.next_request().id, "--session"]).succeeds();
+    job.succeeds();
+    assert_eq!((host.read("~/notes.txt"), host.questions().len()), ("more\n".repeat(3), 1));
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! One request, and the calls that are held on it.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -15,6 +16,7 @@ use crate::limits;
 use crate::sessions::Live;
 
 /// A warden's question, with what the daemon works out for itself.
+#[derive(Clone)]
 pub struct Case {
     pub question: Question,
     pub hash: Digest,
@@ -34,6 +36,7 @@ pub struct Pending {
     pub(super) opened: BootTime,
     pub(super) calls: watch::Sender<Calls>,
     pub(super) outcome: watch::Sender<Option<Decision>>,
+    is_spent: AtomicBool,
 }
 
 #[derive(Clone, Copy)]
@@ -83,7 +86,15 @@ impl Pending {
             closes: opened,
             is_overdue: false,
         });
-        Self { id, case, live, opened, calls, outcome: watch::Sender::new(None) }
+        Self {
+            id,
+            case,
+            live,
+            opened,
+            calls,
+            outcome: watch::Sender::new(None),
+            is_spent: AtomicBool::new(false),
+        }
     }
 
     pub fn uid(&self) -> u32 {
@@ -104,6 +115,23 @@ impl Pending {
             calls.waiting += 1;
             (calls.held_until, calls.closes) = (until, until.plus(limits::LATE_APPROVAL));
         });
+    }
+
+    /// Takes the approval for one call. False if another has it: calls can join after the approver
+    /// has read the request, so their number must not decide how often the action happens.
+    pub fn spend(&self) -> bool {
+        self.is_connection() || !self.is_spent.swap(true, Ordering::Relaxed)
+    }
+
+    /// Programs open many equal connections at once, and one can carry as much as all of them.
+    fn is_connection(&self) -> bool {
+        matches!(
+            self.case.question.action,
+            Action::Connect { .. }
+                | Action::ConnectHost { .. }
+                | Action::ConnectUnix { .. }
+                | Action::ConnectAbstract { .. }
+        )
     }
 
     pub fn expires_in(&self) -> Duration {
@@ -159,10 +187,7 @@ impl Pending {
             Action::Browse { .. } => "open this one page in your browser",
             Action::Run { .. } => "start this command",
             Action::Listen { .. } => "open this port to other machines",
-            Action::Connect { .. }
-            | Action::ConnectHost { .. }
-            | Action::ConnectUnix { .. }
-            | Action::ConnectAbstract { .. } => "make one connection and send anything over it",
+            _ if self.is_connection() => "make one connection and send anything over it",
             _ => "make this one change",
         };
         match self.waiting() {
@@ -172,7 +197,12 @@ impl Pending {
                 limits::RETRY_LIFE.as_secs() / 60
             ),
             1 => format!("Approving once lets this call {effect}."),
-            calls => format!("Approving once lets each of {calls} identical calls {effect}."),
+            calls if self.is_connection() => {
+                format!("Approving once lets each of {calls} identical calls {effect}.")
+            }
+            calls => format!(
+                "Approving once lets one of {calls} identical calls {effect}. The rest ask again."
+            ),
         }
     }
 

@@ -42,7 +42,7 @@ impl Office {
             processes: Vec::new(),
             detail: Some("1 file\x1b[2J".into()),
         };
-        self.requests.hold(live.clone(), Case::new(live, question))
+        self.requests.hold(live.clone(), Case::new(live, question), None)
     }
 
     fn recorded_decisions(&self) -> Vec<Decision> {
