@@ -57,13 +57,6 @@ pub enum Scope {
     Write(Vec<Bytes>),
     DeleteIn(Bytes),
     Delete(Bytes),
-    /// A known tool's verb, such as `pr merge`, with any other arguments.
-    Verb {
-        program: Bytes,
-        tool: String,
-        verb: Vec<String>,
-        folder: Bytes,
-    },
     /// With just these arguments.
     Run {
         program: Bytes,
@@ -88,11 +81,6 @@ impl Scope {
             }
             Self::DeleteIn(folder) => format!("delete {} or anything in it", name(folder)),
             Self::Delete(path) => format!("delete {}", name(path)),
-            Self::Verb { program, tool, verb, folder } => {
-                let words = std::iter::once(tool).chain(verb).map(|word| word.as_str().into());
-                let words = command_line(&words.collect::<Vec<_>>());
-                format!("run {words} ({program}) with any arguments in {}", name(folder))
-            }
             Self::Run { program, arguments, folder } => {
                 let words = [std::slice::from_ref(program), arguments].concat();
                 format!("run exactly {} in {}", command_line(&words), name(folder))

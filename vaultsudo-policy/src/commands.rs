@@ -13,7 +13,7 @@ use std::path::Path;
 
 use vaultsudo_common::{Bytes, Verdict};
 
-pub use self::intent::{ToolVerb, carries_out, tool_verb};
+pub use self::intent::carries_out;
 use self::reading::Reading;
 use self::tools::{Named, interpreter, recognise};
 use self::words::Words;

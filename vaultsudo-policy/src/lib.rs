@@ -28,7 +28,7 @@ mod suggest;
 mod targets;
 mod trie;
 
-pub use commands::{ToolVerb, carries_out, tool_verb};
+pub use commands::carries_out;
 pub use endpoint::host_name;
 pub use error::Error;
 pub use files::Cursor;

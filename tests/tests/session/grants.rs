@@ -183,14 +183,15 @@ fn an_unknown_command_is_granted_for_its_program_arguments_and_folder() {
 }
 
 #[test]
-fn a_known_tool_asks_each_time_until_its_verb_is_granted() {
+fn a_known_tool_asks_each_time_until_its_exact_arguments_are_granted() {
     let host = Host::new().with_setup("cp /bin/true ~/kubectl");
     let (mut shell, delete) = (host.shell(), "~/kubectl delete pod web");
     shell.begin(delete);
     host.next_request().approve();
     shell.end().unwrap();
     grant(&host, &mut shell, delete, &["--always"]);
-    shell.succeeds("~/kubectl -n shop delete pod db");
+    shell.succeeds(delete);
+    asks(&host, &mut shell, "~/kubectl -n shop delete pod db");
     asks(&host, &mut shell, "~/kubectl apply -f delete");
     asks(&host, &mut shell, &format!("(cd /; {delete})"));
 }

@@ -7,8 +7,8 @@ use vaultsudo_common::grant::Scope;
 use vaultsudo_common::request::Question;
 use vaultsudo_common::session::SCRATCH;
 use vaultsudo_common::{Action, Bytes, Verdict};
+use vaultsudo_policy::Policy;
 use vaultsudo_policy::shelf::PROJECT_FILE;
-use vaultsudo_policy::{Policy, ToolVerb, tool_verb};
 
 const SET_ID: u32 = 0o6000;
 
@@ -61,18 +61,11 @@ fn narrowest(action: &Action) -> Option<Scope> {
         | Action::MakeRepository { .. }
         | Action::Browse { .. } => return None,
         Action::Delete { file } => Scope::Delete(file.path.clone()),
-        Action::Run { program, argv, cwd, .. } => {
-            let (program, folder) = (program.path.clone(), cwd.clone());
-            match tool_verb(action).filter(|found| !found.verb.is_empty()) {
-                Some(ToolVerb { tool, verb }) => {
-                    Scope::Verb { program, tool: tool.into(), verb, folder }
-                }
-                None => {
-                    let arguments = argv.iter().skip(1).cloned().collect();
-                    Scope::Run { program, arguments, folder }
-                }
-            }
-        }
+        Action::Run { program, argv, cwd, .. } => Scope::Run {
+            program: program.path.clone(),
+            arguments: argv.iter().skip(1).cloned().collect(),
+            folder: cwd.clone(),
+        },
         Action::Connect { to } => Scope::Connect(to.to_string()),
         Action::ConnectHost { host, port } => Scope::Connect(format!("{host}:{port}")),
         Action::Listen { port } => Scope::Listen(*port),

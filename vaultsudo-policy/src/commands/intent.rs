@@ -1,28 +1,10 @@
-//! What a `run` action is for, so that a grant or an approval can cover the same thing again.
+//! What a `run` action is for, so that an approval can cover the programs that carry it out.
 
 use vaultsudo_common::{Action, Bytes};
 
 use super::reading::{Flag, Reading};
 use super::readings;
 use super::tools::file_name;
-
-/// A known tool and its verb, in their usual spelling.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ToolVerb {
-    pub tool: &'static str,
-    /// Such as `["pr", "merge"]`. Empty for a tool with no verbs. The agent wrote these words.
-    pub verb: Vec<String>,
-}
-
-/// `None` unless the action runs a known tool, and can be read as only one verb.
-pub fn tool_verb(action: &Action) -> Option<ToolVerb> {
-    let readings = of(action);
-    let (first, others) = readings.split_first()?;
-    let agrees =
-        |other: &Reading| other.named.index == first.named.index && other.verb == first.verb;
-    let found = ToolVerb { tool: first.named.tool().name, verb: first.verb.clone() };
-    (!first.unclear && others.iter().all(agrees)).then_some(found)
-}
 
 /// Whether `next`, if `approved` starts it, only carries `approved` out: a script's interpreter,
 /// the program behind a wrapper, or a helper that the grammar lists.

@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use vaultsudo_common::Verdict;
-use vaultsudo_policy::{carries_out, tool_verb};
+use vaultsudo_policy::carries_out;
 
 use super::*;
 
@@ -55,7 +55,6 @@ fn every_watched_tool_has_a_grammar_and_gives_its_help_freely() {
     for tool in tools {
         for flag in ["--help", "--version"] {
             let action = command(&format!("{tool} {flag}"));
-            assert_eq!(tool_verb(&action).unwrap().tool, tool);
             assert!(policy.judge(&action).is_default(), "{tool} {flag}");
         }
     }
@@ -131,24 +130,6 @@ fn an_effect_needs_a_known_name_and_a_known_tool() {
         let text = format!("[[rule]]\nname = 'a'\nverdict = 'ask'\nrun = ['{entry}']");
         let error = load(&[source(text)]).unwrap_err().to_string();
         assert!(error.contains(cause), "{error}");
-    }
-}
-
-#[test]
-fn a_grant_is_told_the_tool_and_its_verb() {
-    for (line, expected) in [
-        ("git -C a push origin main", Some("git push")),
-        ("node /a/npm-cli.js pub --tag next", Some("npm publish")),
-        ("gh -R a/b pr comment 7 --body x", Some("gh pr comment")),
-        ("aws ec2 stop-instances --instance-ids a", Some("aws ec2 stop-instances")),
-        ("gcloud sql instances delete a", Some("gcloud sql instances delete")),
-        ("psql shop", Some("psql ")),
-        ("kubectl --new scale delete a", None),
-        ("make deploy", None),
-    ] {
-        let found =
-            tool_verb(&command(line)).map(|it| format!("{} {}", it.tool, it.verb.join(" ")));
-        assert_eq!(found.as_deref(), expected, "{line}");
     }
 }
 
