@@ -15,6 +15,8 @@ pub struct Versions {
     pub new: Vec<u8>,
 }
 
+const AND: &str = " and ";
+
 /// Why a call is not simply allowed.
 #[derive(Clone)]
 pub struct Objection {
@@ -74,7 +76,18 @@ pub fn strictest(all: impl IntoIterator<Item = Option<Objection>>) -> Option<Obj
     let rank = |o: &Objection| {
         (o.verdict, o.guard.is_none(), o.guard == Some(Guard::Name), o.is_particular, !o.is_default)
     };
-    all.into_iter().flatten().reduce(|a, b| if rank(&b) > rank(&a) { b } else { a })
+    let firm = |o: &Objection| o.verdict == Verdict::Ask && o.guard.is_none() && !o.is_default;
+    all.into_iter().flatten().reduce(|a, b| {
+        let (mut cited, other) = if rank(&b) > rank(&a) { (b, a) } else { (a, b) };
+        // A grant goes by the rule that is cited, and one for either must not pass both.
+        if firm(&cited)
+            && firm(&other)
+            && !cited.rule.name.split(AND).any(|name| name == other.rule.name)
+        {
+            cited.rule.name.extend([AND, &other.rule.name]);
+        }
+        cited
+    })
 }
 
 /// Proof that the gate let this call through. Only the gate makes one, and performing the call
@@ -176,6 +189,13 @@ mod tests {
         assert!(matches!(gate.decide(None, || connect(2)), Err(Stop::Changed)));
         assert!(gate.decide(objection(Verdict::Ask), || connect(1)).is_ok());
         assert!(matches!(gate.decide(objection(Verdict::Ask), || connect(1)), Err(Stop::Changed)));
+    }
+
+    #[test]
+    fn two_rules_that_ask_are_both_cited() {
+        let ask = |name| Objection::own(Verdict::Ask, name, "");
+        assert_eq!(strictest([ask("a"), ask("b"), ask("a")]).unwrap().rule.name, "a and b");
+        assert_eq!(strictest([ask("a"), objection(Verdict::Never)]).unwrap().rule.name, "rule");
     }
 
     #[test]
