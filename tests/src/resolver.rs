@@ -12,7 +12,7 @@ use crate::{Host, ROOT};
 
 const ADDRESS: &str = "127.0.0.53";
 
-/// ```ignore
+/// ```text
 /// let resolver = Resolver::start(&host);
 /// let address = resolver.publish("api.example.com");
 /// let server = TcpListener::bind((address, 443));
