@@ -7,6 +7,16 @@ pub const CACHE_FAULTS: &str = "faults";
 /// The program that opens a web page. Sessions find a stand-in in [`Layout::stand_ins`].
 pub const OPENER: &str = "xdg-open";
 
+/// VaultSudo's programs. They find each other by being in one folder.
+pub const PROGRAMS: [&str; 6] = [
+    "vaultsudo",
+    "vaultsudo-run",
+    "vaultsudod",
+    "vaultsudo-launcher",
+    "vaultsudo-supervisor",
+    "vaultsudo-gateway",
+];
+
 /// The host's daemon uses the usual system folders. A private one keeps all under its root.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Layout {

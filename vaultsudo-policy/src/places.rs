@@ -4,20 +4,11 @@ use std::path::{Path, PathBuf};
 
 use vaultsudo_common::Bytes;
 use vaultsudo_common::disk::Disk;
-use vaultsudo_common::layout::Layout;
+use vaultsudo_common::layout::{Layout, PROGRAMS};
 use vaultsudo_common::session::{Places, SCRATCH};
 
 use crate::shelf::{PROJECT_FILE, USER_FOLDER};
 use crate::{Error, repository};
-
-const PROGRAMS: [&str; 6] = [
-    "vaultsudo",
-    "vaultsudo-run",
-    "vaultsudod",
-    "vaultsudo-launcher",
-    "vaultsudo-supervisor",
-    "vaultsudo-gateway",
-];
 
 /// `home` and `workspace` are free of symlinks. `programs` is the folder of VaultSudo's own.
 pub fn arrange(

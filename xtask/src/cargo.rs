@@ -6,19 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use vaultsudo_common::layout::PROGRAMS;
 
 use crate::command::{Run, root_prefix};
 use crate::{setup, tools};
-
-/// They find each other by being in one folder.
-pub const PROGRAMS: [&str; 6] = [
-    "vaultsudo",
-    "vaultsudo-run",
-    "vaultsudod",
-    "vaultsudo-launcher",
-    "vaultsudo-supervisor",
-    "vaultsudo-gateway",
-];
 
 pub fn workspace() -> PathBuf {
     // Cargo does not rebuild after a checkout moves, so the compiled-in path comes second.

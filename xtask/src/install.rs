@@ -9,8 +9,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 use rustix::fs::Mode;
+use vaultsudo_common::layout::PROGRAMS;
 
-use crate::cargo::{self, PROGRAMS};
+use crate::cargo;
 use crate::command::{Run, as_root, is_root};
 
 const LIBEXEC: &str = "usr/local/libexec/vaultsudo";

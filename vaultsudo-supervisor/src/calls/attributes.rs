@@ -13,7 +13,7 @@ use vaultsudo_common::{Action, Digest};
 use super::{Attempt, is_never, target};
 use crate::call::{Attribute, Subject};
 use crate::gate::{Stop, strictest};
-use crate::guards::{HARD_LINK, against_mode};
+use crate::guards::{HARD_LINK, against_mode, is_loose_object};
 use crate::serve::{DONE, Reply};
 use crate::sys;
 use crate::view::{Footing, Pinned, Place, Stat, by_descriptor, is_read_only};
@@ -70,11 +70,7 @@ impl Attempt<'_> {
         let objection = strictest([against_file, against_mode]);
         let never = is_never(&objection);
         // A local clone shares its objects. When git cannot freshen one, it goes on without.
-        let is_object = file
-            .path()
-            .and_then(|path| path.ancestors().nth(2))
-            .is_some_and(|store| store.ends_with("objects"));
-        if is_object
+        if file.path().is_some_and(is_loose_object)
             && matches!(attribute, Attribute::Times(_))
             && objection.as_ref().is_some_and(|o| o.rule.name == HARD_LINK)
         {

@@ -2,6 +2,7 @@
 
 use rustix::fs::{self, FileType, Mode};
 use rustix::io::Errno;
+use vaultsudo_common::action::Target;
 use vaultsudo_common::{Action, Bytes};
 
 use super::Attempt;
@@ -50,27 +51,38 @@ impl Attempt<'_> {
                 ]),
                 New::Symlink { .. } => self.guards.placing(self.views, path, FileType::Symlink),
             });
-            self.guards.completion(self.views, path, &mut arrivals)?;
         }
-        let never = arrivals.is_never();
-        let permit = self.decide(arrivals.objection(), || {
-            if !never {
-                entry.vacant().and_then(|()| entry.could_change())?;
+        let permit = self.pass_new_name(entry, arrivals, |file| match *new {
+            New::Folder { mode } => Action::MakeFolder { file, mode },
+            New::Node { mode } => Action::MakeNode { file, mode },
+            New::Symlink { ref points_to } => {
+                Action::Symlink { file, points_to: Bytes(points_to.clone()) }
             }
-            let file = entry.target()?;
-            if let Some(content) = arrivals.content() {
-                return Ok(Action::MakeRepository { file, content });
-            }
-            Ok(match *new {
-                New::Folder { mode } => Action::MakeFolder { file, mode },
-                New::Node { mode } => Action::MakeNode { file, mode },
-                New::Symlink { ref points_to } => {
-                    Action::Symlink { file, points_to: Bytes(points_to.clone()) }
-                }
-            })
         })?;
         self.memory.umasks.adopt(self.caller)?;
         Ok(permit)
+    }
+
+    /// The gate for a name that does not exist yet, which may also finish a repository.
+    pub(super) fn pass_new_name(
+        &mut self,
+        entry: &Entry,
+        mut arrivals: Arrivals,
+        describe: impl FnOnce(Target) -> Action,
+    ) -> Result<Permit, Stop> {
+        if let Some(path) = &entry.path {
+            self.guards.completion(self.views, path, &mut arrivals)?;
+        }
+        self.decide(arrivals.objection(), || {
+            if !arrivals.is_never() {
+                entry.vacant().and_then(|()| entry.could_change())?;
+            }
+            let file = entry.target()?;
+            Ok(match arrivals.content() {
+                Some(content) => Action::MakeRepository { file, content },
+                None => describe(file),
+            })
+        })
     }
 
     /// Call when the session has put something new at this name.

@@ -72,19 +72,9 @@ impl Attempt<'_> {
                 entry.vacant().and_then(|()| entry.could_change())?;
                 return self.stage(path, None, flags, mode, phase);
             }
-            self.guards.completion(self.views, path, &mut arrivals)?;
         }
-        let never = arrivals.is_never();
-        let permit = self.decide(arrivals.objection(), || {
-            if !never {
-                entry.vacant().and_then(|()| entry.could_change())?;
-            }
-            let file = entry.target()?;
-            Ok(match arrivals.content() {
-                Some(content) => Action::MakeRepository { file, content },
-                None => Action::Write { file, how: Opening::Create, mode: Some(mode) },
-            })
-        })?;
+        let write = |file| Action::Write { file, how: Opening::Create, mode: Some(mode) };
+        let permit = self.pass_new_name(entry, arrivals, write)?;
         let approved = permit.approved;
         self.memory.umasks.adopt(self.caller)?;
         let exactly = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;

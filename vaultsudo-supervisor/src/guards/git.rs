@@ -36,6 +36,11 @@ pub fn under_dot_git(views: &Views, path: &Path) -> Option<PathBuf> {
     Some(repository.join(".git").join(path.strip_prefix(repository).ok()?))
 }
 
+/// Whether the path has the form `objects/XX/NAME`.
+pub fn is_loose_object(path: &Path) -> bool {
+    path.ancestors().nth(2).is_some_and(|store| store.ends_with("objects"))
+}
+
 /// The folder that becomes a repository once there is something at `path`.
 pub fn completed_by<'a>(views: &Views, path: &'a Path) -> Option<&'a Path> {
     let (folder, name) = path.parent().zip(path.file_name())?;

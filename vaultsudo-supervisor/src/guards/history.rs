@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::CWD;
 use rustix::time::{ClockId, clock_gettime};
 
+use super::git::is_loose_object;
 use crate::view::Stat;
 
 const INDEX_HEADER: &[u8; 8] = b"\xfftOc\0\0\0\x02";
@@ -37,8 +38,7 @@ impl History {
 
     /// Call before a file's times are set.
     pub fn freshening(&mut self, path: &Path) {
-        let is_object = path.ancestors().nth(2).is_some_and(|store| store.ends_with("objects"));
-        if is_object && path.symlink_metadata().is_ok_and(|file| self.is_old(&file)) {
+        if is_loose_object(path) && path.symlink_metadata().is_ok_and(|file| self.is_old(&file)) {
             self.freshened.insert(path.into());
         }
     }

@@ -19,6 +19,7 @@ use vaultsudo_common::rule::Guard;
 use vaultsudo_common::{Action, Bytes, Verdict};
 use vaultsudo_policy::Policy;
 
+pub use self::git::is_loose_object;
 use self::history::History;
 pub use self::moves::Arrivals;
 pub use self::scratch::{Scratch, is_scratch_top};

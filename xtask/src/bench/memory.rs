@@ -7,10 +7,10 @@ use std::path::Path;
 use std::process::{Child, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use vaultsudo_common::layout::PROGRAMS;
 
 use super::contender::vaultsudo;
 use super::stage::Stage;
-use crate::cargo::PROGRAMS;
 use crate::daemon::Daemon;
 
 pub const SESSIONS: u32 = 10;
