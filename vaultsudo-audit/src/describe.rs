@@ -61,6 +61,10 @@ impl Record {
                 format!("never allowed by rule {}: {summary}", question.rule.name)
             }
             Event::Trespass { summary } => format!("trespass refused: {summary}"),
+            Event::KernelRefused { summary } => format!("the kernel refused: {summary}"),
+            Event::KernelLost { total } => {
+                format!("{total} of the kernel's refusals in session {session} have no record")
+            }
         })
     }
 
@@ -150,6 +154,8 @@ fn kind(event: &Event) -> (&'static str, u8) {
         Event::Revoked { .. } => ("revoked", NOTICE),
         Event::Never { .. } => ("never", WARNING),
         Event::Trespass { .. } => ("trespass", WARNING),
+        Event::KernelRefused { .. } => ("kernel_refused", WARNING),
+        Event::KernelLost { .. } => ("kernel_lost", WARNING),
     }
 }
 

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mount {
     pub id: u64,
+    pub parent: u64,
     /// `MAJOR:MINOR`. Mounts of one file system share it.
     pub device: String,
     /// The folder of the file system that is mounted.
@@ -27,9 +28,11 @@ pub fn parse(mountinfo: &[u8]) -> Vec<Mount> {
 
 fn parse_line(line: &[u8]) -> Option<Mount> {
     let mut fields = line.split(|&byte| byte == b' ');
+    let mut number = || str::from_utf8(fields.next()?).ok()?.parse().ok();
     Some(Mount {
-        id: str::from_utf8(fields.next()?).ok()?.parse().ok()?,
-        device: String::from_utf8_lossy(fields.nth(1)?).into(),
+        id: number()?,
+        parent: number()?,
+        device: String::from_utf8_lossy(fields.next()?).into(),
         root: unescape(fields.next()?),
         point: unescape(fields.next()?),
         kind: String::from_utf8_lossy(fields.by_ref().skip_while(|it| it != b"-").nth(1)?).into(),
@@ -53,6 +56,19 @@ fn unescape(mut field: &[u8]) -> PathBuf {
     }
 }
 
+/// The mount that an absolute path with no symlink in it lies on. The list's order says nothing
+/// of which mount hides which, so this descends as a look-up does.
+pub fn holder<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount> {
+    let on_the_way: Vec<_> = mounts.iter().filter(|it| path.starts_with(&it.point)).collect();
+    let first = |fits: &dyn Fn(&Mount) -> bool| {
+        let fitting = on_the_way.iter().copied().filter(|it| fits(it));
+        fitting.min_by_key(|it| it.point.as_os_str().len())
+    };
+    let is_on = |upper: &Mount, lower: &Mount| upper.parent == lower.id && upper.id != lower.id;
+    let root = first(&|it| !on_the_way.iter().any(|lower| is_on(it, lower)));
+    std::iter::successors(root, |lower| first(&|it| is_on(it, lower))).take(mounts.len()).last()
+}
+
 impl Mount {
     /// Where `path`, which is on this mount, appears on `other`, if it does.
     pub fn translate(&self, path: &Path, other: &Mount) -> Option<PathBuf> {
@@ -65,6 +81,18 @@ impl Mount {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_path_lies_on_the_mount_that_hides_the_others() {
+        let mounts = parse(
+            b"2 1 0:2 / /a/b rw - tmpfs hidden rw\n\
+              4 3 0:4 / /a rw - tmpfs top rw\n\
+              1 9 8:1 / / rw - ext4 /dev/sda rw\n\
+              3 1 0:3 / /a rw - tmpfs covered rw\n",
+        );
+        let id = |path| holder(&mounts, Path::new(path)).unwrap().id;
+        assert_eq!(["/", "/ab", "/a", "/a/b/c"].map(id), [1, 1, 4, 4]);
+    }
 
     #[test]
     fn a_path_is_found_again_on_another_mount_of_its_file_system() {

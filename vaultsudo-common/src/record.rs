@@ -28,6 +28,9 @@ pub enum Event {
         #[serde(default)]
         drill: bool,
         walls: Vec<String>,
+        /// Each wall that it ran without, as `NAME: why`.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        walls_off: Vec<String>,
         policy: Digest,
     },
     SessionEnded {
@@ -86,6 +89,14 @@ pub enum Event {
     /// A process inside a session tried something that only a person outside may do.
     Trespass {
         summary: String,
+    },
+    /// The LSM wall refused a call that had got past the supervisor, or that the supervisor made.
+    KernelRefused {
+        summary: String,
+    },
+    /// How many such refusals of the session have no record, from its start until now.
+    KernelLost {
+        total: u64,
     },
 }
 

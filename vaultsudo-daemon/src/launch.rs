@@ -101,6 +101,7 @@ pub async fn launch(
         session: session.clone(),
         drill: order.drill,
         walls,
+        walls_off: Vec::new(),
         policy: edition.digest,
     };
     daemon.recorder.queue([live.entry(started)]);
