@@ -8,6 +8,7 @@ mod install;
 mod run;
 mod setup;
 mod tools;
+mod vm;
 
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -34,6 +35,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         filter: Vec<OsString>,
     },
+    /// Run black-box tests on Debian's kernels, in QEMU
+    Vm(vm::Options),
     /// Check formatting and run clippy
     Lint,
     /// Time VaultSudo beside a bare run and the other sandboxes on PATH
@@ -79,6 +82,7 @@ fn perform(task: Task) -> Result<()> {
         Task::Build => cargo::build(&[]).map(drop),
         Task::Run { command } => run::run(&command),
         Task::Test { filter } => cargo::test(&filter),
+        Task::Vm(options) => vm::vm(options),
         Task::Lint => cargo::lint(),
         Task::Bench(options) => bench::bench(&options),
         Task::Install { destdir, programs } => install::install(destdir, programs),

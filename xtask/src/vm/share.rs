@@ -1,0 +1,69 @@
+//! The guest's view of this machine: virtiofsd, in a mount namespace where all is read-only.
+//! The cloud kernels have no 9p, and an image of `/usr` takes minutes to make.
+
+use std::fs::{self, File};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::process::Child;
+
+use anyhow::{Context, Result};
+use tempfile::TempDir;
+
+use crate::command::as_root;
+use crate::setup;
+
+/// QEMU brings the first on Debian 12. The second is a package of its own on Debian 13.
+const SERVERS: [&str; 2] = ["/usr/lib/qemu/virtiofsd", "/usr/libexec/virtiofsd"];
+const SOCKET: &str = "socket";
+const LOG: &str = "log";
+
+pub struct Share {
+    server: Child,
+    folder: TempDir,
+}
+
+impl Share {
+    /// Each folder is named by its index.
+    pub fn serve(folders: &[PathBuf]) -> Result<Self> {
+        let find = || SERVERS.into_iter().find(|server| Path::new(server).exists());
+        if find().is_none() {
+            setup::packages(&["virtiofsd"])?;
+        }
+        let program = find().context("virtiofsd is missing: install it")?;
+
+        // Whoever connects reads as root, so the socket is in a private folder.
+        let private = fs::Permissions::from_mode(0o700);
+        let folder = tempfile::Builder::new().permissions(private).tempdir()?;
+        let mut server = as_root()?;
+        server.args(["bwrap", "--die-with-parent", "--unshare-net", "--unshare-pid"]);
+        server.args(["--proc", "/proc", "--ro-bind", "/usr", "/usr"]);
+        server.args(["--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64"]);
+        for (index, folder) in folders.iter().enumerate() {
+            server.arg("--ro-bind").arg(folder).arg(format!("/share/{index}"));
+        }
+        server.args(["--remount-ro", "/", program, "--fd=0"]);
+        server.args(["-o", "source=/share,cache=always,sandbox=chroot,log_level=err"]);
+        // sudo passes on no other descriptor.
+        server.stdin(OwnedFd::from(UnixListener::bind(folder.path().join(SOCKET))?));
+        server.stderr(File::create(folder.path().join(LOG))?);
+        Ok(Self { server: server.spawn().context("cannot start bwrap")?, folder })
+    }
+
+    pub fn socket(&self) -> PathBuf {
+        self.folder.path().join(SOCKET)
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.folder.path().join(LOG)).unwrap_or_default()
+    }
+}
+
+impl Drop for Share {
+    /// The server belongs to root. It ends when its client hangs up, so give it one if QEMU did not.
+    fn drop(&mut self) {
+        drop(UnixStream::connect(self.socket()));
+        drop(self.server.wait());
+    }
+}
