@@ -25,6 +25,17 @@ pub use shell::Shell;
 pub use tree::Tree;
 pub use user::{ALEX, ROOT, SAM, User};
 
+/// Makes one test from each row of a table, which calls `$check` with the row's arguments.
+#[macro_export]
+macro_rules! cases {
+    ($check:ident: $($name:ident($($argument:expr),* $(,)?);)*) => {
+        $(#[test]
+        fn $name() {
+            $check($($argument),*);
+        })*
+    };
+}
+
 /// Only a failing test waits this long.
 pub const DEADLINE: Duration = Duration::from_secs(60);
 

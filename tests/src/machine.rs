@@ -16,20 +16,13 @@ use rustix::mount::{
 };
 use rustix::process::{Pid, Signal, geteuid, kill_process};
 use rustix::thread::{UnshareFlags, move_into_link_name_space};
+use vaultsudo_common::layout::PROGRAMS;
 
 use crate::user::STAFF;
 use crate::{ALEX, ROOT, SAM, sys, wait_until};
 
 /// Where the programs under test appear, since the checkout may be hidden or private.
 pub const BIN: &str = "/srv/bin";
-const PROGRAMS: [&str; 6] = [
-    "vaultsudo",
-    "vaultsudo-run",
-    "vaultsudod",
-    "vaultsudo-launcher",
-    "vaultsudo-supervisor",
-    "vaultsudo-gateway",
-];
 /// The cgroup that commands start in.
 const LOGIN: &str = "login";
 

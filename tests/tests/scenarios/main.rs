@@ -1,14 +1,7 @@
 //! A day's work with the real tools, which asks nothing.
 
-/// Makes one test from each row of a table, which calls `$check` with the row's arguments.
-macro_rules! cases {
-    ($check:ident: $($name:ident($($argument:expr),* $(,)?);)*) => {
-        $(#[test]
-        fn $name() {
-            $check($($argument),*);
-        })*
-    };
-}
+#[macro_use]
+extern crate vaultsudo_tests;
 
 mod credentials;
 mod git;

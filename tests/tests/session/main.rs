@@ -1,14 +1,7 @@
 //! Black-box tests of sessions. They are one program, because each program costs a link.
 
-/// Makes one test from each row of a table, which calls `$check` with the row's arguments.
-macro_rules! cases {
-    ($check:ident: $($name:ident($($argument:expr),* $(,)?);)*) => {
-        $(#[test]
-        fn $name() {
-            $check($($argument),*);
-        })*
-    };
-}
+#[macro_use]
+extern crate vaultsudo_tests;
 
 mod answers;
 mod approvers;
