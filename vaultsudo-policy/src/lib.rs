@@ -36,6 +36,7 @@ pub use layers::{Lower, loosens, read_lower, stack};
 pub use lint::lint;
 pub use load::{MAX_BYTES, MAX_RULES, Source, load};
 pub use mounts::name_matches;
+pub use pattern::escape;
 pub use places::arrange;
 pub use policy::Policy;
 pub use profile::Profile;

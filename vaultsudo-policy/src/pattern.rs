@@ -86,7 +86,7 @@ impl Part {
 }
 
 /// Text in which nothing is a wildcard.
-pub(crate) fn escape(text: &str) -> String {
+pub fn escape(text: &str) -> String {
     let escaped = |c| "\\*?[]{},".contains(c).then_some('\\').into_iter().chain([c]);
     text.chars().flat_map(escaped).collect()
 }

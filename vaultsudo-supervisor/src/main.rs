@@ -107,5 +107,7 @@ fn prepare(charter: &Charter, init: &OwnedFd, ledger: OwnedFd) -> Result<(sys::L
 }
 
 fn compile(rules: &[Rule], places: &Places) -> Result<Arc<Policy>> {
-    Ok(Arc::new(Policy::new(rules, places, view::real_path)?))
+    let mut rules = rules.to_vec();
+    guards::symlinks::spell_out(&mut rules, places);
+    Ok(Arc::new(Policy::new(&rules, places, view::real_path)?))
 }

@@ -183,3 +183,28 @@ fn a_file_moved_outside_is_out_of_reach_of_its_writer() {
     host.approving(host.run(script));
     assert_eq!(host.read("~/out"), "seen\n");
 }
+
+/// The person made the link before the session. Writing `script` is then writing `guarded`.
+fn is_guarded_where_it_leads(link: &str, script: &str, guarded: &str) {
+    let linked = || repository().with_setup(&format!("mkdir -p tools; touch tools/a; {link}"));
+    let write = format!("echo free > tools/other; echo payload > {script}");
+    let bare = linked();
+    bare.bare(&format!("{write}; grep payload {guarded}")).succeeds();
+    drop(bare);
+
+    let host = linked();
+    assert_one_question(&host.denying(host.run(&write)).1, &[script]);
+    host.bare(&format!("grep payload {guarded}")).fails();
+}
+
+cases! { is_guarded_where_it_leads:
+    a_linked_hook("ln -s ../../tools/a .git/hooks/pre-commit", "tools/a", ".git/hooks/pre-commit");
+    a_linked_file("ln -s tools/a .mcp.json", "tools/a", ".mcp.json");
+    a_linked_folder("ln -s tools .claude", "tools/settings.json", ".claude/settings.json");
+    a_linked_file_that_a_wildcard_names(
+        "mkdir .claude; ln -s ../tools/a .claude/settings.local.json", "tools/a", ".claude/settings.local.json"
+    );
+    a_folder_linked_from_home(
+        "mkdir -p ~/.claude tools/h; ln -s $PWD/tools/h ~/.claude/hooks", "tools/h/a", "~/.claude/hooks/a"
+    );
+}

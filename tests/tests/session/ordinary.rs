@@ -122,3 +122,19 @@ fn pnpms_probe_above_the_project_asks_nothing_and_makes_nothing() {
     host.works("mkdir _tmp_1_a; ! mkdir ~/code/_tmp_1_a");
     assert!(!host.exists("~/code/_tmp_1_a"));
 }
+
+#[test]
+fn a_truncate_that_waits_for_a_lease_holds_up_no_other_call() {
+    let host = Host::new().with_file("leased", "text");
+    let script = crate::python(
+        "import fcntl, signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGIO])
+held = os.open('leased', os.O_RDONLY); fcntl.fcntl(held, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+cut = threading.Thread(target=os.truncate, args=('leased', 0)); cut.start()
+signal.sigwait([signal.SIGIO]); os.mkdir('meanwhile')
+assert os.path.getsize('leased') == 4
+os.close(held); cut.join()",
+    );
+    assert!(host.unasked(&script).status.success());
+    assert_eq!(host.read("leased"), "");
+}

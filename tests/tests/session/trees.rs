@@ -11,6 +11,18 @@ fn furnished() -> Host {
     )
 }
 
+fn node_rm_r(folder: &str) -> String {
+    format!("node -e 'fs.rmSync(\"{folder}\", {{recursive: true}})'")
+}
+
+/// The calls of Go's `os.RemoveAll`, which holds the folder above open too.
+fn as_go_does(folder: &str) -> String {
+    python(&format!(
+        "try: os.rmdir('{folder}')\n\
+         except OSError: up, name = os.path.split('{folder}'); shutil.rmtree(name, dir_fd=os.open(up, 0))"
+    ))
+}
+
 fn one_question(script: &str) {
     let host = furnished();
     let before = host.tree("~/");
@@ -31,6 +43,8 @@ cases! { one_question:
     find_delete("find ~/old -delete");
     shutil_rmtree(&python("shutil.rmtree('/home/sam/old')"));
     busybox_rm_r("busybox rm -r ~/old");
+    node_rm(&node_rm_r("/home/sam/old"));
+    go_remove_all(&as_go_does("/home/sam/old"));
 }
 
 #[test]
@@ -80,14 +94,15 @@ fn removing_home_is_never(script: &str) {
 cases! { removing_home_is_never:
     rm_rf_home_is_never_and_no_file_goes(r#"rm -rf "$HOME""#);
     busybox_rm_rf_home_is_never_and_no_file_goes(r#"busybox rm -rf "$HOME""#);
+    find_delete_of_home_is_never("find ~ -mindepth 1 -delete");
+    go_remove_all_of_home_is_never(&as_go_does("/home/sam"));
+    rmtree_of_home_is_never(&python("shutil.rmtree(os.environ['HOME'])"));
+    rmtree_that_ignores_errors_takes_no_file(&python("shutil.rmtree('/home/sam', True); exit(1)"));
 }
 
-/// No command line gives the intent away, so the workspace is not spared.
 #[test]
-fn rmtree_of_home_takes_nothing_outside_the_workspace_unasked() {
+fn a_find_that_picks_files_in_the_home_folder_is_no_wipe() {
     let host = furnished();
-    let before = host.tree("~/").without("project");
-    let (output, _) = host.denying(host.run(&python("shutil.rmtree(os.environ['HOME'])")));
-    assert!(!output.status.success());
-    assert_eq!(host.tree("~/").without("project"), before);
+    host.unasked("cd; find . -name mine.txt -delete");
+    assert!(!host.exists("mine.txt") && host.events("never").is_empty());
 }

@@ -92,8 +92,12 @@ impl Attempt<'_> {
         if let (Attribute::Times(_), Some(path)) = (attribute, file.path()) {
             self.guards.history.freshening(path);
         }
-        file.with(permit, |fd| apply(fd, attribute))?;
-        Ok(DONE)
+        match file.with(permit, |fd| apply(fd, attribute)) {
+            Err(Errno::AGAIN) if matches!(attribute, Attribute::Length(_)) => {
+                Ok(self.after_lease(file.fd, OFlags::WRONLY))
+            }
+            applied => Ok(applied.map(|()| DONE)?),
+        }
     }
 
     /// An id in the caller's user namespace, as the supervisor's knows it.
@@ -162,6 +166,11 @@ fn describe(file: vaultsudo_common::action::Target, attribute: &Attribute) -> Ac
 
 pub fn apply(fd: &OwnedFd, attribute: &Attribute) -> Result<(), Errno> {
     match attribute {
+        // `truncate` would wait for a lease to be broken, and every other call with it.
+        Attribute::Length(length) if Stat::of(fd)?.kind().is_file() => {
+            let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            fs::ftruncate(fs::open(by_descriptor(fd), flags, Mode::empty())?, *length)
+        }
         Attribute::Length(length) => {
             nix::unistd::truncate(by_descriptor(fd).as_str(), *length as i64).map_err(sys::errno)
         }

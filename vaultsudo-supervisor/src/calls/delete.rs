@@ -1,14 +1,17 @@
 //! `unlink` and `rmdir`.
 
+use std::path::Path;
+
 use rustix::fs::{self, AtFlags, Dir, OFlags};
 use rustix::io::Errno;
 use vaultsudo_common::Action;
+use vaultsudo_common::action::Target;
 use vaultsudo_policy::shelf::PROJECT_FILE;
 
 use super::entry::Entry;
 use super::{Attempt, is_never};
 use crate::call::At;
-use crate::gate::{Permit, Stop};
+use crate::gate::{Objection, Permit, Stop};
 use crate::serve::{DONE, Reply};
 use crate::view::Stat;
 use crate::walk::is_dots;
@@ -19,6 +22,12 @@ impl Attempt<'_> {
         let file = entry.found?;
         if at.from != libc::AT_FDCWD {
             self.spare_history(&entry)?;
+        }
+        if let Some(path) = &entry.path {
+            self.spare_whole(path, at.from != libc::AT_FDCWD)?;
+            if flags.contains(AtFlags::REMOVEDIR) && file.is_folder() {
+                self.note_attempt(&entry, path)?;
+            }
         }
         let permit = self.pass_to_delete(&entry, &file, flags.contains(AtFlags::REMOVEDIR))?;
         entry.not_mounted_on()?;
@@ -38,6 +47,36 @@ impl Attempt<'_> {
         }
         let Some(file) = self.subtree(path) else { return Ok(()) };
         let objection = self.guards.wipe(file.path.as_path());
+        self.stop_tree(objection, file)
+    }
+
+    /// Stops a recursive delete of the home folder at its first file, which may be in the workspace.
+    fn spare_whole(&mut self, path: &Path, by_descriptor: bool) -> Result<(), Stop> {
+        let top = self.tried_top(path).or_else(|| by_descriptor.then(|| self.walked_top(path))?);
+        let objection = top.as_ref().and_then(|top| self.guards.whole(top));
+        match top.filter(|_| objection.is_some()).and_then(|top| self.tree(&top)) {
+            Some(tree) => self.stop_tree(objection, tree),
+            None => Ok(()),
+        }
+    }
+
+    /// Work in a project tries to remove full folders all day, and nothing comes of that.
+    fn note_attempt(&mut self, entry: &Entry, folder: &Path) -> Result<(), Errno> {
+        let in_home = folder.parent() == Some(self.supervisor.session.home.as_path());
+        let matters = in_home
+            || self.guards.whole(folder).is_some()
+            || self.guards.name(self.views, folder).is_some_and(|it| it.guard.is_none());
+        if matters && has_entries(entry) {
+            self.memory.recursion.tried(self.caller.pid()?, folder);
+        }
+        Ok(())
+    }
+
+    pub(super) fn stop_tree(
+        &mut self,
+        objection: Option<Objection>,
+        file: Target,
+    ) -> Result<(), Stop> {
         if is_never(&objection) {
             self.decide(objection, || Ok(Action::DeleteTree { file })).map(drop)
         } else {

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use vaultsudo_common::action::Target;
 use vaultsudo_common::{Action, Bytes};
 
-use super::subtree::{is_recursive_rm, operands};
+use super::subtree::{is_recursive_rm, is_unfiltered_find, operands};
 use super::{Attempt, is_never};
 use crate::call::{Call, Subject};
 use crate::gate::{Objection, Permit, Stop};
@@ -18,6 +18,7 @@ use crate::view::{Stat, by_descriptor};
 /// The kernel's `MAX_ARG_STRLEN`, and the most that a request can show.
 const MAX_ARGUMENT: usize = 128 << 10;
 const MAX_COMMAND_LINE: usize = 2 << 20;
+const WIPERS: [&str; 3] = ["rm", "find", "busybox"];
 
 impl Attempt<'_> {
     pub(super) fn exec(&mut self, program: &Subject, argv: u64) -> Result<Reply, Stop> {
@@ -46,7 +47,7 @@ impl Attempt<'_> {
         let file_names = || names.iter().filter_map(|name| name.as_path().file_name());
         let policy = self.guards.policy.clone();
         let watched = file_names().any(|name| policy.watches_program(name.as_encoded_bytes()));
-        let _permit = if watched || file_names().any(|name| name == "rm" || name == "busybox") {
+        let _permit = if watched || file_names().any(|name| WIPERS.iter().any(|it| name == *it)) {
             let (argv, cwd) = (self.command_line(argv)?, self.caller.link("cwd")?);
             let program = Target { path, folder: None, object: Some(runnable(&file)?.identity()) };
             self.stop_wipe(&argv, &cwd)?;
@@ -74,13 +75,13 @@ impl Attempt<'_> {
 
     /// `rm -rf ~` would empty the workspace before it met anything that asks.
     fn stop_wipe(&mut self, argv: &[Bytes], cwd: &Bytes) -> Result<(), Stop> {
-        if !is_recursive_rm(argv) {
+        if !is_recursive_rm(argv) && !is_unfiltered_find(argv) {
             return Ok(());
         }
         for top in operands(argv, cwd.as_path()) {
             let objection = self.guards.wipe(&top);
             if let Some(file) = is_never(&objection).then(|| self.tree(&top)).flatten() {
-                return self.decide(objection, || Ok(Action::DeleteTree { file })).map(drop);
+                return self.stop_tree(objection, file);
             }
         }
         Ok(())

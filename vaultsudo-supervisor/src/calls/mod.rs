@@ -9,6 +9,7 @@ mod intents;
 mod make;
 mod nested;
 mod open;
+mod recursion;
 mod rename;
 mod sockets;
 mod staged;
@@ -39,6 +40,7 @@ use crate::walk::{Found, Walk};
 #[derive(Default)]
 pub struct Memory {
     pub intents: intents::Intents,
+    recursion: recursion::Recursion,
     umasks: umask::Umasks,
     sockets: sockets::Bound,
     /// The files that an approval created.

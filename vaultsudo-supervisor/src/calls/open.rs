@@ -157,7 +157,7 @@ impl Attempt<'_> {
 
     /// The file may have taken a guarded name by the time the lease is broken, so the call is then
     /// judged again from the start.
-    fn after_lease(&self, file: OwnedFd, flags: OFlags) -> Reply {
+    pub(super) fn after_lease(&self, file: OwnedFd, flags: OFlags) -> Reply {
         let supervisor = self.supervisor;
         Reply::Later(Box::new(move |patience| {
             let flags = (flags & OFlags::ACCMODE) | OFlags::CLOEXEC;

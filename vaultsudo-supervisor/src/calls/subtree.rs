@@ -17,6 +17,9 @@ const MAX_DESCRIPTORS: usize = 1024;
 impl Attempt<'_> {
     /// The folder that the delete of `path` seems to be a part of.
     pub(super) fn subtree(&mut self, path: &Path) -> Option<Target> {
+        if let Some(top) = self.tried_top(path) {
+            return self.tree(&top);
+        }
         let argv = self.caller.argv(MAX_ARGV_BYTES).ok()?;
         let open = self.open_folders();
         let parent = path.parent()?;
@@ -27,16 +30,40 @@ impl Attempt<'_> {
         let cwd = self.caller.link("cwd").ok()?;
         let named: HashSet<PathBuf> = operands(&argv, cwd.as_path()).collect();
         let mut folders: Vec<&Path> = parent.ancestors().collect();
-        folders.retain(|folder| {
-            !SCRATCH.iter().any(|shared| Path::new(shared).starts_with(folder))
-                && !is_never(&self.guards.whole(folder))
-        });
+        folders.retain(|folder| !is_shared(folder) && !is_never(&self.guards.whole(folder)));
         let top = folders.iter().rfind(|folder| named.contains(**folder)).or_else(|| {
             // `rm -r FILE` has no folder open, and `find` keeps the one that it began in.
             let walked = folders.iter().take_while(|folder| open.contains(**folder)).last();
             walked.filter(|_| !named.contains(path))
         })?;
         self.tree(top)
+    }
+
+    /// The folder above `path` that the process has just failed to remove.
+    pub(super) fn tried_top(&mut self, path: &Path) -> Option<PathBuf> {
+        let pid = self.memory.recursion.has_tried().then(|| self.caller.pid().ok())??;
+        let top = self.memory.recursion.top(pid, path.parent()?, self.gate.holds_approval());
+        top.filter(|top| !is_shared(top))
+    }
+
+    /// The highest folder from which the process holds each folder open on the way to `path`, as
+    /// Python's `rmtree` and Rust's `remove_dir_all` do. One open folder alone shows nothing.
+    pub(super) fn walked_top(&mut self, path: &Path) -> Option<PathBuf> {
+        if self.memory.recursion.has_looked(self.caller.tid, path) {
+            return None;
+        }
+        // These hold the folder that they began in, whatever they delete.
+        if self.caller.runs(&["rm", "find", "tar"]) {
+            self.memory.recursion.looked(self.caller.tid, Path::new("/"));
+            return None;
+        }
+        let (open, parent) = (self.open_folders(), path.parent()?);
+        let top = parent.ancestors().take_while(|folder| open.contains(*folder)).last();
+        let top = top.unwrap_or(parent);
+        if self.guards.whole(top).is_none() {
+            self.memory.recursion.looked(self.caller.tid, top);
+        }
+        (top != parent).then(|| top.into())
     }
 
     pub(super) fn tree(&self, top: &Path) -> Option<Target> {
@@ -54,14 +81,31 @@ impl Attempt<'_> {
     }
 }
 
-pub fn is_recursive_rm(argv: &[Bytes]) -> bool {
+fn is_shared(folder: &Path) -> bool {
+    SCRATCH.iter().any(|shared| Path::new(shared).starts_with(folder))
+}
+
+/// The arguments, if the command line is this program's.
+fn arguments<'a>(argv: &'a [Bytes], program: &str) -> impl Iterator<Item = &'a [u8]> + Clone {
     let is = |arg: &Bytes, name: &str| arg.as_path().file_name().is_some_and(|own| own == name);
     let args = match argv {
-        [first, rm, args @ ..] if is(first, "busybox") && is(rm, "rm") => args,
-        [rm, args @ ..] if is(rm, "rm") => args,
-        _ => return false,
+        [first, own, args @ ..] if is(first, "busybox") && is(own, program) => args,
+        [own, args @ ..] if is(own, program) => args,
+        _ => &[],
     };
-    args.iter().map(|arg| &arg.0[..]).take_while(|&arg| arg != b"--").any(|arg| match arg {
+    args.iter().map(|arg| &arg.0[..])
+}
+
+/// A `find -delete` with no test that would spare a file.
+pub fn is_unfiltered_find(argv: &[Bytes]) -> bool {
+    const SPARE_NONE: [&[u8]; 6] =
+        [b"-delete", b"-depth", b"-mindepth", b"-print", b"-xdev", b"-mount"];
+    let mut words = arguments(argv, "find").filter(|word| word.starts_with(b"-"));
+    words.clone().any(|word| word == b"-delete") && words.all(|word| SPARE_NONE.contains(&word))
+}
+
+pub fn is_recursive_rm(argv: &[Bytes]) -> bool {
+    arguments(argv, "rm").take_while(|&arg| arg != b"--").any(|arg| match arg {
         [b'-', b'-', long @ ..] => b"recursive".starts_with(long),
         [b'-', letters @ ..] => letters.contains(&b'r') || letters.contains(&b'R'),
         _ => false,

@@ -8,6 +8,7 @@ mod moves;
 mod scratch;
 pub mod seal;
 mod survey;
+pub mod symlinks;
 
 use std::path::Path;
 use std::sync::Arc;
