@@ -1,22 +1,26 @@
 //! The writer.
 
-use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::fs::{File, TryLockError};
+use std::io;
 use std::time::SystemTime;
 
-use ed25519_dalek::SigningKey;
+use ed25519_dalek::{SigningKey, VerifyingKey};
+use rustix::rand::{GetRandomFlags, getrandom};
+use vaultsudo_common::Digest;
 use vaultsudo_common::layout::Layout;
-use vaultsudo_common::record::Entry;
+use vaultsudo_common::record::{Entry, Event};
 
+use crate::active::Active;
 use crate::error::{During, Error};
 use crate::head::Head;
-use crate::tail::Tail;
+use crate::lines::Position;
+use crate::record::Salt;
 use crate::{MAX_LINE, Record, disk, key};
 
 pub struct Chain {
-    layout: Layout,
-    key: SigningKey,
-    segment: Segment,
+    pub(crate) layout: Layout,
+    pub(crate) key: SigningKey,
+    active: Active,
     _lock: Lock,
 }
 
@@ -24,118 +28,128 @@ impl Chain {
     /// Makes the folders and the key on first use, takes the writer's lock, and removes a torn
     /// write. It reads only the end of the chain, and opens a damaged one without mending it.
     pub fn open(layout: &Layout) -> Result<Self, Error> {
+        Self::open_with(layout, |layout| Ok((key::load_or_create(layout)?, None)))
+    }
+
+    /// `keys` runs under the lock. It gives the current key and, if a rotation was under way, the
+    /// next one. [`Self::key`] then says which of them is in force.
+    pub fn open_with(
+        layout: &Layout,
+        keys: impl FnOnce(&Layout) -> Result<(SigningKey, Option<SigningKey>), Error>,
+    ) -> Result<Self, Error> {
         disk::make_private_folder(&layout.state())?;
         let lock = Lock::take(layout)?;
-        let key = key::load_or_create(layout)?;
-        let note = Head::load(layout, &key.verifying_key())?;
-        let segment = Segment::open(layout, &key, note)?;
-        if note.is_none() {
-            segment.head.store(layout, &key)?;
+        let (current, next) = keys(layout)?;
+        let keys = Vec::from_iter(std::iter::once(current).chain(next));
+        let held = |public: &VerifyingKey| keys.iter().find(|key| key.verifying_key() == *public);
+        let note = Head::load(layout, |signer| held(signer).is_some())?;
+        let signer = note.map_or(keys[0].verifying_key(), |(_, signer)| signer);
+        let (active, in_force) = Active::open(layout, signer, note.map(|(head, _)| head))?;
+        let key = held(&in_force).ok_or_else(|| Error::MissingKey(disk::secret_key(layout)))?;
+        if note.is_none() || in_force != signer {
+            active.head.store(layout, key)?;
         }
-        let chain = Self { layout: layout.clone(), key, segment, _lock: lock };
-        chain.settle_note();
+        let chain = Self { layout: layout.clone(), key: key.clone(), active, _lock: lock };
+        // As in `append`, a failure only leaves the note behind.
+        let _ = chain.settle_note();
         Ok(chain)
     }
 
-    /// One write and one `fdatasync`. On success every entry is durable; on failure none is in the
-    /// chain, and a later call may succeed.
+    pub fn key(&self) -> VerifyingKey {
+        self.key.verifying_key()
+    }
+
+    /// The last record's number and hash.
+    pub fn head(&self) -> (u64, Digest) {
+        (self.active.head.seq, self.active.head.hash)
+    }
+
+    /// One commit: one signature, one write and one `fdatasync`. On success every entry is durable;
+    /// on failure none is in the chain, and a later call may succeed.
     pub fn append(&mut self, entries: &[Entry]) -> Result<Vec<Record>, Error> {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
-        let path = disk::segment(&self.layout);
-        self.segment.take_back().during("remove a failed write from", &path)?;
-        // Records written to a file that was deleted or replaced would be lost.
-        if !fs::metadata(&path).is_ok_and(|named| self.segment.is(&named)) {
-            self.segment = Segment::open(&self.layout, &self.key, Some(self.segment.head))?;
+        self.mend()?;
+        if self.active.is_full() {
+            self.active.roll(&self.layout)?;
         }
 
         let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
-        let mut head = self.segment.head;
-        let mut text = String::new();
+        let salts = salts(entries.len()).during("get random bytes for", &self.layout.audit())?;
+        let (mut head, end) = (self.active.head, self.active.end);
+        let mut text = Vec::new();
         let mut records = Vec::with_capacity(entries.len());
-        for entry in entries {
-            let record = Record::after(head, &time, entry, &self.key);
-            let line = record.line() + "\n";
-            if line.len() > MAX_LINE {
-                return Err(Error::TooLong(line.len()));
+        for (entry, salt) in entries.iter().zip(&salts) {
+            let signer = (records.len() + 1 == entries.len()).then_some(&self.key);
+            let (record, link) = Record::after(head, (&time, salt), entry, signer);
+            if record.bytes().len() >= MAX_LINE {
+                return Err(Error::TooLong(record.bytes().len() + 1));
             }
-            let offset = self.segment.length + text.len() as u64;
-            head = Head { seq: record.seq, hash: record.hash, offset };
-            text += &line;
+            let at = Position { offset: end.offset + text.len() as u64, ..end };
+            head = Head { seq: record.seq, hash: record.hash, link, at };
+            text.extend_from_slice(record.bytes());
+            text.push(b'\n');
             records.push(record);
         }
 
-        self.segment.commit(text.as_bytes(), head).during("append to", &path)?;
+        self.active.commit(&text, head)?;
         // Only now, so that the note is never ahead of the disk. One that lags is safe, and the
         // records are in the chain whatever becomes of it, so a failure here is not the caller's.
         let _ = head.update(&self.layout, &self.key);
         Ok(records)
     }
 
-    /// Brings the note up to date on the disk. As in `append`, a failure only leaves it behind.
-    fn settle_note(&self) {
-        let _ = self.segment.head.update(&self.layout, &self.key).and_then(|note| note.sync_data());
+    /// Records, under the old key, that `new` signs from here on. The caller has stored `new`, and
+    /// keeps both keys if this fails: the record may be in the chain all the same.
+    pub fn rotate(&mut self, new: SigningKey) -> Result<Record, Error> {
+        let record = self.note(Event::KeyRotated { key: hex::encode(new.verifying_key()) })?;
+        self.key = new;
+        self.active.head.store(&self.layout, &self.key)?;
+        Ok(record)
+    }
+
+    /// Makes the next commit the first of a segment.
+    pub fn begin_segment(&mut self) -> Result<(), Error> {
+        self.mend()?;
+        self.active.roll(&self.layout)
+    }
+
+    /// Commits an event that belongs to no session.
+    pub(crate) fn note(&mut self, event: Event) -> Result<Record, Error> {
+        Ok(self.append(&[Entry { session: None, uid: None, event }])?.remove(0))
+    }
+
+    /// Brings the note up to date on the disk.
+    pub(crate) fn settle_note(&self) -> Result<(), Error> {
+        let settled = self.active.head.update(&self.layout, &self.key);
+        settled.and_then(|note| note.sync_data()).during("write", &disk::head_note(&self.layout))
+    }
+
+    fn mend(&mut self) -> Result<(), Error> {
+        self.active.take_back()?;
+        // Records written to a file that was deleted or replaced would be lost.
+        if !self.active.is_in_place() {
+            self.active = Active::open(&self.layout, self.key(), Some(self.active.head))?.0;
+        }
+        Ok(())
     }
 }
 
 impl Drop for Chain {
     fn drop(&mut self) {
-        let _ = self.segment.take_back();
-        self.settle_note();
+        let _ = self.active.take_back();
+        let _ = self.settle_note();
     }
 }
 
-/// The file being written, and how much of it is durable.
-struct Segment {
-    file: File,
-    head: Head,
-    length: u64,
-    /// Whether bytes of a failed write may lie past `length`.
-    dirty: bool,
-}
-
-impl Segment {
-    fn open(layout: &Layout, key: &SigningKey, note: Option<Head>) -> Result<Self, Error> {
-        disk::make_private_folder(&layout.audit())?;
-        let path = disk::segment(layout);
-        let file = disk::open_or_create(&path)?;
-        let tail = Tail { file: &file, path: &path, key: &key.verifying_key() };
-        let (head, length) = tail.recover(note)?;
-        Ok(Self { file, head, length, dirty: false })
+fn salts(count: usize) -> io::Result<Vec<Salt>> {
+    let mut salts = vec![Salt::default(); count];
+    // A request of up to 256 bytes is never answered in part.
+    for piece in salts.as_flattened_mut().chunks_mut(256) {
+        rustix::io::retry_on_intr(|| getrandom(&mut *piece, GetRandomFlags::empty()))?;
     }
-
-    /// Whether `named` is this file, at the length that it was left.
-    fn is(&self, named: &fs::Metadata) -> bool {
-        self.file.metadata().is_ok_and(|open| {
-            (open.dev(), open.ino(), self.length) == (named.dev(), named.ino(), named.len())
-        })
-    }
-
-    fn commit(&mut self, bytes: &[u8], head: Head) -> std::io::Result<()> {
-        let written = self.file.write_all_at(bytes, self.length);
-        // A failed sync is not tried again: the kernel may have dropped the pages, and would then
-        // report success.
-        if let Err(error) = written.and_then(|()| self.file.sync_data()) {
-            self.dirty = true;
-            // If this fails too, the next append must succeed at it first.
-            let _ = self.take_back();
-            return Err(error);
-        }
-        self.length += bytes.len() as u64;
-        self.head = head;
-        Ok(())
-    }
-
-    fn take_back(&mut self) -> std::io::Result<()> {
-        if self.dirty {
-            // Never longer: zeros in place of a cut tail would misname what happened.
-            self.file.set_len(self.length.min(self.file.metadata()?.len()))?;
-            self.file.sync_data()?;
-            self.dirty = false;
-        }
-        Ok(())
-    }
+    Ok(salts)
 }
 
 struct Lock(File);

@@ -65,6 +65,10 @@ impl Record {
             Event::KernelLost { total } => {
                 format!("{total} of the kernel's refusals in session {session} have no record")
             }
+            Event::KeyRotated { key } => format!("signing key changed to {key}"),
+            Event::Pruned { first, by, .. } => {
+                format!("records before {first} pruned by uid {by}")
+            }
         })
     }
 
@@ -74,17 +78,15 @@ impl Record {
         let (event, hash) = (&entry.event, hash.to_string());
         let (kind, priority) = kind(event);
         // Our own words come first, where the agent's cannot pass for them.
-        let message = format!(
-            "record {seq} [hash {hash:.SHORT$} sig {signature:.SHORT$}] {}",
-            self.summary()
-        );
+        let signed = signature.as_ref().map_or(String::new(), |sig| format!(" sig {sig:.SHORT$}"));
+        let message = format!("record {seq} [hash {hash:.SHORT$}{signed}] {}", self.summary());
         let fields = [
             ("MESSAGE", Some(message)),
             ("PRIORITY", Some(priority.to_string())),
             ("VAULTSUDO_SEQ", Some(seq.to_string())),
             ("VAULTSUDO_HASH", Some(hash)),
             ("VAULTSUDO_PREV", Some(prev.to_string())),
-            ("VAULTSUDO_SIGNATURE", Some(signature.clone())),
+            ("VAULTSUDO_SIGNATURE", signature.clone()),
             ("VAULTSUDO_EVENT", Some(kind.into())),
             ("VAULTSUDO_SESSION", entry.session.as_deref().map(printable)),
             ("VAULTSUDO_UID", entry.uid.map(|uid| uid.to_string())),
@@ -136,7 +138,7 @@ fn finished(outcome: &Outcome) -> String {
 }
 
 /// The event's stored `type`, and its priority.
-fn kind(event: &Event) -> (&'static str, u8) {
+pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
     match event {
         Event::DaemonStarted { .. } => ("daemon_started", INFO),
         Event::PolicyLoaded { .. } => ("policy_loaded", INFO),
@@ -156,6 +158,8 @@ fn kind(event: &Event) -> (&'static str, u8) {
         Event::Trespass { .. } => ("trespass", WARNING),
         Event::KernelRefused { .. } => ("kernel_refused", WARNING),
         Event::KernelLost { .. } => ("kernel_lost", WARNING),
+        Event::KeyRotated { .. } => ("key_rotated", NOTICE),
+        Event::Pruned { .. } => ("pruned", NOTICE),
     }
 }
 

@@ -9,11 +9,6 @@ use vaultsudo_common::layout::Layout;
 
 use crate::error::{During, Error};
 
-/// A segment is named after its first record, so that more of them would sort in order.
-pub fn segment(layout: &Layout) -> PathBuf {
-    layout.audit().join("00000000000000000001.jsonl")
-}
-
 pub fn secret_key(layout: &Layout) -> PathBuf {
     layout.state().join("audit.key")
 }
@@ -77,7 +72,7 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 }
 
 /// A new name is durable only once its folder is synced.
-fn sync_name(path: &Path) -> io::Result<()> {
+pub fn sync_name(path: &Path) -> io::Result<()> {
     File::open(parent(path))?.sync_all()
 }
 

@@ -31,10 +31,9 @@ pub enum Error {
     #[error("a record of {0} bytes is over the limit of {MAX_LINE}, so nothing was recorded")]
     TooLong(usize),
     #[error(
-        "{} is not a record that this version can show: {cause}. Run `vaultsudo audit verify`.",
-        line.map_or("a line".into(), |line| format!("line {line}"))
+        "{place} is not a record that this version can show: {cause}. Run `vaultsudo audit verify`."
     )]
-    Unreadable { line: Option<u64>, cause: String },
+    Unreadable { place: String, cause: String },
     /// `record` is the first that is not as it was written, and `line` is where that shows.
     #[error("record {record} {fault} ({}, line {line})", path.display())]
     Broken { record: u64, fault: Fault, path: PathBuf, line: u64 },
@@ -51,13 +50,13 @@ pub enum Error {
 pub enum Fault {
     #[error("was changed: {0}")]
     Changed(&'static str),
-    #[error("was signed with another key: it names {0}…, which is not the chain's public key")]
+    #[error("was signed with another key: {0} is not the trusted key, nor its successor")]
     OtherKey(String),
     #[error("was dropped: record {next} stands in its place")]
     Dropped { next: u64 },
-    #[error("was repeated: it is also on line {also}")]
+    #[error("was repeated: it also stands in the place of record {also}")]
     Repeated { also: u64 },
-    #[error("was moved to line {to}: record {found} stands in its place")]
+    #[error("was moved to the place of record {to}: record {found} stands in its own")]
     Moved { to: u64, found: u64 },
     #[error("was dropped: the tail was cut, for the signed head note goes up to record {last}")]
     Cut { last: u64 },

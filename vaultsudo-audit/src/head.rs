@@ -12,9 +12,11 @@ use vaultsudo_common::layout::Layout;
 
 use crate::disk;
 use crate::error::Error;
+use crate::lines::Position;
 use crate::seal::{Purpose, Sealed, seal};
+use crate::seen::Seen;
 
-/// Stands for the previous hash where the daemon could not tell how the chain ended. It goes into
+/// Stands for the previous link where the daemon could not tell how the chain ended. It goes into
 /// the next record, so the doubt is signed and stays.
 pub const BREAK: Digest = Digest([0xff; 32]);
 
@@ -28,21 +30,40 @@ const BLOCK: usize = 4096;
 pub struct Head {
     pub seq: u64,
     pub hash: Digest,
+    pub link: Digest,
     /// Where that record's line begins, so that opening the chain need not search for it.
-    pub offset: u64,
+    pub at: Position,
 }
 
 impl Head {
-    pub const EMPTY: Self = Self { seq: 0, hash: Digest([0; 32]), offset: 0 };
+    pub const EMPTY: Self =
+        Self { seq: 0, hash: Digest([0; 32]), link: Digest([0; 32]), at: Position::START };
 
-    /// The later of the copies that `key` signed, if there is one.
-    pub fn load(layout: &Layout, key: &VerifyingKey) -> Result<Option<Self>, Error> {
-        Self::latest(layout, |copy| copy.is_signed(Purpose::Head, key))
+    pub fn of(seen: &Seen, at: Position) -> Self {
+        Self { seq: seen.seq, hash: seen.hash, link: seen.sealed.link(), at }
+    }
+
+    /// The later of the copies that a wanted key signed, and that key.
+    pub fn load(
+        layout: &Layout,
+        is_wanted: impl Fn(&VerifyingKey) -> bool,
+    ) -> Result<Option<(Self, VerifyingKey)>, Error> {
+        let path = disk::head_note(layout);
+        let note = disk::read_small(&path, COPIES * BLOCK)?.unwrap_or_default();
+        let mut heads = Vec::new();
+        for copy in note.chunks(BLOCK).filter_map(|copy| Sealed::open(copy.trim_ascii_end()).ok()) {
+            let Some(signer) = copy.signer(Purpose::Head).filter(&is_wanted) else { continue };
+            if !copy.has_known_version() {
+                return Err(Error::Newer(path));
+            }
+            heads.extend(serde_json::from_str::<Self>(copy.body).map(|head| (head, signer)));
+        }
+        Ok(heads.into_iter().max_by_key(|(head, _)| head.seq))
     }
 
     /// Whether a note, whoever signed it, tells of any record.
     pub fn claims_records(layout: &Layout) -> Result<bool, Error> {
-        Ok(Self::latest(layout, |_| true)?.is_some_and(|head| head != Self::EMPTY))
+        Ok(Self::load(layout, |_| true)?.is_some_and(|(head, _)| head != Self::EMPTY))
     }
 
     /// Makes the note anew, durably.
@@ -59,23 +80,9 @@ impl Head {
     }
 
     fn block(&self, key: &SigningKey) -> Vec<u8> {
-        let mut block = seal(self, Purpose::Head, key).0.into_bytes();
+        let mut block = seal(self, Purpose::Head, key).into_bytes();
         block.resize(BLOCK - 1, b' ');
         block.push(b'\n');
         block
-    }
-
-    fn latest(layout: &Layout, trusted: impl Fn(&Sealed) -> bool) -> Result<Option<Self>, Error> {
-        let path = disk::head_note(layout);
-        let note = disk::read_small(&path, COPIES * BLOCK)?.unwrap_or_default();
-        let copies = note.chunks(BLOCK).filter_map(|copy| Sealed::open(copy.trim_ascii_end()).ok());
-        let mut heads = Vec::new();
-        for copy in copies.filter(trusted) {
-            if !copy.has_known_version() {
-                return Err(Error::Newer(path));
-            }
-            heads.extend(serde_json::from_str::<Self>(copy.body));
-        }
-        Ok(heads.into_iter().max_by_key(|head| head.seq))
     }
 }

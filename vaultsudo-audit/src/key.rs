@@ -1,6 +1,5 @@
 //! The signing key and its public half. Each file is a label, a space, hexadecimal and a newline.
 
-use std::fs;
 use std::io;
 use std::path::Path;
 
@@ -9,17 +8,12 @@ use rustix::rand::{GetRandomFlags, getrandom};
 use vaultsudo_common::layout::Layout;
 use zeroize::Zeroizing;
 
-use crate::disk;
 use crate::error::{During, Error};
 use crate::head::Head;
+use crate::{disk, segments};
 
 const SECRET: &str = "vaultsudo-ed25519-secret-v1 ";
 const PUBLIC: &str = "vaultsudo-ed25519-public-v1 ";
-
-/// How a record names its signer: the public key's first eight bytes. It proves nothing by itself.
-pub fn id(key: &VerifyingKey) -> String {
-    hex::encode(&key.as_bytes()[..8])
-}
 
 pub fn public(layout: &Layout) -> Result<Option<VerifyingKey>, Error> {
     let path = layout.public_key();
@@ -45,9 +39,7 @@ pub fn load_or_create(layout: &Layout) -> Result<SigningKey, Error> {
 }
 
 fn has_history(layout: &Layout) -> Result<bool, Error> {
-    let path = disk::segment(layout);
-    let segment = disk::if_present(fs::metadata(&path)).during("examine", &path)?;
-    Ok(segment.is_some_and(|segment| segment.len() > 0) || Head::claims_records(layout)?)
+    Ok(segments::hold_records(layout)? || Head::claims_records(layout)?)
 }
 
 fn create(layout: &Layout, path: &Path) -> Result<SigningKey, Error> {

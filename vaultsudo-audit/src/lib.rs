@@ -1,23 +1,34 @@
-//! The signed chain of decisions. docs/audit.md gives the format and its limits.
+//! The signed chain of decisions. docs/audit-format.md gives the format.
 //!
 //! [`Chain`] is the one writer. [`read`] and [`verify`] need no daemon and take no lock.
 
 #![forbid(unsafe_code)]
 
+mod active;
 mod chain;
 mod describe;
 mod disk;
 mod error;
 mod head;
 mod key;
+mod lineage;
 mod lines;
+mod pass;
+mod prune;
+mod reader;
 mod record;
 mod seal;
+mod seen;
+mod segments;
 mod tail;
 mod verify;
 
+pub use active::SEGMENT_BYTES;
 pub use chain::Chain;
 pub use error::{Error, Fault};
 pub use lines::MAX_LINE;
-pub use record::{Record, read};
-pub use verify::{Verified, verify};
+pub use prune::Pruning;
+pub use reader::{Reader, read};
+pub use record::Record;
+pub use seen::Seen;
+pub use verify::{Verified, verify, verify_with};

@@ -98,6 +98,17 @@ pub enum Event {
     KernelLost {
         total: u64,
     },
+    /// This record has the old key's signature. Later ones have that of `key`, in hexadecimal.
+    KeyRotated {
+        key: String,
+    },
+    /// The records before `first` may be deleted. `rotations` keeps the lines of those among them
+    /// that changed the key.
+    Pruned {
+        first: u64,
+        by: u32,
+        rotations: Vec<String>,
+    },
 }
 
 /// An event and whose it is. Both are absent for the daemon's own.

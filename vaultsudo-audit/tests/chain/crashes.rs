@@ -4,7 +4,7 @@ use std::fs;
 
 use vaultsudo_audit::{Fault, read, verify};
 
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, entry};
 
 /// A chain of `noted + later` records, whose note got no further than `noted`.
 fn lagging(noted: usize, later: usize) -> Scratch {
@@ -35,6 +35,23 @@ fn a_write_that_stops_short_is_removed() {
             let after = verify(&chain.layout).unwrap();
             assert_eq!((after.records, after.unfinished), (whole + 1, false));
         }
+    }
+}
+
+#[test]
+fn a_commit_is_in_the_chain_whole_or_not_at_all() {
+    let chain = Scratch::with(1);
+    let (note, durable) = (fs::read(chain.note()).unwrap(), chain.bytes());
+    chain.open().append(&[entry("a"), entry("b"), entry("c")]).unwrap();
+    let bytes = chain.bytes();
+    let ends = (durable.len()..bytes.len() - 1).filter(|at| bytes[*at] == b'\n');
+    for length in ends.flat_map(|end| [end, end + 1, end + 50]) {
+        chain.store(&bytes[..length]);
+        fs::write(chain.note(), &note).unwrap();
+        let before = verify(&chain.layout).unwrap();
+        assert_eq!((before.records, before.unfinished), (1, true));
+        drop(chain.open());
+        assert_eq!(chain.bytes(), durable);
     }
 }
 

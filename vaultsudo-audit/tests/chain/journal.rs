@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 
 use serde_json::Value;
-use vaultsudo_audit::{Record, read};
+use vaultsudo_audit::Record;
 use vaultsudo_common::text::printable;
 
-use crate::format::version_1;
-use crate::scratch::Scratch;
+use crate::scratch::{Scratch, every_entry};
 
 fn every_event() -> Vec<Record> {
-    read(&version_1()).unwrap().map(Result::unwrap).collect()
+    let chain = Scratch::new();
+    let mut writer = chain.open();
+    every_entry().into_iter().flat_map(|entry| writer.append(&[entry]).unwrap()).collect()
 }
 
 fn fields(record: &Record) -> HashMap<&'static str, String> {
@@ -21,11 +22,12 @@ fn fields(record: &Record) -> HashMap<&'static str, String> {
 fn an_approval_reads_well_and_carries_its_proof() {
     let record = &every_event()[5];
     let (fields, hash) = (fields(record), record.hash.to_string());
+    let signature = record.signature.as_ref().unwrap();
     let message = format!(
         "record 6 [hash {} sig {}] request 7k2f approved by uid 1000 (prompt, polkit): \
          claude wants to delete ~/notes.txt",
         &hash[..12],
-        &record.signature[..12]
+        &signature[..12]
     );
     for (name, value) in [
         ("MESSAGE", &*message),
@@ -33,7 +35,7 @@ fn an_approval_reads_well_and_carries_its_proof() {
         ("VAULTSUDO_SEQ", "6"),
         ("VAULTSUDO_HASH", &hash),
         ("VAULTSUDO_PREV", &record.prev.to_string()),
-        ("VAULTSUDO_SIGNATURE", &record.signature),
+        ("VAULTSUDO_SIGNATURE", signature),
         ("VAULTSUDO_SESSION", "s1"),
         ("VAULTSUDO_UID", "1000"),
     ] {
@@ -52,7 +54,7 @@ fn fields_say_what_the_stored_line_says() {
         let never = stored(&["/type"]).filter(|kind| *kind == "never");
         for (name, value) in [
             ("VAULTSUDO_EVENT", stored(&["/type"])),
-            ("VAULTSUDO_REQUEST", stored(&["/request"])),
+            ("VAULTSUDO_REQUEST", stored(&["/request", "/grant", "/grant/id"])),
             ("VAULTSUDO_ACTION_HASH", stored(&["/hash"])),
             ("VAULTSUDO_OUTCOME", stored(&["/decision/outcome", "/outcome/result"]).or(never)),
             ("VAULTSUDO_RULE", stored(&["/question/rule/name", "/decision/rule/name"])),

@@ -5,6 +5,8 @@ mod disks;
 mod format;
 mod journal;
 mod keys;
+mod rotation;
 mod scratch;
+mod segments;
 mod tampering;
 mod writing;

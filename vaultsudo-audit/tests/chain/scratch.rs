@@ -39,13 +39,19 @@ impl Scratch {
         Chain::open(&self.layout).unwrap()
     }
 
-    /// Runs a writer for this many records. Returns the last one's number.
+    /// Runs a writer for this many commits of one record. Returns the last one's number.
     pub fn add(&self, records: usize) -> u64 {
-        self.open().append(&vec![entry("something"); records]).unwrap().last().unwrap().seq
+        let mut writer = self.open();
+        (0..records).for_each(|_| drop(writer.append(&[entry("something")]).unwrap()));
+        writer.head().0
     }
 
     pub fn segment(&self) -> PathBuf {
-        self.layout.audit().join("00000000000000000001.jsonl")
+        self.segment_from(1)
+    }
+
+    pub fn segment_from(&self, first: u64) -> PathBuf {
+        self.layout.audit().join(format!("{first:020}.jsonl"))
     }
 
     pub fn note(&self) -> PathBuf {
@@ -98,13 +104,41 @@ pub fn entry(text: &str) -> Entry {
     Entry { session: Some("s1".into()), uid: Some(1000), event }
 }
 
-/// A line made as docs/audit.md says, with none of the crate's code.
+/// One entry of each kind that a daemon appends.
+pub fn every_entry() -> Vec<Entry> {
+    include_str!("events.jsonl").lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// A signed line made as docs/audit-format.md says, with none of the crate's code.
 pub fn seal(body: &str, domain: &str, key: &SigningKey) -> String {
-    let hash = Digest::of(body.as_bytes());
-    let signature = hex::encode(key.sign(&[domain.as_bytes(), &[0], &hash.0].concat()).to_bytes());
-    format!("{{\"hash\":\"{hash}\",\"sig\":\"{signature}\",\"body\":{body}}}\n")
+    let (hash, public) = (Digest::of(body.as_bytes()), hex::encode(key.verifying_key()));
+    let sig = hex::encode(key.sign(&[domain.as_bytes(), &[0], &hash.0].concat()).to_bytes());
+    format!(r#"{{"hash":"{hash}","key":"{public}","sig":"{sig}","body":{body}}}"#) + "\n"
+}
+
+pub fn unsigned(body: &str) -> String {
+    format!(r#"{{"hash":"{}","body":{body}}}"#, Digest::of(body.as_bytes())) + "\n"
+}
+
+fn body_offset(line: &str) -> usize {
+    line.find(r#""body":"#).unwrap() + 7
 }
 
 pub fn body(line: &str) -> &str {
-    &line[219..line.trim_end().len() - 1]
+    &line[body_offset(line)..line.trim_end().len() - 1]
+}
+
+pub fn link(line: &str) -> String {
+    Digest::of(&line.as_bytes()[..body_offset(line)]).to_string()
+}
+
+/// Frames each line's body anew, as a forger would, and mends the links between them.
+pub fn relink(lines: &[String], frame: impl Fn(&String, &str) -> String) -> String {
+    let mut prev = "0".repeat(64);
+    String::from_iter(lines.iter().map(|line| {
+        let (start, rest) = body(line).split_once(r#""prev":""#).unwrap();
+        let line = frame(line, &format!(r#"{start}"prev":"{prev}{}"#, &rest[64..]));
+        prev = link(&line);
+        line
+    }))
 }

@@ -4,7 +4,7 @@ use std::fs;
 
 use vaultsudo_audit::{Chain, Error, MAX_LINE, Record, read, verify};
 
-use crate::scratch::{Scratch, entry};
+use crate::scratch::{Scratch, entry, link};
 
 #[test]
 fn what_is_appended_reads_back_across_restarts() {
@@ -16,7 +16,7 @@ fn what_is_appended_reads_back_across_restarts() {
 
     assert_eq!(Vec::from_iter(read(&chain.layout).unwrap().map(Result::unwrap)), written);
     assert_eq!(Record::parse(&written[1].line()).unwrap(), written[1]);
-    assert_eq!((written[2].seq, written[2].prev), (3, written[1].hash));
+    assert_eq!((written[2].seq, written[2].prev.to_string()), (3, link(&written[1].line())));
     let verified = verify(&chain.layout).unwrap();
     assert_eq!((verified.records, verified.head), (3, written[2].hash));
 }

@@ -23,7 +23,7 @@ struct Listed {
     entry: Entry,
     prev: Digest,
     hash: Digest,
-    signature: String,
+    signature: Option<String>,
 }
 
 pub fn log(format: Format) -> Result<()> {
