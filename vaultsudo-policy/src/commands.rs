@@ -2,6 +2,7 @@
 //! are parsed by its grammar first. docs/run-rules.md is the manual.
 
 mod condition;
+mod entries;
 mod grammar;
 mod intent;
 mod reading;
@@ -10,9 +11,11 @@ mod tools;
 mod words;
 
 use std::path::Path;
+use std::sync::Arc;
 
 use vaultsudo_common::{Bytes, Verdict};
 
+use self::entries::Entries;
 pub use self::intent::carries_out;
 use self::reading::Reading;
 use self::tools::{Named, interpreter, recognise};
@@ -27,18 +30,18 @@ pub(crate) struct Command {
     /// `/sbin/reboot` leads to `systemctl`, which is another command. `None` for a known tool's
     /// bare name, which stands for all its names.
     program: Option<Pattern>,
-    words: Words,
+    words: Arc<Words>,
 }
 
 impl Command {
     pub fn parse(text: &str) -> Result<Self, String> {
         let mut words = text.split_whitespace();
         let word = words.next().ok_or("a command must start with a program's name")?;
-        let words = Words::parse(Named::at(word.as_bytes()), words)?;
+        let words = Arc::new(Words::parse(Named::at(word.as_bytes()), words)?);
         if words.named.is_some() && !word.contains('/') {
             return Ok(Self { program: None, words });
         }
-        let path = if word.contains('/') { word.into() } else { format!("**/{word}") };
+        let path = if word.contains('/') { word.into() } else { ["**/", word].concat() };
         let is_folder = path.ends_with('/') || path.ends_with("/**");
         let mut program = Pattern::parse(&if is_folder { path + "/**/*" } else { path })?;
         if program.is_literal() {
@@ -49,9 +52,6 @@ impl Command {
         Ok(Self { program: Some(program), words })
     }
 }
-
-/// The entries for one program, strictest first.
-type Entries = Vec<(Rank, Verdict, Words)>;
 
 /// Every `run` entry of a policy.
 #[derive(Default)]
@@ -66,24 +66,24 @@ pub(crate) struct Commands {
 impl Commands {
     /// Rules must come in order of rank.
     pub fn add(&mut self, rank: Rank, verdict: Verdict, command: &Command, speller: &mut Speller) {
-        let entry = || (rank, verdict, command.words.clone());
+        let words = || command.words.clone();
         if let Some(program) = &command.program {
             let (fit, rest) = (Fit::of_target(verdict), &program.rest);
             for prefix in speller.prefixes(program, fit) {
-                self.programs.insert(&prefix, rest, fit, |_| ()).push(entry());
+                self.programs.insert(&prefix, rest, fit, |_| ()).push(rank, verdict, words());
                 if verdict != Verdict::Allow {
                     let name = &rest[rest.len() - 1..];
                     *self.watched.insert(Path::new("/"), name, fit, |_| ()) = true;
                 }
             }
         } else if let Some(Named { index, .. }) = command.words.named {
-            self.tools.resize_with(self.tools.len().max(index + 1), Vec::new);
-            self.tools[index].push(entry());
+            self.tools.resize_with(self.tools.len().max(index + 1), Entries::default);
+            self.tools[index].push(rank, verdict, words());
         }
     }
 
     pub fn watches(&self, name: &[u8]) -> bool {
-        let stops = |all: &Entries| all.iter().any(|&(_, verdict, _)| verdict != Verdict::Allow);
+        let stops = Entries::can_stop;
         let nodes = self.watched.step(&self.watched.start(), name);
         nodes.into_iter().any(|id| *self.watched.value(id))
             || Named::by_file_name(name).any(|(it, _)| self.tools.get(it.index).is_some_and(stops))
@@ -99,14 +99,10 @@ impl Commands {
         let readings = readings(names.clone(), argv);
         let tools = readings.chunk_by(|a, b| a.named == b.named);
         let tools = tools.filter_map(|readings| self.tools.get(readings[0].named.index));
-        let fits = |(_, verdict, words): &&(Rank, Verdict, Words)| {
-            words.fit(argv, &readings, *verdict == Verdict::Allow)
-        };
         names
             .flat_map(|name| self.programs.find(name.as_path()))
             .chain(tools)
-            .filter_map(|entries| entries.iter().find(fits))
-            .map(|&(rank, ..)| rank)
+            .filter_map(|entries| entries.find(argv, &readings))
             .min()
     }
 }

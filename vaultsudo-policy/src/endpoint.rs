@@ -1,10 +1,12 @@
 //! `connect` entries for TCP: a host and a range of ports.
 
+use std::borrow::Cow;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::ops::RangeInclusive;
 
 use foldhash::HashMap;
 use ipnet::IpNet;
+use smallvec::SmallVec;
 
 use crate::ruling::Rank;
 
@@ -42,7 +44,7 @@ pub(crate) struct Endpoints {
 }
 
 /// In order of rank.
-type Ports = Vec<(Rank, RangeInclusive<u16>)>;
+type Ports = SmallVec<[(Rank, RangeInclusive<u16>); 1]>;
 
 impl Endpoint {
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -172,10 +174,10 @@ fn parse_ports(text: &str) -> Option<RangeInclusive<u16>> {
 fn parse_network(text: &str) -> Option<IpNet> {
     // The prefix length of an IPv6 network may stand inside the brackets or after them.
     let bracketed = text.strip_prefix('[').and_then(|text| text.split_once(']'));
-    let bare = bracketed.map_or(text.into(), |(inside, after)| format!("{inside}{after}"));
+    let bare = bracketed.map_or(Cow::from(text), |(inside, after)| [inside, after].concat().into());
     let (address, length) = match bare.split_once('/') {
         Some((address, length)) => (address, Some(length.parse::<u8>().ok()?)),
-        None => (bare.as_str(), None),
+        None => (&*bare, None),
     };
     let address: IpAddr = match bracketed {
         Some((_, after)) if !after.is_empty() && !after.starts_with('/') => return None,

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use smallvec::SmallVec;
 use vaultsudo_common::Verdict;
 use vaultsudo_common::rule::Rule;
 
@@ -22,19 +23,21 @@ pub(crate) struct Files {
     pub unreadable: Vec<PathBuf>,
 }
 
+type Ranks = SmallVec<[Rank; 2]>;
+
 /// The rules at one node. They are added strictest first, so a list is sorted, and where no
 /// exception can apply only the first is kept.
 #[derive(Default)]
 struct Marks {
     // These patterns end here, and cover all that is beneath.
     read: Option<Rank>,
-    write: Vec<Rank>,
-    except: Vec<Rank>,
+    write: Ranks,
+    except: Ranks,
     connect: Option<Rank>,
     // These speak of this path alone.
     remove: Option<Rank>,
     read_beneath: Option<Rank>,
-    write_beneath: Vec<Rank>,
+    write_beneath: Ranks,
 }
 
 impl Marks {
@@ -47,7 +50,7 @@ fn keep_first(slot: &mut Option<Rank>, rank: Rank) {
     slot.get_or_insert(rank);
 }
 
-fn append(list: &mut Vec<Rank>, rank: Rank) {
+fn append(list: &mut Ranks, rank: Rank) {
     if list.last() != Some(&rank) {
         list.push(rank);
     }

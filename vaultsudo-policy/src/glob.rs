@@ -1,8 +1,13 @@
 //! Wildcards within one name or one argument.
 
+use smallvec::SmallVec;
+
+/// A name or a word. Most fit inline, and allocation is most of what loading a policy costs.
+pub(crate) type Text = SmallVec<[u8; 24]>;
+
 /// Matches bytes, so a name need not be UTF-8. Unlike in a shell, `*` matches `/` and a leading dot.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Glob(Vec<u8>);
+pub(crate) struct Glob(Text);
 
 impl Glob {
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -14,23 +19,29 @@ impl Glob {
         }
         // The library would read a leading `!` as "anything but".
         let escape = if text.starts_with('!') { "\\" } else { "" };
-        let glob: Vec<u8> = escape.bytes().chain(text.bytes().map(hide_slash)).collect();
+        let glob: Text = escape.bytes().chain(text.bytes().map(hide_slash)).collect();
         fast_glob::validate(&glob).map_err(|error| format!("in `{text}`, {error}"))?;
         Ok(Self(glob))
     }
 
     /// The only text that matches, if there is no wildcard.
-    pub fn literal(&self) -> Option<Vec<u8>> {
-        let mut text = Vec::with_capacity(self.0.len());
-        let mut bytes = self.0.iter().copied();
+    pub fn literal(&self) -> Option<Text> {
+        let (start, is_whole) = self.start();
+        (is_whole && !start.contains(&b'/')).then_some(start)
+    }
+
+    /// What every match begins with, and whether that is all of it.
+    pub fn start(&self) -> (Text, bool) {
+        let mut text = Text::new();
+        let mut bytes = self.0.iter().map(|&byte| if byte == SLASH { b'/' } else { byte });
         while let Some(byte) = bytes.next() {
             match byte {
-                b'*' | b'?' | b'[' | b'{' | SLASH => return None,
+                b'*' | b'?' | b'[' | b'{' => return (text, false),
                 b'\\' => text.extend(bytes.next()),
                 byte => text.push(byte),
             }
         }
-        Some(text)
+        (text, true)
     }
 
     /// The wildcards as written, if they hold no slash.
@@ -39,7 +50,7 @@ impl Glob {
     }
 
     pub fn to_lowercase(&self) -> Self {
-        Self(self.0.to_ascii_lowercase())
+        Self(self.0.iter().map(u8::to_ascii_lowercase).collect())
     }
 
     /// For a file name, which holds no slash.
@@ -48,7 +59,7 @@ impl Glob {
     }
 
     pub fn matches_text(&self, text: &[u8]) -> bool {
-        self.matches_name(&text.iter().copied().map(hide_slash).collect::<Vec<_>>())
+        self.matches_name(&text.iter().copied().map(hide_slash).collect::<SmallVec<[u8; 128]>>())
     }
 }
 

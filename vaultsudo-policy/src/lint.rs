@@ -27,7 +27,8 @@ pub fn lint(
     resolve: impl Fn(&Path) -> Option<PathBuf>,
 ) -> Result<Vec<Error>, Error> {
     let policy = Policy::new(rules, places, &resolve)?;
-    let mut linter = Linter { policy: &policy, speller: Speller::new(places, &resolve) };
+    let mut linter =
+        Linter { policy: &policy, speller: Speller::new(places, &resolve), caches: None };
     let higher: Vec<_> = rules.iter().filter(|rule| rule.layer() < Layer::User).collect();
     let mut findings = Vec::new();
     for rule in rules.iter().filter(|rule| rule.layer() != Layer::BuiltIn) {
@@ -46,17 +47,19 @@ pub fn lint(
 struct Linter<'a> {
     policy: &'a Policy,
     speller: Speller<'a>,
+    caches: Option<Vec<Bytes>>,
 }
 
 type Check<'a> = fn(&mut Linter<'a>, &Rule, &str) -> Option<String>;
 
 impl<'a> Linter<'a> {
     fn rule(&mut self, rule: &Rule) -> Vec<String> {
-        let lists: [(&str, &[String], Check<'a>); 6] = [
+        let lists: [(&str, &[String], Check<'a>); 7] = [
             ("read", &rule.read, Self::read),
             ("write", &rule.write, Self::write),
             ("remove", &rule.remove, Self::remove),
             ("except", &rule.except, Self::except),
+            ("cache", &rule.cache, Self::cache),
             ("run", &rule.run, Self::run),
             ("connect", &rule.connect, Self::connect),
         ];
@@ -110,6 +113,14 @@ impl<'a> Linter<'a> {
         };
         let cause = "can never match: it is outside all that the rule names";
         (!rule.write.iter().chain(&rule.read).any(meets)).then(|| cause.into())
+    }
+
+    fn cache(&mut self, _: &Rule, entry: &str) -> Option<String> {
+        let path = self.prefix(entry)?;
+        let caches = self.caches.get_or_insert_with(|| self.policy.caches());
+        let cause = "is ignored: it holds a secret, a private folder or a path that a rule allows \
+                     writing, or lies in a secret; name the folders beside that";
+        (!caches.iter().any(|cache| path.starts_with(cache.as_path()))).then(|| cause.into())
     }
 
     fn run(&mut self, rule: &Rule, entry: &str) -> Option<String> {

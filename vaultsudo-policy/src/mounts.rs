@@ -35,7 +35,11 @@ impl Mounts {
             self.private.extend(speller.prefixes(pattern, Fit::Loose).pop());
         }
         for (folder, name) in &targets.unmasked {
-            self.unmasked.push((rank, speller.prefixes(folder, Fit::Loose), name.clone()));
+            self.unmasked.push((
+                rank,
+                speller.prefixes(folder, Fit::Loose).into_vec(),
+                name.clone(),
+            ));
         }
     }
 

@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::glob::Glob;
+use smallvec::SmallVec;
+
+use crate::glob::{Glob, Text};
 
 const WORKSPACE: &str = "{workspace}";
 const REPOSITORY: &str = "{repository}";
@@ -15,7 +17,7 @@ pub(crate) struct Pattern {
     /// The components before the first wildcard, relative to `base`.
     pub prefix: PathBuf,
     /// The others. `AnyDepth` never comes last, or twice in a row.
-    pub rest: Vec<Part>,
+    pub rest: SmallVec<[Part; 2]>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -28,7 +30,7 @@ pub(crate) enum Base {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Part {
-    Name(Vec<u8>),
+    Name(Text),
     Glob(Glob),
     /// `**`: any number of components, or none.
     AnyDepth,
@@ -51,11 +53,11 @@ impl Pattern {
             return Err("a path cannot end in a space or hold a NUL; remove it".into());
         }
 
-        let mut pattern = Self { base, prefix: PathBuf::new(), rest: Vec::new() };
+        let mut pattern = Self { base, prefix: PathBuf::new(), rest: SmallVec::new() };
         for component in tail.split('/').filter(|component| !component.is_empty()) {
             match Part::parse(component)? {
-                Part::Name(name) if name == b"." => {}
-                Part::Name(name) if name == b".." => {
+                Part::Name(name) if *name == *b"." => {}
+                Part::Name(name) if *name == *b".." => {
                     return Err("a path cannot hold `..`; name the folder directly".into());
                 }
                 Part::Name(name) if pattern.rest.is_empty() => {
@@ -66,7 +68,9 @@ impl Pattern {
             }
         }
         // A pattern covers what is beneath it anyway.
-        pattern.rest.pop_if(|part| *part == Part::AnyDepth);
+        if pattern.rest.last() == Some(&Part::AnyDepth) {
+            pattern.rest.pop();
+        }
         Ok(pattern)
     }
 
@@ -79,6 +83,9 @@ impl Part {
     pub fn parse(component: &str) -> Result<Self, String> {
         if component == "**" {
             return Ok(Self::AnyDepth);
+        }
+        if component.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+            return Ok(Self::Name(Text::from_slice(component.as_bytes())));
         }
         let glob = Glob::parse(component)?;
         Ok(glob.literal().map_or(Self::Glob(glob), Self::Name))

@@ -1,8 +1,10 @@
 //! Where a pattern leads in one session: its folders filled in, and its symlinks followed.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
+use smallvec::SmallVec;
 use vaultsudo_common::Verdict;
 use vaultsudo_common::session::Places;
 
@@ -32,7 +34,8 @@ pub(crate) struct Speller<'a> {
     places: &'a Places,
     resolve: &'a dyn Fn(&Path) -> Option<PathBuf>,
     /// Most patterns share a prefix or a parent, and each look-up costs the caller system calls.
-    known: HashMap<PathBuf, PathBuf>,
+    /// The value is `None` for a path with no symlink in it.
+    known: HashMap<OsString, Option<PathBuf>>,
 }
 
 impl<'a> Speller<'a> {
@@ -41,36 +44,39 @@ impl<'a> Speller<'a> {
     }
 
     /// The absolute paths that the pattern's literal prefix stands for.
-    pub fn prefixes(&mut self, pattern: &Pattern, fit: Fit) -> Vec<PathBuf> {
+    pub fn prefixes(&mut self, pattern: &Pattern, fit: Fit) -> SmallVec<[PathBuf; 2]> {
         let base = match (pattern.base, &self.places.workspace) {
             (Base::Root, _) => Path::new("/"),
             (Base::Home, _) => self.places.home.as_path(),
             (Base::Workspace | Base::Repository, Some(workspace)) => workspace.as_path(),
-            (Base::Workspace | Base::Repository, None) => return Vec::new(),
+            (Base::Workspace | Base::Repository, None) => return SmallVec::new(),
         };
-        let mut written = match (pattern.base, &self.places.repository) {
-            (Base::Repository, Some(repository)) => repository.as_path().to_owned(),
-            (Base::Repository, None) => base.join(".git"),
-            _ => base.to_owned(),
+        let (base, git) = match (pattern.base, &self.places.repository) {
+            (Base::Repository, Some(repository)) => (repository.as_path(), None),
+            (Base::Repository, None) => (base, Some(".git")),
+            _ => (base, None),
         };
+        let mut written =
+            PathBuf::with_capacity(base.as_os_str().len() + 1 + pattern.prefix.as_os_str().len());
+        written.push(base);
+        written.extend(git);
         written.extend(&pattern.prefix);
-        let real = (fit == Fit::Loose).then(|| self.real(&written));
+        let real = (fit == Fit::Loose).then(|| self.elsewhere(&written)).flatten();
         // People link a history file to /dev/null to be rid of it, not to protect /dev/null.
-        let real = real.filter(|real| *real != written && real.as_os_str() != "/dev/null");
+        let real = real.filter(|real| real.as_os_str() != "/dev/null");
         std::iter::once(written).chain(real).collect()
     }
 
-    /// A file that does not exist yet will appear wherever its parent leads.
-    fn real(&mut self, path: &Path) -> PathBuf {
-        if let Some(real) = self.known.get(path) {
+    /// Where symlinks take this path. A file that does not exist yet will appear wherever its
+    /// parent leads.
+    fn elsewhere(&mut self, path: &Path) -> Option<PathBuf> {
+        if let Some(real) = self.known.get(path.as_os_str()) {
             return real.clone();
         }
-        let real = match ((self.resolve)(path), path.parent().zip(path.file_name())) {
-            (Some(real), _) => real,
-            (None, Some((parent, name))) => self.real(parent).join(name),
-            (None, None) => path.to_owned(),
-        };
-        self.known.insert(path.to_owned(), real.clone());
+        let real = (self.resolve)(path)
+            .or_else(|| Some(self.elsewhere(path.parent()?)?.join(path.file_name()?)))
+            .filter(|real| real != path);
+        self.known.insert(path.into(), real.clone());
         real
     }
 }

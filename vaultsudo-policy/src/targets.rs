@@ -63,7 +63,7 @@ impl Targets {
         let literal = |path: &Bytes| Pattern {
             base: Base::Root,
             prefix: path.as_path().into(),
-            rest: Vec::new(),
+            rest: Default::default(),
         };
         Self {
             read: hidden.iter().map(literal).collect(),

@@ -7,7 +7,7 @@ use std::path::Path;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
-use crate::glob::Glob;
+use crate::glob::{Glob, Text};
 use crate::pattern::Part;
 use crate::spelling::Fit;
 
@@ -27,7 +27,7 @@ pub(crate) struct Trie<T> {
 struct Node<T> {
     /// The edges of a loose node are in lower case.
     fit: Fit,
-    names: HashMap<Vec<u8>, NodeId>,
+    names: HashMap<Text, NodeId>,
     globs: Vec<(Glob, NodeId)>,
     /// The node for a `**` that comes next. It is entered together with this one.
     any_depth: Option<NodeId>,
@@ -82,7 +82,7 @@ impl<T: Default> Trie<T> {
             return to;
         }
         let to = self.add_node(fit, false);
-        self.nodes[from].names.insert(name.to_vec(), to);
+        self.nodes[from].names.insert(Text::from_slice(name), to);
         to
     }
 

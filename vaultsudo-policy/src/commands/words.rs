@@ -2,12 +2,13 @@
 
 use std::sync::OnceLock;
 
+use smallvec::SmallVec;
 use vaultsudo_common::Bytes;
 
 use super::grammar::Effect;
 use super::reading::{Flag, Reading};
 use super::tools::Named;
-use crate::glob::Glob;
+use crate::glob::{Glob, Text};
 
 const EFFECTS: [(&str, Effect); 3] = [
     ("<change>", Effect::Change),
@@ -15,18 +16,17 @@ const EFFECTS: [(&str, Effect); 3] = [
     ("<delete-remote>", Effect::DeleteRemote),
 ];
 
-#[derive(Clone)]
 pub(super) struct Words {
     /// The program, if its grammar is known.
     pub named: Option<Named>,
     effects: Vec<Effect>,
+    /// Kept only for a known tool.
     texts: Vec<String>,
-    globs: Vec<Glob>,
+    globs: SmallVec<[Glob; 1]>,
     /// `None` if the words are no longer globs once taken apart.
-    parsed: OnceLock<Option<Parsed>>,
+    parsed: OnceLock<Option<Box<Parsed>>>,
 }
 
-#[derive(Clone)]
 struct Parsed {
     /// With whether the grammar knows the word as a verb.
     verb: Vec<(Glob, bool)>,
@@ -45,7 +45,7 @@ impl Words {
         for word in words {
             if !(word.starts_with('<') && word.ends_with('>')) {
                 all.globs.push(Glob::parse(word)?);
-                all.texts.push(word.into());
+                all.texts.extend(named.map(|_| word.into()));
             } else if named.is_none() {
                 return Err(format!("`{word}` needs a known tool; list this program's verbs"));
             } else if let Some(&(_, effect)) = EFFECTS.iter().find(|(name, _)| *name == word) {
@@ -79,6 +79,18 @@ impl Words {
         }
     }
 
+    /// A command line that is not unclear fits only if each of these begins one of its arguments,
+    /// or a word, flag or value in one of its readings.
+    pub fn needs(&self) -> Vec<Text> {
+        let start = |glob: &Glob| glob.start().0;
+        let Some(Parsed { verb, flags, operands, .. }) = self.named.and_then(|it| self.parsed(it))
+        else {
+            return self.globs.iter().map(start).collect();
+        };
+        let flags = flags.iter().flat_map(|(name, value)| [name].into_iter().chain(value));
+        operands.iter().chain(flags).chain(verb.iter().map(|(glob, _)| glob)).map(start).collect()
+    }
+
     /// The entry is read as a command line is, so that `-f` there also stands for `--force`.
     fn parsed(&self, named: Named) -> Option<&Parsed> {
         let parse = || {
@@ -96,7 +108,7 @@ impl Words {
                 help: reading.asks_for_help(),
             })
         };
-        self.parsed.get_or_init(parse).as_ref()
+        self.parsed.get_or_init(|| parse().map(Box::new)).as_deref()
     }
 }
 

@@ -35,6 +35,7 @@ fn what_cannot_count_is_found() {
         ("verdict = 'allow', connect = ['*.db.corp.test:443']", "`net`"),
         ("verdict = 'allow', connect = ['unix:/run/x/*']", "`net`"),
         ("verdict = 'allow', connect = ['unix:@xy']", "`net`"),
+        ("verdict = 'allow', cache = ['~/.cargo']", "is ignored: it holds a secret"),
         ("verdict = 'ask', run = ['zap --now all']", "`tool`"),
     ] {
         assert!(findings(table).contains(expected), "{table}: {}", findings(table));

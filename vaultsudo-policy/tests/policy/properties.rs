@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use vaultsudo_common::Verdict::{self, Allow, Ask, Never};
-use vaultsudo_common::rule::Guard;
+use vaultsudo_common::rule::{Guard, Layer};
 
 use super::*;
 
@@ -17,6 +17,15 @@ fn path(most: usize) -> impl Strategy<Value = Names> {
 fn patterns(parts: &'static [&str], most: usize) -> impl Strategy<Value = Vec<String>> {
     let pattern = prop::collection::vec(select(parts), 1..4);
     prop::collection::vec(pattern.prop_map(|parts| format!("/{}", parts.join("/"))), 0..=most)
+}
+
+const ENTRY: &str = "push delete -f --force -n --namespace=a* --x=a/b --x* a/b a/* *b a {a,b} p*";
+const LINE: &str =
+    "push delete -f -uf --force -n -na/b --namespace=ab --x=a/b --x a/b a b -c alias.a=push";
+
+fn words(from: &'static str, count: std::ops::Range<usize>) -> impl Strategy<Value = String> {
+    let word = select(from.split(' ').collect::<Vec<_>>());
+    prop::collection::vec(word, count).prop_map(|words| words.join(" "))
 }
 
 fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
@@ -174,6 +183,26 @@ proptest! {
         for (path, ours) in paths {
             let actual = actual(&at(&policy, &text(&path)), ours);
             prop_assert_eq!(actual, naive(&rules, &path, ours), "{:?}", path);
+        }
+    }
+
+    #[test]
+    fn many_entries_for_a_program_decide_as_each_does_alone(
+        program in select(&["git", "kubectl", "zap"][..]),
+        entries in prop::collection::vec((select(&[Allow, Ask, Never][..]), words(ENTRY, 1..4)), 9..16),
+        lines in prop::collection::vec(words(LINE, 0..7), 8),
+    ) {
+        let rule = |(n, (verdict, words)): (usize, &(Verdict, String))| {
+            let table = format!("name = 'r{n}', verdict = '{verdict:?}', run = ['{program} {words}']");
+            vaultsudo_policy::read_lower(Layer::User, &[source(format!("rule = [{{ {table} }}]"))]).unwrap()
+        };
+        let rules: Vec<Rule> = entries.iter().enumerate().flat_map(rule).collect();
+        let (all, each) = (compile(&rules), rules.chunks(1).map(compile).collect::<Vec<_>>());
+        for line in lines {
+            let action = run(program, format!("{program} {line}").trim_end());
+            let alone = each.iter().map(|one| one.judge(&action)).filter(|it| !it.is_default());
+            let together = Some(all.judge(&action)).filter(|it| !it.is_default());
+            prop_assert_eq!(together.map(brief), alone.max_by_key(|it| it.verdict).map(brief), "{}", line);
         }
     }
 

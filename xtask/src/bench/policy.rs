@@ -21,16 +21,21 @@ pub fn measure() -> Result<()> {
     let actions = [
         Action::Truncate { file: target(&file), length: vaultsudo_common::action::Number(0) },
         run("/usr/bin/git", "git -C src commit -m message"),
+        run("/usr/bin/git", "git push origin topic-9999/x"),
         run("/usr/bin/kubectl", "kubectl -n shop delete pod web"),
         Action::ConnectHost { host: "api.example.com".into(), port: 443 },
         Action::Connect { to: ([192, 0, 2, 1], 443).into() },
     ];
     println!(
-        "\n| Rules | parse ms | for a session ms | path µs | git µs | kubectl µs | host µs | address µs |\n{}|",
-        "|---".repeat(8)
+        "\n| Rules | parse ms | for a session ms | first git ms | path µs | git commit µs | git push µs | kubectl µs | host µs | address µs |\n{}|",
+        "|---".repeat(10)
     );
-    for extra in [0, 10_000] {
-        let text: String = (0..extra).map(rule).collect();
+    let cases: [(&str, String); 3] = [
+        ("built-in", String::new()),
+        ("10,000 more", (0..10_000).map(rule).collect()),
+        ("10,000 more on git", (0..10_000).map(rule_on_git).collect()),
+    ];
+    for (name, text) in cases {
         let sources = [Source { name: "speed.toml".into(), bytes: text.into() }];
         let base = load(&sources)?;
         // What the daemon does at a launch. The supervisor and the gateway each compile too.
@@ -43,11 +48,15 @@ pub fn measure() -> Result<()> {
             Ok(Policy::new(&rules, &places, |path| Local.resolve(path).ok())?)
         };
         let policy = for_session()?;
-        let loading = [seconds(1, || load(&sources)), seconds(1, for_session)].map(|s| s * 1e3);
+        // The first verdict on a program indexes its entries.
+        let first = |_| for_session().map(|fresh| once(|| fresh.judge(&actions[1]).verdict));
+        let first = median((0..21).map(first).collect::<Result<_>>()?);
+        let loading = [seconds(1, || load(&sources)), seconds(1, for_session), first];
+        let loading = loading.map(|s| s * 1e3);
         let verdicts = actions.iter().map(|it| seconds(2000, || policy.judge(black_box(it))) * 1e6);
         let cells: Vec<_> =
             loading.into_iter().chain(verdicts).map(|n| format!("{n:.2}")).collect();
-        println!("| built-in and {extra} more | {} |", cells.join(" | "));
+        println!("| {name} | {} |", cells.join(" | "));
     }
     Ok(())
 }
@@ -58,6 +67,15 @@ fn rule(n: usize) -> String {
         "[[rule]]\nname='r{n}'\nverdict='ask'\nwrite=['~/d{n}','**/f{n}']\n\
          run=['tool{n} go']\nconnect=['h{n}.example.com:443','10.0.{high}.{low}:22']\n"
     )
+}
+
+fn rule_on_git(n: usize) -> String {
+    let words = match n % 3 {
+        0 => format!("push origin topic-{n}/*"),
+        1 => format!("commit --author=user{n}"),
+        _ => format!("verb{n}"),
+    };
+    format!("[[rule]]\nname='r{n}'\nverdict='ask'\nrun=['git {words}']\n")
 }
 
 fn target(path: &Path) -> Target {
@@ -72,10 +90,12 @@ fn run(program: &str, line: &str) -> Action {
 
 /// The median of 21 batches.
 fn seconds<T>(rounds: u32, work: impl Fn() -> T) -> f64 {
-    let batch = |_| {
-        let start = Instant::now();
-        (0..rounds).for_each(|_| drop(black_box(work())));
-        start.elapsed().as_secs_f64() / f64::from(rounds)
-    };
+    let batch = |_| once(|| (0..rounds).for_each(|_| drop(black_box(work())))) / f64::from(rounds);
     median((0..21).map(batch).collect())
+}
+
+fn once<T>(work: impl FnOnce() -> T) -> f64 {
+    let start = Instant::now();
+    black_box(work());
+    start.elapsed().as_secs_f64()
 }
