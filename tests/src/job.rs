@@ -63,6 +63,8 @@ impl Console {
         let mut command = Command::new(argv[0]);
         command.args(&argv[1..]).env_clear().env("LANG", "C.UTF-8");
         command.env("PATH", format!("{BIN}:/usr/sbin:/usr/bin:/sbin:/bin:{}", tools::PATH));
+        // What a launch adds to the home folder must not depend on the tools of this machine.
+        command.env("VAULTSUDO_NO_LOGIN_FOLDERS", "1");
         Plan { console: self, command, user: SAM, terminal: false, logged: true }.user(SAM)
     }
 }

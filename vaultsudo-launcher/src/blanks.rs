@@ -137,7 +137,7 @@ fn show(real: &OwnedFd, blank: &OwnedFd, name: &CStr, kind: FileType) -> Result<
     Ok(Some(tree))
 }
 
-fn list(folder: &OwnedFd, limit: usize) -> Vec<(CString, FileType)> {
+pub fn list(folder: &OwnedFd, limit: usize) -> Vec<(CString, FileType)> {
     let entries = beneath(folder, c".", OFlags::DIRECTORY).and_then(Dir::new);
     let names = entries.into_iter().flatten().map_while(Result::ok);
     let names = names.map(|entry| (entry.file_name().to_owned(), entry.file_type()));
@@ -145,7 +145,11 @@ fn list(folder: &OwnedFd, limit: usize) -> Vec<(CString, FileType)> {
 }
 
 /// It stays on one mount: opening a blank, the keeper would wait for its own answer.
-fn beneath(top: &OwnedFd, path: impl rustix::path::Arg, flags: OFlags) -> Result<OwnedFd, Errno> {
+pub fn beneath(
+    top: &OwnedFd,
+    path: impl rustix::path::Arg,
+    flags: OFlags,
+) -> Result<OwnedFd, Errno> {
     let plain = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
     fs::openat2(top, path, flags | OFlags::CLOEXEC, Mode::empty(), plain)
 }

@@ -3,11 +3,12 @@
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use vaultsudo_common::session::Blueprint;
 use vaultsudo_common::wire;
 
 use crate::blanks::{self, Blanks};
+use crate::late::Late;
 use crate::masks::Masks;
 use crate::own::OwnMounts;
 use crate::probes::Probes;
@@ -25,6 +26,7 @@ pub struct Covers<'a, 'b> {
     blueprint: &'a Blueprint,
     own: &'b mut OwnMounts<'a>,
     masks: Masks<'a>,
+    late: Option<Late<'a>>,
     watch: Watch<'a>,
     probes: Option<Probes>,
     supervisor: UnixStream,
@@ -32,7 +34,12 @@ pub struct Covers<'a, 'b> {
 
 impl<'a, 'b> Covers<'a, 'b> {
     /// Call in the session's namespace. The command may start when this returns.
-    pub fn lay(blueprint: &'a Blueprint, own: &'b mut OwnMounts<'a>, links: Links) -> Result<Self> {
+    pub fn lay(
+        blueprint: &'a Blueprint,
+        own: &'b mut OwnMounts<'a>,
+        late: Option<Late<'a>>,
+        links: Links,
+    ) -> Result<Self> {
         let user = &blueprint.user;
         let watch = Watch::new(blueprint)?;
         let mut blanks = with_file_access(user, Blanks::mount).context("cannot make the masks")?;
@@ -41,8 +48,15 @@ impl<'a, 'b> Covers<'a, 'b> {
         });
         blanks.is_watched = probes.is_ok();
         let masks = Masks::new(blueprint, blanks);
-        let mut covers =
-            Self { blueprint, own, masks, watch, probes: probes.ok(), supervisor: links.caches };
+        let mut covers = Self {
+            blueprint,
+            own,
+            masks,
+            late,
+            watch,
+            probes: probes.ok(),
+            supervisor: links.caches,
+        };
         covers.own.apply()?;
         with_file_access(user, || covers.masks.apply())?;
         blanks::share_later_mounts()?;
@@ -51,8 +65,9 @@ impl<'a, 'b> Covers<'a, 'b> {
 
     /// Watches first, so that nothing can appear unnoticed between the two.
     pub fn renew(&mut self) -> Result<()> {
+        with_file_access(&self.blueprint.user, || self.watch.renew())?;
+        self.late.as_mut().map_or(Ok(()), |late| late.renew(&mut self.watch))?;
         with_file_access(&self.blueprint.user, || {
-            self.watch.renew()?;
             self.masks.apply()?;
             self.masks.blanks.deepen();
             Ok(())
@@ -62,11 +77,17 @@ impl<'a, 'b> Covers<'a, 'b> {
 
     pub fn sources(&self) -> Vec<BorrowedFd<'_>> {
         let probes = self.probes.as_ref().map(AsFd::as_fd);
-        [self.watch.as_fd(), self.supervisor.as_fd()].into_iter().chain(probes).collect()
+        [self.watch.as_fd(), self.supervisor.as_fd()]
+            .into_iter()
+            .chain(probes)
+            .chain(self.late.iter().flat_map(Late::sentries))
+            .collect()
     }
 
     /// `ready` says which of [`Self::sources`] are readable.
     pub fn react(&mut self, ready: &[bool]) -> Result<()> {
+        let sentries = &ready[2 + usize::from(self.probes.is_some())..];
+        ensure!(!sentries.contains(&true), "the guard on new secrets died");
         if ready[0] && self.watch.saw_a_change()? {
             self.renew()?;
         }

@@ -28,6 +28,7 @@ use vaultsudo_common::session::{
 use vaultsudo_common::wire;
 
 use crate::covers::{Covers, Links};
+use crate::late::Late;
 use crate::namespace;
 use crate::own::OwnMounts;
 use crate::rights::{self, Limits};
@@ -99,10 +100,13 @@ impl<'a> Session<'a> {
         let (running, links) = self.start()?;
         let mut to_init = &running.to_init;
         let covers = own.prepare().and_then(|()| {
+            let late = Late::begin(&self.blueprint, &self.spaces).inspect_err(|error| {
+                eprintln!("vaultsudo-launcher: new secrets get only masks: fanotify: {error:#}");
+            });
             to_init.read_exact(&mut [0])?;
             move_into_thread_name_spaces(running.init.as_fd(), Namespaces::MOUNT)
                 .context("cannot enter the session")?;
-            let mut covers = Covers::lay(&self.blueprint, own, links)?;
+            let mut covers = Covers::lay(&self.blueprint, own, late.ok(), links)?;
             to_init.write_all(&[0])?;
             covers.renew().map(|()| covers)
         });

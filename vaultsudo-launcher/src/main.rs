@@ -7,6 +7,7 @@ mod filter;
 mod floor;
 mod init;
 mod keeper;
+mod late;
 mod layer;
 mod masks;
 mod namespace;
@@ -14,6 +15,7 @@ mod overlay;
 mod own;
 mod probes;
 mod rights;
+mod sentry;
 mod sys;
 mod watch;
 

@@ -9,13 +9,12 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result};
 use nix::sys::fanotify::{
-    EventFFlags, Fanotify, FanotifyEvent, FanotifyResponse, InitFlags, MarkFlags, MaskFlags,
-    Response,
+    Fanotify, FanotifyEvent, FanotifyResponse, MarkFlags, MaskFlags, Response,
 };
 use vaultsudo_common::session::Probe;
 use vaultsudo_common::wire;
 
-use crate::rights;
+use crate::sentry;
 
 pub struct Probes {
     group: Fanotify,
@@ -27,13 +26,7 @@ pub struct Probes {
 impl Probes {
     /// Marks the whole file system, so that its copies in nested namespaces are covered too.
     pub fn watch(blanks: &OwnedFd, uid: u32, supervisor: UnixStream) -> Result<Self> {
-        // With a full queue, the kernel would allow.
-        let flags = InitFlags::FAN_CLASS_CONTENT
-            | InitFlags::FAN_CLOEXEC
-            | InitFlags::FAN_NONBLOCK
-            | InitFlags::FAN_UNLIMITED_QUEUE;
-        let group =
-            rights::on_account_of(uid, || Ok(Fanotify::init(flags, EventFFlags::O_CLOEXEC)?))?;
+        let group = sentry::group(uid)?;
         let opens = MaskFlags::FAN_OPEN_PERM | MaskFlags::FAN_ONDIR;
         let whole = MarkFlags::FAN_MARK_ADD | MarkFlags::FAN_MARK_FILESYSTEM;
         group.mark(whole, opens, blanks, Some("."))?;

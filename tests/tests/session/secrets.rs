@@ -1,5 +1,7 @@
 //! Secrets are out of a session's reach.
 
+mod late;
+
 use vaultsudo_tests::{Host, ROOT, Shell, wait_until};
 
 const SECRET: &str = "s3cr3t";

@@ -2,6 +2,7 @@
 
 mod browser;
 mod hotkey;
+mod logins;
 mod modes;
 mod monitor;
 mod observe;
@@ -101,6 +102,7 @@ fn run(options: Options) -> Result<End> {
         profile::make_folders(profile, &home);
         profile.add_options(&mut argv);
     }
+    logins::make_folders(&home);
     let browser = Browser::find(workspace.as_deref());
     let mut env = profile::environment(profile.as_ref());
     if browser.is_some() {
