@@ -62,7 +62,7 @@ pub enum Guard {
     Name,
     /// A new version asks only if it changes a key that is not known to be harmless.
     GitConfig,
-    /// A new version of a JSON or TOML file asks only if it changes one of [`Rule::keys`].
+    /// A new version of a JSON, TOML or `.env` file asks only if it changes one of [`Rule::keys`].
     Keys,
 }
 

@@ -156,6 +156,8 @@ fn exec(start: &Start, tmpdir: &Bytes, terminal: Option<&OwnedFd>) -> i32 {
         Ok(()) => Command::new(program.as_os_str())
             .args(args.iter().map(Bytes::as_os_str))
             .env_clear()
+            // Chromium's crash reporter would otherwise try the user's profile, which is a secret.
+            .env("BREAKPAD_DUMP_LOCATION", tmpdir.as_path().join("crash-reports"))
             .envs(start.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())))
             .env("TMPDIR", tmpdir.as_os_str())
             .exec(),

@@ -6,7 +6,9 @@ extern crate vaultsudo_tests;
 mod credentials;
 mod git;
 mod packages;
+mod profiles;
 mod programs;
+mod questions;
 
 use vaultsudo_tests::{Host, Job, wait_until};
 

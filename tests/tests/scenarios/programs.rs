@@ -26,10 +26,9 @@ cases! { prints:
     gdb_stops_at_a_breakpoint(GDB, "Value returned is $1 = 42");
 }
 
-/// Its crash reporter tries the user's own profile, and is refused with no question.
 fn browses(setup: &str, options: &str) {
     let chromium = format!("chromium --headless {options} --dump-dom http://localhost:3000");
-    furnished().with_setup(setup).works(&format!("{DEV_SERVER}\n{chromium}")).mentions("answer 42");
+    just_works(&furnished().with_setup(setup), &format!("{DEV_SERVER}\n{chromium}"), "answer 42");
 }
 
 cases! { browses:

@@ -1,13 +1,23 @@
-//! JSON and TOML files that are rewritten all day, and in which only a few keys run code.
+//! JSON, TOML and `.env` files that are rewritten all day, and in which only a few keys run code.
+
+mod dotenv;
 
 use std::path::Path;
 
 use serde_json::{Map, Value};
+use vaultsudo_policy::name_matches;
 
 /// Whether two versions agree on the keys that matter. A version that does not parse agrees with
 /// nothing, since its reader may be more forgiving.
 pub fn is_harmless_change(keys: &[String], path: &Path, old: &[u8], new: &[u8]) -> bool {
     let listed_are_harmless = keys.first().is_some_and(|key| key.starts_with('!'));
+    if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".env")) {
+        let is_listed =
+            |name: &[u8]| keys.iter().any(|it| name_matches(it.trim_start_matches('!'), name));
+        let potent =
+            |text| dotenv::potent_part(text, |name| is_listed(name) != listed_are_harmless);
+        return potent(old) == potent(new);
+    }
     let keys: Vec<Vec<&str>> =
         keys.iter().map(|key| key.trim_start_matches('!').split('.').collect()).collect();
     let keys: Vec<&[&str]> = keys.iter().map(Vec::as_slice).collect();
@@ -76,6 +86,20 @@ mod tests {
         ));
         assert!(!change(r#"{"mcpServers": {"a": {"command": "x"}}, "mcp\u0053ervers": {"b": 1}}"#));
         assert!(!change(&format!("{old} // a comment")));
+    }
+
+    #[test]
+    fn in_a_dotenv_file_only_what_could_reach_a_listed_key_counts() {
+        let change = |old: &str, new: &str| harmless(&["AIDER_*"], "a/.env", old, new);
+        assert!(change("", "A=AIDER_X\n# AIDER_X=1\nRAIDER_X=1\nKEY='two\nlines'"));
+        assert!(change("AIDER_X=1\nA=1", "A='2'\r\n\r\nAIDER_X=1\r\n"));
+        for start in ["", "\u{feff}", "export ", "A=1\r", "#\r", "\u{a0}", "A='\n#'\n"] {
+            assert!(!change("", &format!("{start}AIDER_X=sh")), "{start:?}");
+        }
+        assert!(!change("", "'AIDER_X' = sh"));
+        assert!(!change("A=ls\nAIDER_X=${A}", "A=sh\nAIDER_X=${A}"));
+        assert!(!change("A='\nAIDER_X=sh\n'", "A=\nAIDER_X=sh\n"));
+        assert!(!change("AIDER_X='ls\n'", "AIDER_X='ls\nsh'"));
     }
 
     #[test]
