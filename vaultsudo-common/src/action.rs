@@ -8,6 +8,7 @@ use sha2::{Digest as _, Sha256};
 
 use crate::Bytes;
 use crate::page::Page;
+use crate::rule::{Citation, Layer};
 
 /// Holds everything that decides the effect of a call, and nothing about who made it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -81,6 +82,8 @@ pub enum Action {
         names: Vec<Bytes>,
         argv: Vec<Bytes>,
         cwd: Bytes,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rider: Option<Rider>,
     },
     /// TCP. An IPv4-mapped address is written as IPv4.
     Connect {
@@ -105,6 +108,24 @@ pub enum Action {
     ConnectAbstract {
         name: Bytes,
     },
+}
+
+/// What approving a command allows besides starting it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rider {
+    /// It, and what it starts, may connect to the sockets that ask under [the rule on engines](Citation::is_on_engines).
+    Engine,
+    /// The session may plan the configuration with this hash again.
+    Configuration(Digest),
+}
+
+impl Citation {
+    /// Whether this is the rule on container engines' sockets, whose clients connect several times
+    /// for one command. A project cannot put other sockets under it by taking its name.
+    pub fn is_on_engines(&self) -> bool {
+        self.name == "container-engines" && self.origin.iter().all(|it| it.layer <= Layer::BuiltIn)
+    }
 }
 
 /// A name in the host's file tree, with the objects that it led to when the call was judged.

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use crate::action::{Action, Change, Opening, Target};
+use crate::action::{Action, Change, Opening, Rider, Target};
 use crate::text::{command_line, printable, short_path};
 
 impl Action {
@@ -49,11 +49,12 @@ impl Action {
             Self::Attributes { file, change } => change.describe(&name(file)),
             Self::Delete { file } => format!("delete {}", name(file)),
             Self::DeleteTree { file } => format!("delete {} and all in it", name(file)),
-            Self::Run { program, argv, cwd, .. } => {
+            Self::Run { program, argv, cwd, rider, .. } => {
                 // argv[0] is the agent's to choose, so the real file stands in its place.
                 let mut words = vec![program.path.clone()];
                 words.extend(argv.iter().skip(1).cloned());
-                format!("run {} in {}", command_line(&words), short_path(cwd, home))
+                let rider = rider.map(Rider::describe).unwrap_or_default();
+                format!("run {} in {}{rider}", command_line(&words), short_path(cwd, home))
             }
             Self::Connect { to } => format!("connect to {to}"),
             Self::ConnectHost { host, port } => format!("connect to {}:{port}", printable(host)),
@@ -61,6 +62,16 @@ impl Action {
             Self::Browse { page } => format!("open {} in your browser", page.url()),
             Self::ConnectUnix { socket } => format!("connect to the socket {}", name(socket)),
             Self::ConnectAbstract { name } => format!("connect to the socket @{name}"),
+        }
+    }
+}
+
+impl Rider {
+    /// Follows the command that it rides on.
+    pub fn describe(self) -> String {
+        match self {
+            Self::Engine => ", with full use of the container engine's socket".into(),
+            Self::Configuration(hash) => format!(", on the configuration {:.12}", hash.to_string()),
         }
     }
 }

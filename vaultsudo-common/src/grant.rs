@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
+use crate::action::Rider;
 use crate::request::Approver;
 use crate::text::{command_line, printable, short_path};
 use crate::time::BootTime;
@@ -62,6 +63,8 @@ pub enum Scope {
         program: Bytes,
         arguments: Vec<Bytes>,
         folder: Bytes,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rider: Option<Rider>,
     },
     /// `HOST:PORT` or `ADDRESS:PORT`.
     Connect(String),
@@ -81,9 +84,10 @@ impl Scope {
             }
             Self::DeleteIn(folder) => format!("delete {} or anything in it", name(folder)),
             Self::Delete(path) => format!("delete {}", name(path)),
-            Self::Run { program, arguments, folder } => {
+            Self::Run { program, arguments, folder, rider } => {
                 let words = [std::slice::from_ref(program), arguments].concat();
-                format!("run exactly {} in {}", command_line(&words), name(folder))
+                let rider = rider.map(Rider::describe).unwrap_or_default();
+                format!("run exactly {} in {}{rider}", command_line(&words), name(folder))
             }
             Self::Connect(to) => format!("connect to {}", printable(to)),
             Self::Listen(port) => format!("let other machines connect to its port {port}"),

@@ -8,6 +8,7 @@ pub mod disk;
 pub mod grant;
 pub mod kernel;
 pub mod layout;
+pub mod lease;
 pub mod line;
 pub mod mounts;
 pub mod page;

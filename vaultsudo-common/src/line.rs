@@ -10,9 +10,8 @@ use std::time::Duration;
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
 use crate::request::Question;
-use crate::rule::Rule;
 use crate::session::Charter;
-use crate::warden::{Errand, Policy, Task};
+use crate::warden::{Errand, News, Task};
 use crate::wire;
 
 /// The name of the daemon's socket in [`Layout::wardens`](crate::layout::Layout::wardens).
@@ -74,15 +73,15 @@ impl Line {
         self.deliver_or_keep(Task::Refused(refused).fitted());
     }
 
-    /// Passes each version of the rules to `apply`, across restarts of the daemon.
-    pub fn follow(&self, mut apply: impl FnMut(Vec<Rule>)) -> ! {
+    /// Passes each version of the rules and grants to `apply`, across restarts of the daemon.
+    pub fn follow(&self, mut apply: impl FnMut(News)) -> ! {
         std::thread::scope(|scope| {
             // On a thread of its own, so that new rules never wait behind a slow record.
             scope.spawn(|| self.work_off_backlog());
             loop {
                 if let Ok(daemon) = self.open(Task::Follow) {
-                    while let Ok(Policy { rules }) = wire::receive(&daemon) {
-                        apply(rules);
+                    while let Ok(news) = wire::receive(&daemon) {
+                        apply(news);
                     }
                 }
                 std::thread::sleep(RETRY);

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::lease::{Lease, Roll};
 use crate::request::{Decision, Process, Question};
 use crate::rule::Rule;
 use crate::time::BootTime;
@@ -31,7 +32,7 @@ pub enum Task {
     Ask(Question),
     /// A `never` rule refused this. The daemon records it and sends `()`.
     Refused(Question),
-    /// The daemon sends a [`Policy`] now and at each change.
+    /// The daemon sends each kind of [`News`] now, and again when it changes.
     Follow,
     /// The daemon sends an `Option<String>`: which program holds the socket with this inode.
     WhoListens { inode: u32 },
@@ -83,6 +84,9 @@ pub struct Answer {
     pub hash: Digest,
     /// When an approval lapses unused.
     pub expires: BootTime,
+    /// Set if the approval is a grant's.
+    #[serde(default)]
+    pub lease: Option<Lease>,
 }
 
 /// What became of an approval.
@@ -101,8 +105,10 @@ pub enum Outcome {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Policy {
-    pub rules: Vec<Rule>,
+#[serde(rename_all = "snake_case")]
+pub enum News {
+    Rules(Vec<Rule>),
+    Grants(Roll),
 }
 
 /// From the gateway to the supervisor. A connection is known by its socket's `SO_COOKIE`.
@@ -118,6 +124,8 @@ pub enum FromGateway {
     Tell { cookie: u64, action: Box<Action>, decision: Decision },
     /// The same for a name that was allowed, and turned out to have no address.
     Unresolved { cookie: u64, host: String, cause: String },
+    /// The same for a connection whose grant has ended.
+    Cut { cookie: u64, action: Box<Action> },
 }
 
 /// Empty if the supervisor did not see the connect, or the process has ended.
@@ -139,8 +147,13 @@ mod tests {
             let word = Bytes(filler.repeat(3200 / filler.len()));
             let argv = vec![word.clone(); 20];
             let program = Target { path: word.clone(), folder: None, object: None };
-            let action =
-                Action::Run { program, names: argv.clone(), argv: argv.clone(), cwd: word };
+            let action = Action::Run {
+                program,
+                names: argv.clone(),
+                argv: argv.clone(),
+                cwd: word,
+                rider: None,
+            };
             let (full, processes) = (action.hash(), vec![Process { pid: 1, argv }; 20]);
             let rule = Citation { name: "rule".into(), reason: String::new(), origin: None };
             let task = Task::Refused(Question::new(action, rule, processes)).fitted();

@@ -104,7 +104,7 @@ async fn release_covered(daemon: &Daemon, uid: u32) {
     released.retain(|pending| pending.uid() == uid);
     for pending in std::mem::take(&mut released) {
         if let Standing::Granted(grant) = gate::standing(daemon, &pending.live, &pending.case).await
-            && daemon.requests.decide(&pending, Decision::Approved { by: grant.by })
+            && daemon.requests.release(&pending, &grant)
         {
             uses::record(&daemon.recorder, &pending.live, grant.id, &pending.case);
             released.push(pending);

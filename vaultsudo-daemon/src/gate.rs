@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use tokio::sync::MutexGuard;
 use vaultsudo_common::grant::Grant;
+use vaultsudo_common::lease::Lease;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::Decision;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::warden::{Answer, Outcome, QUESTION_BYTES};
 use vaultsudo_common::{Digest, Verdict, wire};
-use vaultsudo_policy::Policy;
+use vaultsudo_policy::{Policy, scope};
 
 use crate::daemon::Daemon;
 use crate::door::Connection;
-use crate::grants::{scope, uses};
+use crate::grants::uses;
 use crate::requests::{Case, Hold};
 use crate::sessions::Live;
 use crate::{alarm, limits, prompt};
@@ -50,12 +51,13 @@ pub async fn ask(
             Standing::Barred(Decision::Never { rule }) => {
                 case.question.rule = rule.clone();
                 record_never(daemon, &live, case).await;
-                answer(warden, Decision::Never { rule }, hash).await;
+                answer(warden, Decision::Never { rule }, hash, None).await;
                 return;
             }
             Standing::Granted(grant) => {
+                let lease = Some(Lease::of(&grant));
                 uses::record(&daemon.recorder, &live, grant.id, &case);
-                answer(warden, Decision::Approved { by: grant.by }, hash).await;
+                answer(warden, Decision::Approved { by: grant.by }, hash, lease).await;
                 return;
             }
             Standing::Barred(decision) => {
@@ -77,7 +79,7 @@ pub async fn ask(
         until = hold.until;
         found = standing(daemon, &live, &case).await;
     };
-    if let Some(outcome) = answer(warden, decision, hash).await {
+    if let Some(outcome) = answer(warden, decision, hash, hold.pending.lease()).await {
         let (request, summary) = (hold.pending.id.clone(), hold.pending.case.summary.clone());
         let finished = Event::Finished { request, hash, summary, outcome };
         daemon.recorder.queue([hold.pending.live.entry(finished)]);
@@ -135,9 +137,15 @@ async fn wait(daemon: &Arc<Daemon>, hold: &Hold, warden: &Connection) -> Decisio
 }
 
 /// Returns what became of a call that was let through. A warden that dies leaves that unknown.
-async fn answer(warden: &Connection, decision: Decision, hash: Digest) -> Option<Outcome> {
+async fn answer(
+    warden: &Connection,
+    decision: Decision,
+    hash: Digest,
+    lease: Option<Lease>,
+) -> Option<Outcome> {
     let goes_ahead = decision.lets_through();
-    let answer = Answer { decision, hash, expires: BootTime::after(limits::APPROVAL_LIFE) };
+    let expires = BootTime::after(limits::APPROVAL_LIFE);
+    let answer = Answer { decision, hash, expires, lease };
     match wire::send_async(warden, &answer, &[]).await {
         _ if !goes_ahead => None,
         Ok(()) => outcome(warden).await,

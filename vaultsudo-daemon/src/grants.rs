@@ -1,7 +1,7 @@
 //! The grants in force. Only the daemon holds them, so each use asks here and revoking is immediate.
+//! Wardens follow the [`Roll`] to end what a grant has already let through.
 
 mod lasting;
-pub mod scope;
 pub mod uses;
 
 use std::fs::{self, File, Permissions};
@@ -13,14 +13,16 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
+use tokio::sync::watch;
 use vaultsudo_common::grant::{Grant, Reach, Scope, Term};
 use vaultsudo_common::layout::Layout;
+use vaultsudo_common::lease::Roll;
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::{Approver, Question};
 use vaultsudo_common::session::Session;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::time::BootTime;
-use vaultsudo_policy::Policy;
+use vaultsudo_policy::{Policy, scope};
 
 use crate::journal::Journal;
 use crate::recorder::Recorder;
@@ -30,6 +32,7 @@ use crate::sources::{self, Text};
 use crate::{folders, limits};
 
 const VERSION: u32 = 1;
+const FILE_LOOK: Duration = Duration::from_secs(1);
 
 pub struct Grants {
     layout: Layout,
@@ -38,6 +41,7 @@ pub struct Grants {
     /// Those that end with their session. Each has a file, for the next daemon.
     passing: Mutex<Vec<Grant>>,
     lasting: Mutex<Lasting>,
+    changes: watch::Sender<()>,
 }
 
 /// The rule files as last read, and what they grant.
@@ -55,7 +59,8 @@ struct Stored {
 impl Grants {
     pub fn new(layout: &Layout, recorder: Recorder, journal: Journal) -> Self {
         let lasting = Mutex::new(Lasting { files: Ok(Vec::new()), grants: Vec::new() });
-        Self { layout: layout.clone(), recorder, journal, passing: Mutex::default(), lasting }
+        let (passing, changes) = (Mutex::default(), watch::Sender::new(()));
+        Self { layout: layout.clone(), recorder, journal, passing, lasting, changes }
     }
 
     /// Takes over the grants of the sessions that have outlived the last daemon.
@@ -83,12 +88,29 @@ impl Grants {
         all
     }
 
+    pub fn roll(&self, session: &Session) -> Roll {
+        Roll::of(self.all().iter().filter(|grant| serves(grant, session)))
+    }
+
+    /// Fires when a grant is made or revoked. Expiry is left to each warden's own clock.
+    pub fn follow(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Notices a rule file that was deleted while no question came.
+    pub async fn watch_files(&self) {
+        loop {
+            tokio::time::sleep(FILE_LOOK).await;
+            if !self.lasting.lock().unwrap().grants.is_empty() {
+                self.with_lasting(|_| ());
+            }
+        }
+    }
+
     /// The caller must have found no `never` rule against the question.
     pub fn covering(&self, live: &Live, question: &Question, policy: &Policy) -> Option<Grant> {
         let covers = |grant: &&Grant| {
-            serves(grant, &live.dossier.session)
-                && grant.rule == question.rule.name
-                && scope::covers(&grant.scope, question, policy)
+            serves(grant, &live.dossier.session) && scope::answers(grant, question, policy)
         };
         let passing = self.passing.lock().unwrap().iter().find(covers).cloned();
         passing.or_else(|| self.with_lasting(|grants| grants.iter().find(covers).cloned()))
@@ -155,6 +177,7 @@ impl Grants {
             let file = folders::create_private(&path);
             file.and_then(|mut file| file.write_all(&text)).with_context(cannot)?;
             self.passing.lock().unwrap().push(grant);
+            self.changes.send_replace(());
         }
         Ok(())
     }
@@ -162,6 +185,8 @@ impl Grants {
     /// The grant has ended even if this fails, unless it is a rule file.
     pub fn revoke(&self, grant: &Grant) -> Result<()> {
         self.passing.lock().unwrap().retain(|other| other != grant);
+        // Followers run only once this has returned.
+        self.changes.send_replace(());
         let path = self.path(grant);
         fs::remove_file(&path)
             .and_then(|()| sync_folder_of(&path))
@@ -193,6 +218,7 @@ impl Grants {
                 self.recorder.queue([revoked(gone, None)]);
             }
             *lasting = Lasting { grants: self.parse(&files), files };
+            self.changes.send_replace(());
         }
         look(&lasting.grants)
     }

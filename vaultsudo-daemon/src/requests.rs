@@ -181,6 +181,15 @@ impl Requests {
         self.close(&mut self.desk.lock().unwrap(), pending, decision, None)
     }
 
+    /// As [`Self::decide`], for a request that a grant has come to cover.
+    pub fn release(&self, pending: &Arc<Pending>, grant: &Grant) -> bool {
+        let first = self.decide(pending, Decision::Approved { by: grant.by.clone() });
+        if first {
+            pending.rest_on(grant);
+        }
+        first
+    }
+
     /// As [`Self::decide`]. The grant is in force before the calls resume.
     pub fn approve(&self, pending: &Arc<Pending>, by: Approver, grant: Option<Grant>) -> bool {
         let mut desk = self.desk.lock().unwrap();
@@ -257,7 +266,10 @@ impl Requests {
         let cause = match (self.recorder.queue(entries).durable().await, grant) {
             (Ok(()), None) => return yes,
             (Ok(()), Some(grant)) => {
-                let Err(error) = self.grants.keep(grant.clone(), &pending.live) else { return yes };
+                let Err(error) = self.grants.keep(grant.clone(), &pending.live) else {
+                    pending.rest_on(&grant);
+                    return yes;
+                };
                 self.recorder.queue([grants::revoked(&grant, None)]);
                 format!("the grant could not be kept: {error:#}")
             }

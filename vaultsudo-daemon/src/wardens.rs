@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use subtle::ConstantTimeEq;
 use tokio::net::UnixListener;
-use vaultsudo_common::warden::{Errand, Policy, Task};
+use vaultsudo_common::warden::{Errand, News, Task};
 use vaultsudo_common::{Action, wire};
 
 use crate::daemon::Daemon;
 use crate::door::Connection;
 use crate::peer::{Peer, Side};
 use crate::requests::Case;
+use crate::rulebook::Edition;
 use crate::seats::{Seat, Seats};
 use crate::sessions::{Dossier, Live};
 use crate::{door, gate, limits};
@@ -19,6 +20,8 @@ use crate::{door, gate, limits};
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     let parties = Seats::new(limits::ERRANDS_PER_PARTY);
     let sides = Seats::new(limits::ERRANDS_PER_SIDE);
+    let grants = daemon.grants.clone();
+    tokio::spawn(async move { grants.watch_files().await });
     door::accept_all(daemon, listener, |socket, peer| {
         let Ok(Peer { party, .. }) = peer else { return };
         // A gateway counts against its session's user, since all gateways run as one.
@@ -80,13 +83,17 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
 async fn follow(daemon: &Daemon, live: &Live, socket: &Connection) -> Option<()> {
     let mut editions = daemon.rulebook.follow();
     let mut layers = live.current.layers.subscribe();
+    let mut grants = daemon.grants.follow();
+    editions.mark_changed();
+    grants.mark_changed();
+    let rules = |base: &Edition| Some(News::Rules(live.edition(base).ok()?.rules));
     loop {
-        let rules = live.edition(&editions.borrow_and_update()).ok()?.rules;
-        wire::send_async(socket, &Policy { rules }, &[]).await.ok()?;
-        tokio::select! {
-            changed = editions.changed() => changed.ok()?,
-            changed = layers.changed() => changed.ok()?,
+        let news = tokio::select! {
+            changed = editions.changed() => changed.ok().and(rules(&editions.borrow()))?,
+            changed = layers.changed() => changed.ok().and(rules(&editions.borrow()))?,
+            _ = grants.changed() => News::Grants(daemon.grants.roll(&live.dossier.session)),
             () = socket.hang_up() => return Some(()),
-        }
+        };
+        wire::send_async(socket, &news, &[]).await.ok()?;
     }
 }

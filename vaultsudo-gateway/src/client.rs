@@ -6,6 +6,7 @@ use std::net::SocketAddr;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use tokio::net::TcpStream;
 
+use crate::leases::Leases;
 use crate::{diag, relay, sys};
 
 pub struct Client {
@@ -13,6 +14,7 @@ pub struct Client {
     /// The `SO_COOKIE` of the socket at the agent's end.
     pub cookie: u64,
     pub destination: SocketAddr,
+    pub leases: Leases,
 }
 
 /// What the agent has done with its end of a connection that is held.
@@ -29,7 +31,8 @@ impl Client {
     pub fn new(stream: TcpStream) -> io::Result<Self> {
         relay::prepare(&stream)?;
         let origin = sys::origin(&stream)?;
-        Ok(Self { stream, cookie: origin.cookie, destination: sys::address(origin.destination) })
+        let destination = sys::address(origin.destination);
+        Ok(Self { stream, cookie: origin.cookie, destination, leases: Leases::default() })
     }
 
     /// Reads nothing, so all that the client sent is still there if it is approved.

@@ -11,6 +11,7 @@ use tokio::net::{TcpListener, TcpSocket, UdpSocket};
 use tokio::sync::Semaphore;
 use vaultsudo_common::kernel::DNS_PORT;
 use vaultsudo_common::request::Decision;
+use vaultsudo_common::warden::FromGateway;
 
 use crate::client::Client;
 use crate::gate::Refusal;
@@ -111,13 +112,21 @@ async fn carry(gateway: &Gateway, mut client: Client) {
         return dns::serve_stream(gateway, client.stream).await;
     }
     let destination = gateway.names.meaning(client.destination);
-    // Boxed, so that the many connections that need no proxy do not carry its state.
-    let carried = match gateway.proxies.iter().any(|proxy| gateway.names.same(proxy, &destination))
-    {
-        true => Box::pin(proxy::carry(gateway, &mut client, &destination)).await,
-        false => route::carry(gateway, &client, destination).await,
+    let is_proxy = gateway.proxies.iter().any(|proxy| gateway.names.same(proxy, &destination));
+    let (leases, cookie) = (client.leases.clone(), client.cookie);
+    let carrying = async {
+        match is_proxy {
+            // Boxed, so that the many connections that need no proxy do not carry its state.
+            true => Box::pin(proxy::carry(gateway, &mut client, &destination)).await,
+            false => route::carry(gateway, &client, destination).await,
+        }
     };
-    if let Err(route::Stop::Refused(refusal)) = carried {
-        gateway.gate.refuse(client, *refusal).await;
+    tokio::select! {
+        carried = carrying => if let Err(route::Stop::Refused(refusal)) = carried {
+            gateway.gate.refuse(client, *refusal).await;
+        },
+        action = leases.ended(&gateway.gate) => {
+            gateway.gate.supervisor.call(FromGateway::Cut { cookie, action: action.into() }).await;
+        }
     }
 }

@@ -12,16 +12,18 @@ use tokio::net::UnixStream;
 use tokio::sync::watch;
 use tokio::task::{JoinHandle, spawn_blocking};
 use tokio::time::{sleep, timeout};
+use vaultsudo_common::lease::Roll;
 use vaultsudo_common::line::Line;
 use vaultsudo_common::request::{Decision, Question};
 use vaultsudo_common::rule::{Citation, Rule};
 use vaultsudo_common::session::{Charter, Places};
 use vaultsudo_common::time::BootTime;
-use vaultsudo_common::warden::{Answer, FromGateway, Outcome, Task};
+use vaultsudo_common::warden::{Answer, FromGateway, News, Outcome, Task};
 use vaultsudo_common::{Action, Verdict, wire};
 use vaultsudo_policy::{Policy, Ruling};
 
 use crate::client::{Client, Presence};
+use crate::leases::Leased;
 use crate::supervisor::Supervisor;
 
 /// How far past its own deadlines the daemon may be before it counts as hung.
@@ -31,14 +33,19 @@ const WATCH: Duration = Duration::from_millis(100);
 
 pub struct Gate {
     policy: watch::Receiver<Policy>,
+    pub rolls: watch::Receiver<Roll>,
     line: Arc<Line>,
     pub supervisor: Supervisor,
     hold: Duration,
 }
 
-/// Proof that the gate let a connection through. Holds the request, if there was one.
+/// Proof that the gate let a connection through.
 #[must_use]
-pub struct Permit(Option<UnixStream>);
+pub struct Permit {
+    request: Option<UnixStream>,
+    /// A client's is also among its leases.
+    pub leased: Option<Leased>,
+}
 
 /// An `ask` or a `never`, in a form that can be kept while the policy changes.
 pub struct Objection {
@@ -60,15 +67,25 @@ impl Gate {
     pub fn new(charter: Charter, line: Line, supervisor: Supervisor) -> anyhow::Result<Self> {
         let Charter { session, places, rules, .. } = charter;
         let (current, policy) = watch::channel(compile(rules, &places)?);
+        let (roll, rolls) = watch::channel(Roll::default());
         let line = Arc::new(line);
         let follower = line.clone();
         std::thread::Builder::new().spawn(move || {
-            follower.follow(|rules| match compile(rules, &places) {
-                Ok(policy) => _ = current.send(policy),
-                Err(error) => eprintln!("vaultsudo-gateway: {error:#}. The last one stays."),
+            follower.follow(|news| match news {
+                News::Grants(latest) => _ = roll.send(latest),
+                News::Rules(rules) => match compile(rules, &places) {
+                    Ok(policy) => _ = current.send(policy),
+                    Err(error) => eprintln!("vaultsudo-gateway: {error:#}. The last one stays."),
+                },
             })
         })?;
-        Ok(Self { policy, line, supervisor, hold: Duration::from_millis(session.timeout_ms) })
+        Ok(Self {
+            policy,
+            rolls,
+            line,
+            supervisor,
+            hold: Duration::from_millis(session.timeout_ms),
+        })
     }
 
     pub fn consult<T>(&self, read: impl FnOnce(&Policy) -> T) -> T {
@@ -83,7 +100,9 @@ impl Gate {
         judge: impl Fn(&Policy) -> Option<Objection>,
         detail: impl Future<Output = Option<String>>,
     ) -> Result<Permit, Box<Refusal>> {
-        let Some(objection) = self.consult(&judge) else { return Ok(Permit(None)) };
+        let Some(objection) = self.consult(&judge) else {
+            return Ok(Permit { request: None, leased: None });
+        };
         if objection.verdict == Verdict::Never {
             let detail = if objection.quiet { None } else { detail.await };
             return Err(self.forbid(client, action, objection, detail).await);
@@ -137,7 +156,7 @@ impl Gate {
         judge: impl Fn(&Policy) -> Option<Objection>,
     ) -> Result<Permit, Decision> {
         let deadline = BootTime::after(self.hold.saturating_add(GRACE));
-        let hash = question.action.hash();
+        let (hash, action) = (question.action.hash(), question.action.clone());
         // Leaving the exchange hangs up on the daemon, which cancels the request.
         let (daemon, answer) = tokio::select! {
             biased;
@@ -160,7 +179,11 @@ impl Gate {
         } else if answer.expires.has_passed() {
             (Outcome::Unused, Decision::Expired)
         } else {
-            return Ok(Permit(Some(daemon)));
+            let leased = answer.lease.map(|lease| Leased { action, lease });
+            if let Some((client, leased)) = client.zip(leased.clone()) {
+                client.leases.add(leased);
+            }
+            return Ok(Permit { request: Some(daemon), leased });
         };
         conclude(daemon, outcome).await;
         Err(refusal)
@@ -253,7 +276,7 @@ impl Refusal {
 impl Permit {
     /// Has the attempt to reach the destination recorded, if it took an approval.
     pub async fn spend<T>(self, attempt: &Result<T, impl Display>) {
-        let Some(daemon) = self.0 else { return };
+        let Some(daemon) = self.request else { return };
         let outcome = match attempt {
             Ok(_) => Outcome::Done,
             Err(error) => Outcome::Failed { error: error.to_string() },

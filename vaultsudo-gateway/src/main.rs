@@ -12,6 +12,7 @@ mod diag;
 mod dns;
 mod door;
 mod gate;
+mod leases;
 mod proxy;
 mod relay;
 mod route;

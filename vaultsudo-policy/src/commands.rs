@@ -6,6 +6,7 @@ mod entries;
 mod grammar;
 mod intent;
 mod reading;
+pub mod rider;
 mod statements;
 mod tools;
 mod words;

@@ -22,13 +22,14 @@ mod policy;
 mod profile;
 mod repository;
 mod ruling;
+pub mod scope;
 pub mod shelf;
 mod spelling;
 mod suggest;
 mod targets;
 mod trie;
 
-pub use commands::carries_out;
+pub use commands::{carries_out, rider};
 pub use endpoint::host_name;
 pub use error::Error;
 pub use files::Cursor;

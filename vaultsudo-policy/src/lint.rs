@@ -128,7 +128,7 @@ impl<'a> Linter<'a> {
         let argv: Vec<Bytes> = words.collect::<Option<_>>()?;
         let name = argv.first()?.clone();
         let program = Target { path: name.clone(), folder: None, object: None };
-        let action = Action::Run { program, names: vec![name], argv, cwd: "/".into() };
+        let action = Action::Run { program, names: vec![name], argv, cwd: "/".into(), rider: None };
         overruled(rule, [self.policy.judge(&action)])
     }
 

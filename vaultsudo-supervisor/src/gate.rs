@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::io::Errno;
+use vaultsudo_common::lease::Lease;
 use vaultsudo_common::rule::{Citation, Guard};
 use vaultsudo_common::{Action, Digest, Verdict};
 use vaultsudo_policy::Ruling;
@@ -124,11 +125,13 @@ impl From<Errno> for Stop {
 pub struct Gate {
     approval: Option<Digest>,
     spent: bool,
+    /// Set if the approval is a grant's. What outlasts the call must end with it.
+    pub lease: Option<Lease>,
 }
 
 impl Gate {
     pub fn new(approval: Option<Digest>) -> Self {
-        Self { approval, spent: false }
+        Self { approval, spent: false, lease: None }
     }
 
     /// `describe` runs only if the call is not simply allowed. It fails if the call itself would,

@@ -11,7 +11,7 @@ use vaultsudo_common::warden::{self, FromGateway};
 use vaultsudo_common::wire;
 
 use crate::caller::Caller;
-use crate::patience;
+use crate::{leases, patience};
 
 /// How many connects are remembered, for the wording of requests.
 const REMEMBERED: usize = 8192;
@@ -52,6 +52,10 @@ impl Gateway {
                 FromGateway::WhoConnected { cookie } => self.caller(cookie),
                 FromGateway::Unresolved { cookie, host, cause } => {
                     let text = printable(&format!("cannot find the address of {host}: {cause}"));
+                    self.caller(cookie).inspect(|caller| patience::tell(caller, &text))
+                }
+                FromGateway::Cut { cookie, action } => {
+                    let text = leases::cut(&action, session.home.as_path());
                     self.caller(cookie).inspect(|caller| patience::tell(caller, &text))
                 }
                 FromGateway::Tell { cookie, action, decision } => {

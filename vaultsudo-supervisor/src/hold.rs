@@ -38,8 +38,10 @@ pub fn hear(
         return hold.refuse(&action, &Decision::Never { rule: objection.rule });
     }
     match hold.ask(question)? {
-        Ok((daemon, Answer { decision, hash, expires })) if decision.lets_through() => {
-            let (outcome, reply) = hold.resume(&action, Gate::new(Some(hash)), expires);
+        Ok((daemon, Answer { decision, hash, expires, lease })) if decision.lets_through() => {
+            let mut gate = Gate::new(Some(hash));
+            gate.lease = lease;
+            let (outcome, reply) = hold.resume(&action, gate, expires);
             // Before the caller runs on, since its session may end with it.
             let _ = wire::send(&daemon, &outcome, &[]);
             reply

@@ -14,6 +14,7 @@ mod gate;
 mod gateway;
 mod guards;
 mod hold;
+mod leases;
 mod patience;
 mod probes;
 mod serve;
@@ -30,6 +31,7 @@ use vaultsudo_common::control::Supervising;
 use vaultsudo_common::line::Commission;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::{Charter, Places};
+use vaultsudo_common::warden::News;
 use vaultsudo_common::wire;
 use vaultsudo_policy::Policy;
 
@@ -63,15 +65,19 @@ fn main() -> Result<()> {
         line,
         gateway,
         drafts: Drafts::default(),
+        leases: leases::Leases::default(),
         state: Mutex::new(state),
     };
     let supervisor: &'static Supervisor = Box::leak(Box::new(supervisor));
 
     thread::spawn(move || probes::Probes::hear(supervisor, &at_launch, probes));
+    thread::spawn(|| leases::enforce(supervisor));
     thread::spawn(|| supervisor.gateway.answer(&supervisor.session));
     thread::spawn(move || {
-        supervisor.line.follow(|latest| {
-            if latest != rules {
+        supervisor.line.follow(|news| match news {
+            News::Grants(roll) => supervisor.leases.update(roll),
+            News::Rules(latest) if latest == rules => {}
+            News::Rules(latest) => {
                 let policy = compile(&latest, &places).expect("the daemon checked these rules");
                 supervisor.state.lock().unwrap().guards.policy = policy;
                 rules = latest;

@@ -19,6 +19,7 @@ use crate::gate::{Gate, Stop};
 use crate::gateway::Gateway;
 use crate::guards::Guards;
 use crate::hold;
+use crate::leases::Leases;
 use crate::patience::{self, Patience};
 use crate::sys::{Listener, Trap};
 use crate::view::Views;
@@ -34,6 +35,7 @@ pub struct Supervisor {
     pub gateway: Gateway,
     pub caches: crate::calls::Caches,
     pub drafts: Drafts,
+    pub leases: Leases,
     /// Held from pinning to performing, so that no other call of the session comes between.
     pub state: Mutex<State>,
 }

@@ -1,5 +1,7 @@
 //! The scope and the end of each kind of grant, at their edges.
 
+mod ending;
+
 use std::fs;
 use std::os::unix::fs::chown;
 

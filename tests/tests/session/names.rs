@@ -2,6 +2,7 @@
 
 mod callers;
 mod claims;
+mod grants;
 mod look_ups;
 mod proxy;
 

@@ -1,5 +1,7 @@
 //! The built-in rules on commands, with the real tools. Remotes are folders in the workspace.
 
+mod riders;
+
 use vaultsudo_tests::Host;
 
 use crate::assert_one_question;

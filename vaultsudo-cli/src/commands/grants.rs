@@ -7,7 +7,7 @@ use clap::Args;
 use serde::Serialize;
 use vaultsudo_common::Bytes;
 use vaultsudo_common::client::{Command, Reply};
-use vaultsudo_common::grant::{Grant, Reach};
+use vaultsudo_common::grant::{Grant, Reach, Term};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::text::printable;
 
@@ -75,6 +75,14 @@ fn describe(listed: &Listed) -> String {
         text += &format!("  ends  in {left}\n");
     }
     text + &file.as_ref().map(|file| format!("  file  {file}\n")).unwrap_or_default()
+}
+
+/// The `--always` grants of this user in that workspace.
+pub fn lasting(workspace: &Bytes) -> Result<Vec<Grant>> {
+    let (term, me) = (Term::Always { workspace: workspace.clone() }, rustix::process::getuid());
+    let mut grants = all()?.map(|listed| Ok(listed?.grant)).collect::<Result<Vec<_>>>()?;
+    grants.retain(|grant| grant.term == term && grant.uid == me.as_raw());
+    Ok(grants)
 }
 
 fn all() -> Result<impl Iterator<Item = Result<Listed>>> {

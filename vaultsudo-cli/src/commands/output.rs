@@ -62,6 +62,14 @@ pub fn json(value: &impl Serialize) -> Result<String> {
     Ok(out)
 }
 
+/// Asks the person at the terminal that is standard input. Only a yes is one.
+pub fn agrees(question: &str) -> Result<bool> {
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::env;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use rustix::termios::{QueueSelector, tcflush};
 use vaultsudo_common::Digest;
 use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::Request;
 use vaultsudo_common::text::printable;
 
-use super::output::{self, json, print};
+use super::output::{self, agrees, json, print};
 use super::{Format, grants, password};
 use crate::daemon::Call;
 use crate::intent;
@@ -67,12 +68,30 @@ pub fn approve(id: String, hash: Option<Digest>, reach: Reach) -> Result<()> {
     // The daemon hears of every attempt, so that one from inside a session is recorded. With no
     // request to show, the hash is one that no action has: nothing unseen can be approved.
     let request = find(&id).ok().flatten();
+    let unseen = request.as_ref().filter(|_| hash.is_none() && is_attended());
     let hash = hash.or(request.as_ref().map(|request| request.hash)).unwrap_or_default();
-    let _agent = request.as_ref().and_then(password::offer_prompt);
+    if let Some(request) = unseen {
+        // What was typed before the request was on the screen is no answer to it.
+        tcflush(io::stdin(), QueueSelector::IFlush)?;
+        write!(io::stderr(), "request {}\n{}", printable(&id), intent::text(request, false))?;
+    }
+    let agent = request.as_ref().and_then(password::offer_prompt);
+    // A password is a yes already.
+    if unseen.is_some() && agent.is_none() {
+        let question = format!("Approve it {reach}?");
+        ensure!(agrees(&question)?, "not approved, so request {} is still open", printable(&id));
+    }
     Call::new(&Command::Approve { id: id.clone(), hash: Some(hash), reach })?.done()?;
     confirm("approved", &id, request.as_ref())?;
     print(&format!("  hash  {hash}\n"))?;
     if reach == Reach::Once { Ok(()) } else { grants::confirm(&id) }
+}
+
+/// Whether a person is there to read. In a session the daemon refuses whatever they would say.
+fn is_attended() -> bool {
+    io::stdin().is_terminal()
+        && io::stderr().is_terminal()
+        && Call::new(&Command::Sessions).is_ok_and(|call| call.daemon_is_visible())
 }
 
 pub fn deny(id: String, note: Option<String>) -> Result<()> {

@@ -110,6 +110,8 @@ fn inline(value: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
+    use vaultsudo_common::Digest;
+    use vaultsudo_common::action::Rider;
     use vaultsudo_common::request::{Channel, Proof};
 
     use super::*;
@@ -137,7 +139,10 @@ mod tests {
         for text in bytes.chain(tricks.map(Vec::from)) {
             let text = Bytes([b"/", &text[..]].concat());
             let (program, arguments, folder) = (text.clone(), vec![text.clone()], text.clone());
-            for scope in [Scope::WriteIn(text.clone()), Scope::Run { program, arguments, folder }] {
+            let rider = Some(Rider::Configuration(Digest::of(&text.0)));
+            for scope in
+                [Scope::WriteIn(text.clone()), Scope::Run { program, arguments, folder, rider }]
+            {
                 let grant = grant(&text, scope);
                 let file = render(&grant, &text);
                 assert!(file.lines().all(|line| printable(line) == line), "{file}");

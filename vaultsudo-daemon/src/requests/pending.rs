@@ -1,11 +1,13 @@
 //! One request, and the calls that are held on it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::watch;
-use vaultsudo_common::grant::{Reach, Scope};
+use vaultsudo_common::action::Rider;
+use vaultsudo_common::grant::{Grant, Reach, Scope};
+use vaultsudo_common::lease::Lease;
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::{Decision, Question, Request, program_name};
 use vaultsudo_common::text::printable;
@@ -37,6 +39,7 @@ pub struct Pending {
     pub(super) calls: watch::Sender<Calls>,
     pub(super) outcome: watch::Sender<Option<Decision>>,
     is_spent: AtomicBool,
+    lease: OnceLock<Lease>,
 }
 
 #[derive(Clone, Copy)]
@@ -94,11 +97,21 @@ impl Pending {
             calls,
             outcome: watch::Sender::new(None),
             is_spent: AtomicBool::new(false),
+            lease: OnceLock::new(),
         }
     }
 
     pub fn uid(&self) -> u32 {
         self.live.dossier.session.uid
+    }
+
+    /// Ties the approval to a grant that is in force now.
+    pub(super) fn rest_on(&self, grant: &Grant) {
+        self.lease.get_or_init(|| Lease::of(grant));
+    }
+
+    pub fn lease(&self) -> Option<Lease> {
+        self.lease.get().copied()
     }
 
     pub fn waiting(&self) -> usize {
@@ -185,8 +198,17 @@ impl Pending {
             Action::Replace { .. } => "put exactly this version of the file in place",
             Action::DeleteTree { .. } => "delete this folder and all that is in it",
             Action::Browse { .. } => "open this one page in your browser",
+            Action::Run { rider: Some(Rider::Engine), .. } => {
+                "start this command and use the engine, which runs anything outside the session"
+            }
+            Action::Run { rider: Some(Rider::Configuration(_)), .. } => {
+                "start this command, and the session plan this same configuration again"
+            }
+            Action::ConnectUnix { .. } if self.case.question.rule.is_on_engines() => {
+                "connect, and its process and that one's children connect again for 10 minutes"
+            }
             Action::Run { .. } => "start this command",
-            Action::Listen { .. } => "open this port to other machines",
+            Action::Listen { .. } => "open this port to other machines until the session ends",
             _ if self.is_connection() => "make one connection and send anything over it",
             _ => "make this one change",
         };

@@ -19,7 +19,7 @@ use vaultsudo_common::request::{Approver, Channel, Decision, Process, Proof, Que
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::{Charter, GATEWAY, Places, Session};
 use vaultsudo_common::time::BootTime;
-use vaultsudo_common::warden::{Answer, Caller, Errand, FromGateway, Outcome, Policy, Task};
+use vaultsudo_common::warden::{Answer, Caller, Errand, FromGateway, News, Outcome, Task};
 use vaultsudo_common::{Digest, line, wire};
 use vaultsudo_policy::Source;
 
@@ -137,7 +137,7 @@ impl Rig {
     /// Returns once the gateway has applied it: only then does it see the hang-up, and call again.
     pub fn change_policy(&self, policy: &str) {
         let follower = self.followers.recv_timeout(PATIENCE).unwrap();
-        wire::send(follower, &Policy { rules: rules(policy) }, &[]).unwrap();
+        wire::send(follower, &News::Rules(rules(policy)), &[]).unwrap();
         self.followers.recv_timeout(PATIENCE).unwrap();
     }
 
@@ -179,7 +179,7 @@ impl Request {
     }
 
     pub fn answer(&self, decision: Decision, hash: Digest, lasts: Duration) {
-        let answer = Answer { decision, hash, expires: BootTime::after(lasts) };
+        let answer = Answer { decision, hash, expires: BootTime::after(lasts), lease: None };
         wire::send(&self.daemon, &answer, &[]).unwrap();
     }
 

@@ -42,6 +42,9 @@ pub(super) struct Grammar {
     /// Verbs may be in any case.
     #[serde(default)]
     pub any_case: bool,
+    /// It works through a container engine's socket, and its question says so.
+    #[serde(default)]
+    pub engine: bool,
     /// The flag whose value `alias.NAME=WORDS` defines a verb.
     pub alias_flag: Option<String>,
     #[serde(default)]
@@ -79,6 +82,9 @@ pub(super) struct Verb {
     /// Commands that this one starts to do its own work.
     #[serde(default)]
     pub runs: Vec<String>,
+    /// It evaluates a Terraform configuration, whose hash its question names.
+    #[serde(default)]
+    pub plans: bool,
 }
 
 impl Grammar {

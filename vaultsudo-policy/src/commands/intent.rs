@@ -26,7 +26,7 @@ pub fn carries_out(approved: &Action, next: &Action) -> bool {
     new.iter().any(|new| old.iter().any(|old| follows(old, new)))
 }
 
-fn of(action: &Action) -> Vec<Reading> {
+pub(super) fn of(action: &Action) -> Vec<Reading> {
     match action {
         Action::Run { program, names, argv, .. } => {
             readings(names.iter().chain([&program.path]), argv)

@@ -80,7 +80,13 @@ fn tcp(address: &str) -> Action {
 
 fn run(program: &str, line: &str) -> Action {
     let argv: Vec<Bytes> = line.split(' ').map(Bytes::from).collect();
-    Action::Run { program: target(program), names: vec![argv[0].clone()], argv, cwd: "/".into() }
+    Action::Run {
+        program: target(program),
+        names: vec![argv[0].clone()],
+        argv,
+        cwd: "/".into(),
+        rider: None,
+    }
 }
 
 /// "Ask git-hooks Name": the verdict, the rule, and the guard if there is one.

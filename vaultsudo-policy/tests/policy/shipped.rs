@@ -23,7 +23,7 @@ fn ordinary_work_asks_nothing() {
     expect(
         &policy,
         &[
-            (run("/bin/terraform", "terraform plan"), "Allow any-program"),
+            (run("/bin/terraform", "terraform plan"), "Ask infrastructure-plans"),
             (unix("/run/systemd/userdb/io.systemd.DynamicUser"), "Allow user-look-ups"),
         ],
     );

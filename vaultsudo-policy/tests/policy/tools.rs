@@ -19,7 +19,7 @@ fn command(line: &str) -> Action {
         }
     }
     let program = target(&format!("/usr/bin/{}", argv[0]));
-    Action::Run { program, names: vec![argv[0].clone()], argv, cwd: "/".into() }
+    Action::Run { program, names: vec![argv[0].clone()], argv, cwd: "/".into(), rider: None }
 }
 
 /// The lines whose verdict is not their label, each after the verdict that it got.

@@ -96,6 +96,7 @@ impl Attempt<'_> {
         if path.ends_with(PROJECT_FILE) {
             return self.decide(objection, alone);
         }
+        self.memory.intents.prune(&self.supervisor.leases);
         if !self.gate.holds_approval()
             && self.memory.intents.covers(self.caller, self.views, path, asking)
         {
@@ -104,7 +105,7 @@ impl Attempt<'_> {
         let Some(tree) = self.subtree(path) else { return self.decide(objection, alone) };
         let rule = asking.rule.name.clone();
         let permit = self.decide(objection, || Ok(Action::DeleteTree { file: tree.clone() }))?;
-        self.memory.intents.approved_tree(self.caller, tree, rule);
+        self.memory.intents.approved_tree(self.caller, tree, rule, self.gate.lease);
         Ok(permit)
     }
 

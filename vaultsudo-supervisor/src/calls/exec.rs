@@ -1,19 +1,23 @@
 //! `execve`. Only the kernel can perform it, and it reads the arguments again, so a `run` rule is a
 //! guardrail: the program's effects are judged all the same.
 
+use std::io;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 
 use rustix::fs::{self, Access, AtFlags, CWD, FileType};
 use rustix::io::Errno;
-use vaultsudo_common::action::Target;
+use vaultsudo_common::action::{Rider, Target};
+use vaultsudo_common::disk::{Disk, Look};
 use vaultsudo_common::{Action, Bytes};
+use vaultsudo_policy::rider;
 
 use super::subtree::{is_recursive_rm, is_unfiltered_find, operands};
 use super::{Attempt, is_never};
 use crate::call::{Call, Subject};
 use crate::gate::{Objection, Permit, Stop};
 use crate::serve::Reply;
-use crate::view::{Stat, by_descriptor};
+use crate::view::{Stat, Views, by_descriptor};
 
 /// The kernel's `MAX_ARG_STRLEN`, and the most that a request can show.
 const MAX_ARGUMENT: usize = 128 << 10;
@@ -51,7 +55,7 @@ impl Attempt<'_> {
             let (argv, cwd) = (self.command_line(argv)?, self.caller.link("cwd")?);
             let program = Target { path, folder: None, object: Some(runnable(&file)?.identity()) };
             self.stop_wipe(&argv, &cwd)?;
-            let action = Action::Run { program, names, argv, cwd };
+            let action = Action::Run { program, names, argv, cwd, rider: None };
             self.decide_run(Objection::of(policy.judge(&action)), action)?
         } else {
             self.gate.harmless()?
@@ -61,15 +65,29 @@ impl Attempt<'_> {
     }
 
     /// A script, its interpreter and the program behind a wrapper are one command, and one question.
-    fn decide_run(&mut self, objection: Option<Objection>, action: Action) -> Result<Permit, Stop> {
-        let asks = objection.is_some() && !is_never(&objection) && !self.gate.holds_approval();
-        if asks && self.memory.intents.carries_out(self.caller, &action) {
+    fn decide_run(
+        &mut self,
+        objection: Option<Objection>,
+        mut action: Action,
+    ) -> Result<Permit, Stop> {
+        let Some(rule) =
+            objection.as_ref().filter(|it| !it.is_never()).map(|it| it.rule.name.clone())
+        else {
+            return self.decide(objection, || Ok(action));
+        };
+        rider::attach(&mut action, &*self.views);
+        let intents = &mut self.memory.intents;
+        intents.prune(&self.supervisor.leases);
+        if !self.gate.holds_approval()
+            && (intents.carries_out(self.caller, &action) || intents.plans_again(&action, &rule))
+        {
             return self.gate.harmless();
         }
         let permit = self.decide(objection, || Ok(action.clone()))?;
-        if permit.approved {
-            self.memory.intents.approved_run(self.caller, action);
+        if let Action::Run { rider: Some(Rider::Configuration(_)), .. } = action {
+            self.memory.intents.approved_plan(action.clone(), rule, self.gate.lease);
         }
+        self.memory.intents.approved_run(self.caller, action, self.gate.lease);
         Ok(permit)
     }
 
@@ -110,6 +128,13 @@ impl Attempt<'_> {
             }
             Err(errno) => Some(Err(errno)),
         })
+    }
+}
+
+/// In the session's view, so that no hash in a request tells of a file that is hidden from it.
+impl Disk for Views {
+    fn look(&self, path: &Path, look: Look) -> io::Result<Bytes> {
+        look.at(self.open(&path.canonicalize()?)?)
     }
 }
 

@@ -5,11 +5,14 @@ use std::path::Path;
 use std::time::Duration;
 
 use vaultsudo_common::Action;
-use vaultsudo_common::action::Target;
+use vaultsudo_common::action::{Rider, Target};
+use vaultsudo_common::lease::Lease;
 use vaultsudo_common::time::BootTime;
+use vaultsudo_policy::rider;
 
 use crate::caller::Caller;
 use crate::gate::Objection;
+use crate::leases::Leases;
 use crate::view::Views;
 
 /// How long an approved delete of a folder may take before it asks again.
@@ -18,25 +21,50 @@ const TREE_LASTS: Duration = Duration::from_secs(600);
 const RUN_LASTS: Duration = Duration::from_secs(600);
 /// A refusal is remembered while the process keeps trying at least this often.
 const REFUSAL_LASTS: Duration = Duration::from_secs(1);
+/// How many approved configurations are remembered.
+const PLANS: usize = 256;
 
 struct Intent<T> {
     /// Held open, so that a later process with the same number inherits nothing.
     process: Caller,
     until: BootTime,
+    lease: Option<Lease>,
     what: T,
+}
+
+struct Plan {
+    run: Action,
+    rule: String,
+    lease: Option<Lease>,
 }
 
 #[derive(Default)]
 pub struct Intents {
     /// Each with the name of the rule that its question cited.
     trees: Vec<Intent<(Target, String)>>,
+    /// Commands, and connections to a container engine.
     runs: Vec<Intent<Action>>,
+    /// These are the whole session's.
+    plans: Vec<Plan>,
     refusals: Vec<Intent<Action>>,
 }
 
 impl Intents {
-    pub fn approved_tree(&mut self, caller: &Caller, tree: Target, rule: String) {
-        remember(&mut self.trees, caller, TREE_LASTS, (tree, rule));
+    /// Call before relying on an approval: one that a grant gave ends with the grant.
+    pub fn prune(&mut self, leases: &Leases) {
+        self.trees.retain(|tree| leases.upholds(tree.lease.as_ref()));
+        self.runs.retain(|run| leases.upholds(run.lease.as_ref()));
+        self.plans.retain(|plan| leases.upholds(plan.lease.as_ref()));
+    }
+
+    pub fn approved_tree(
+        &mut self,
+        caller: &Caller,
+        tree: Target,
+        rule: String,
+        lease: Option<Lease>,
+    ) {
+        remember(&mut self.trees, caller, TREE_LASTS, lease, (tree, rule));
     }
 
     /// Whether the caller's process may delete `path` as a part of an approved folder. A rule
@@ -56,19 +84,40 @@ impl Intents {
         })
     }
 
-    pub fn approved_run(&mut self, caller: &Caller, action: Action) {
-        remember(&mut self.runs, caller, RUN_LASTS, action);
+    pub fn approved_run(&mut self, caller: &Caller, action: Action, lease: Option<Lease>) {
+        remember(&mut self.runs, caller, RUN_LASTS, lease, action);
+    }
+
+    pub fn approved_plan(&mut self, run: Action, rule: String, lease: Option<Lease>) {
+        self.plans.truncate(PLANS);
+        self.plans.insert(0, Plan { run, rule, lease });
+    }
+
+    pub fn plans_again(&self, run: &Action, rule: &str) -> bool {
+        self.plans.iter().any(|plan| plan.rule == rule && rider::plans_again(&plan.run, run))
+    }
+
+    /// The lease of the approval that lets the caller make this connection to a container engine.
+    pub fn uses_engine(&self, caller: &Caller, connect: &Action) -> Option<Option<Lease>> {
+        let covers = |approved: &Action| {
+            approved == connect
+                || matches!(approved, Action::Run { rider: Some(Rider::Engine), .. })
+        };
+        self.inherited(caller).find(|intent| covers(&intent.what)).map(|intent| intent.lease)
     }
 
     /// Whether `action` only carries out what the caller's process, or an ancestor, was approved
     /// to run.
     pub fn carries_out(&self, caller: &Caller, action: &Action) -> bool {
+        self.inherited(caller).any(|intent| vaultsudo_policy::carries_out(&intent.what, action))
+    }
+
+    fn inherited(&self, caller: &Caller) -> impl Iterator<Item = &Intent<Action>> {
         let lineage = caller.lineage();
-        self.runs.iter().any(|Intent { process, until, what }| {
+        self.runs.iter().filter(move |Intent { process, until, .. }| {
             lineage.iter().any(|ancestor| ancestor.pid == process.tid)
                 && process.is_alive()
                 && !until.has_passed()
-                && vaultsudo_policy::carries_out(what, action)
         })
     }
 
@@ -78,7 +127,7 @@ impl Intents {
     }
 
     pub fn refused(&mut self, caller: &Caller, action: &Action) {
-        remember(&mut self.refusals, caller, REFUSAL_LASTS, action.clone());
+        remember(&mut self.refusals, caller, REFUSAL_LASTS, None, action.clone());
     }
 
     pub fn repeats(&mut self, caller: &Caller, action: &Action) -> bool {
@@ -103,10 +152,16 @@ fn follows(refused: &Action, next: &Action) -> bool {
     }
 }
 
-fn remember<T>(all: &mut Vec<Intent<T>>, caller: &Caller, lasts: Duration, what: T) {
+fn remember<T>(
+    all: &mut Vec<Intent<T>>,
+    caller: &Caller,
+    lasts: Duration,
+    lease: Option<Lease>,
+    what: T,
+) {
     all.retain(|intent| !intent.until.has_passed());
     if let Some(process) = caller.pid().and_then(Caller::open).ok().filter(|_| caller.is_alive()) {
-        all.push(Intent { process, until: BootTime::after(lasts), what });
+        all.push(Intent { process, until: BootTime::after(lasts), lease, what });
     }
 }
 

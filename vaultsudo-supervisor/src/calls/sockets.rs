@@ -14,7 +14,7 @@ pub use self::names::Bound;
 use self::names::{Name, address_of};
 use super::{Attempt, target};
 use crate::call::{At, New, Subject};
-use crate::gate::{Objection, Stop};
+use crate::gate::{Objection, Permit, Stop};
 use crate::serve::{DONE, Reply};
 use crate::sys;
 use crate::view::{Stat, by_descriptor};
@@ -44,11 +44,7 @@ impl Attempt<'_> {
             self.gate.harmless()?
         } else {
             let action = Action::ConnectUnix { socket: target(&server)? };
-            let objection = Objection::of(self.guards.policy.judge(&action));
-            self.decide(objection, || {
-                names::is_listening(&address)?;
-                Ok(action)
-            })?
+            self.pass_to_connect(&socket, action, || names::is_listening(&address))?
         };
         Ok(connect(socket, address, Some(server.fd))?)
     }
@@ -63,10 +59,37 @@ impl Attempt<'_> {
             self.gate.harmless()?
         } else {
             let action = Action::ConnectAbstract { name: name.into() };
-            let objection = Objection::of(self.guards.policy.judge(&action));
-            self.decide(objection, || names::is_taken(&socket, address).map(|()| action))?
+            self.pass_to_connect(&socket, action, || names::is_taken(&socket, address))?
         };
         Ok(connect(socket, address.to_vec(), None)?)
+    }
+
+    /// For a socket outside the session. `is_there` fails if the connect would.
+    fn pass_to_connect(
+        &mut self,
+        socket: &OwnedFd,
+        action: Action,
+        is_there: impl FnOnce() -> Result<(), Errno>,
+    ) -> Result<Permit, Stop> {
+        let objection = Objection::of(self.guards.policy.judge(&action));
+        let is_engine =
+            objection.as_ref().is_some_and(|it| !it.is_never() && it.rule.is_on_engines());
+        self.memory.intents.prune(&self.supervisor.leases);
+        let inherited = (is_engine && !self.gate.holds_approval())
+            .then(|| self.memory.intents.uses_engine(self.caller, &action));
+        let (permit, lease) = match inherited.flatten() {
+            Some(lease) => (self.gate.harmless()?, lease),
+            None => {
+                (self.decide(objection, || is_there().map(|()| action.clone()))?, self.gate.lease)
+            }
+        };
+        if is_engine && permit.approved {
+            self.memory.intents.approved_run(self.caller, action.clone(), lease);
+        }
+        if let Some(lease) = lease {
+            self.supervisor.leases.tie(socket, lease, action)?;
+        }
+        Ok(permit)
     }
 
     pub(super) fn bind(&mut self, socket: i32, address: &[u8]) -> Result<Reply, Stop> {

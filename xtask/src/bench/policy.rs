@@ -85,7 +85,7 @@ fn target(path: &Path) -> Target {
 fn run(program: &str, line: &str) -> Action {
     let argv: Vec<Bytes> = line.split(' ').map(Bytes::from).collect();
     let names = vec![program.into(), argv[0].clone()];
-    Action::Run { program: target(program.as_ref()), names, argv, cwd: "/".into() }
+    Action::Run { program: target(program.as_ref()), names, argv, cwd: "/".into(), rider: None }
 }
 
 /// The median of 21 batches.

@@ -1,18 +1,22 @@
 use super::*;
 
 /// Cables another machine, 192.0.2.2, to this one, and starts a dev server on ports 8000 and 8001.
-fn dev_server(host: &Host) -> Job {
+pub fn dev_server(host: &Host) -> Job {
     let cable = "set -e; ip netns add far; ip link add near type veth peer name far netns far
         ip address add 192.0.2.1/24 dev near; ip link set near up
         ip -n far address add 192.0.2.2/24 dev far; ip -n far link set far up";
     host.command(&["sh", "-c", cable]).user(ROOT).start().succeeds();
     host.write("index.html", "welcome");
+    serve_pages(host)
+}
+
+pub fn serve_pages(host: &Host) -> Job {
     let server = host.run("busybox httpd -p 8001; busybox httpd -f -p 8000");
     wait_until("the dev server", || TcpStream::connect("127.0.0.1:8000").is_ok());
     server
 }
 
-fn call(host: &Host, port: u16, seconds: u32) -> Job {
+pub fn call(host: &Host, port: u16, seconds: u32) -> Job {
     let curl = format!("ip netns exec far curl -fsS -m {seconds} http://192.0.2.1:{port}/");
     host.command(&["sh", "-c", &curl]).user(ROOT).start()
 }

@@ -7,18 +7,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use clap::ArgGroup;
 use serde::Serialize;
-use vaultsudo_common::action::Target;
+use vaultsudo_common::action::{Opening, Target};
 use vaultsudo_common::disk::Local;
+use vaultsudo_common::grant::Grant;
+use vaultsudo_common::request::Question;
 use vaultsudo_common::rule::{Guard, Origin};
 use vaultsudo_common::session::SCRATCH;
 use vaultsudo_common::text::{printable, short_path};
 use vaultsudo_common::{Action, Bytes, Verdict};
 use vaultsudo_policy::shelf::route;
-use vaultsudo_policy::{Policy, Ruling, host_name};
+use vaultsudo_policy::{Policy, Ruling, host_name, rider, scope};
 
 use super::operands::{Use, uses};
 use super::{Here, cwd, in_force, resolve};
-use crate::commands::{Format, output};
+use crate::commands::{Format, grants, output};
 use crate::run::profile;
 
 #[derive(clap::Args)]
@@ -55,6 +57,8 @@ struct Step {
     origin: Option<Origin>,
     /// The change asks only if this guard finds something.
     guard: Option<Guard>,
+    /// The `--always` grant that answers the rule's question.
+    grant: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -63,6 +67,8 @@ struct Explanation {
     strictest: Step,
     steps: Vec<Step>,
     untrusted_rules: usize,
+    /// False if the daemon, which holds the grants, did not answer.
+    knows_grants: bool,
 }
 
 pub fn run(options: Options) -> Result<()> {
@@ -70,13 +76,16 @@ pub fn run(options: Options) -> Result<()> {
     let places = options.here.places()?;
     let profile = profile::choose(options.profile.as_deref(), &argv)?;
     let (policy, lower) = in_force(&places, profile.as_ref())?;
-    let judge = Judge { policy: &policy, home: places.home.as_path(), cwd: cwd()? };
+    let grants = places.workspace.as_ref().map_or(Ok(Vec::new()), grants::lasting);
+    let (knows_grants, grants) = (grants.is_ok(), grants.unwrap_or_default());
+    let judge = Judge { policy: &policy, grants, home: places.home.as_path(), cwd: cwd()? };
 
     let mut steps = Vec::from_iter(judge.command(&argv));
-    let files = uses(&argv, |path| judge.absolute(path).is_dir()).into_iter();
-    let files = files.chain(options.read.into_iter().map(|path| (Use::Read, path)));
+    let files = uses(&argv, |path| judge.absolute(path).is_dir());
+    let place = files.iter().find(|(how, _)| *how == Use::Place).map(|(_, path)| path.clone());
+    let files = files.into_iter().chain(options.read.into_iter().map(|path| (Use::Read, path)));
     let files = files.chain(options.write.into_iter().map(|path| (Use::Write, path)));
-    steps.extend(files.map(|(how, path)| judge.file(how, &path)));
+    steps.extend(files.map(|(how, path)| judge.file(how, &path, place.as_deref())));
     for to in &options.connect {
         let wrong = || format!("cannot read --connect {}; write HOST:PORT", printable(to));
         steps.push(judge.action(&judge.connection(to).with_context(wrong)?));
@@ -84,7 +93,8 @@ pub fn run(options: Options) -> Result<()> {
 
     // Of equals this is the last, and an operand says more than the program does.
     let strictest = steps.iter().max_by_key(|step| step.verdict).context("name a command")?.clone();
-    let explanation = Explanation { strictest, steps, untrusted_rules: lower.untrusted };
+    let explanation =
+        Explanation { strictest, steps, untrusted_rules: lower.untrusted, knows_grants };
     output::print(&match options.format.json {
         true => output::json(&explanation)? + "\n",
         false => explanation.text(),
@@ -93,13 +103,27 @@ pub fn run(options: Options) -> Result<()> {
 
 struct Judge<'a> {
     policy: &'a Policy,
+    grants: Vec<Grant>,
     home: &'a Path,
     cwd: PathBuf,
 }
 
 impl Judge<'_> {
     fn action(&self, action: &Action) -> Step {
-        Step::of(self.policy.judge(action), action.describe(self.home))
+        self.step(self.policy.judge(action), action.clone(), action.describe(self.home))
+    }
+
+    /// The ruling, unless a grant would answer its question.
+    fn step(&self, ruling: Ruling, action: Action, wish: String) -> Step {
+        let question = Question::new(action, ruling.citation(), Vec::new());
+        let answers = |grant: &&Grant| scope::answers(grant, &question, self.policy);
+        let step = Step::of(ruling, wish);
+        match self.grants.iter().find(answers).filter(|_| ruling.verdict == Verdict::Ask) {
+            Some(grant) => {
+                Step { verdict: Verdict::Allow, guard: None, grant: Some(grant.id.clone()), ..step }
+            }
+            None => step,
+        }
     }
 
     fn command(&self, argv: &[Bytes]) -> Option<Step> {
@@ -116,10 +140,15 @@ impl Judge<'_> {
         let program =
             target(&resolve(&called).filter(|_| called.is_absolute()).unwrap_or(called.clone()));
         let (names, cwd) = (vec![called.into(), name.clone()], self.cwd.clone().into());
-        Some(self.action(&Action::Run { program, names, argv: argv.into(), cwd }))
+        let mut run = Action::Run { program, names, argv: argv.into(), cwd, rider: None };
+        if self.policy.judge(&run).verdict == Verdict::Ask {
+            rider::attach(&mut run, &Local);
+        }
+        Some(self.action(&run))
     }
 
-    fn file(&self, how: Use, typed: &Path) -> Step {
+    /// `place` is where a move leads.
+    fn file(&self, how: Use, typed: &Path, place: Option<&Path>) -> Step {
         let path = self.real(typed, matches!(how, Use::Read | Use::Write));
         let cursor = self.policy.cursor(&path);
         let name = short_path(&path.as_path().into(), self.home);
@@ -135,12 +164,22 @@ impl Judge<'_> {
                 free("own-device", "a session has its own /dev", format!("change {name}"))
             }
             Use::Write | Use::Place => {
-                Step::of(cursor.write(is_new_scratch(&path)), format!("change {name}"))
+                let write = Action::Write { file: target(&path), how: Opening::Modify, mode: None };
+                self.step(cursor.write(is_new_scratch(&path)), write, format!("change {name}"))
             }
             Use::Delete | Use::DeleteTree | Use::Move => {
                 let verb = if how == Use::Move { "move" } else { "delete" };
                 let ruling = self.policy.judge(&Action::Delete { file: target(&path) });
-                let step = Step::of(ruling, format!("{verb} {name}"));
+                let file = target(&path);
+                let action = match (how, place) {
+                    (Use::Move, Some(to)) => {
+                        let to = target(&self.real(to, false));
+                        Action::Rename { from: file, to, exchange: false, content: None }
+                    }
+                    (Use::DeleteTree, _) if path.is_dir() => Action::DeleteTree { file },
+                    _ => Action::Delete { file },
+                };
+                let step = self.step(ruling, action, format!("{verb} {name}"));
                 let is_history = |git: &Path| git.ends_with(".git") && git.join("objects").is_dir();
                 let wipes = how == Use::DeleteTree && is_history(&path.join(".git"));
                 if step.verdict != Verdict::Never && (wipes || is_history(&path)) {
@@ -213,16 +252,20 @@ impl Step {
             action,
             origin: None,
             guard: None,
+            grant: None,
         }
     }
 
     fn text(&self) -> String {
-        let Self { verdict, rule, reason, action, origin, guard } = self;
+        let Self { verdict, rule, reason, action, origin, guard, grant } = self;
         let verdict = format!("{verdict:?}").to_lowercase();
         let rule = if reason.is_empty() { rule.clone() } else { format!("{rule}: {reason}") };
         let origin = origin.as_ref().map_or("VaultSudo itself".into(), Origin::to_string);
         let mut text =
             format!("{verdict:6} {action}\n  rule {}\n  from {origin}\n", printable(&rule));
+        if let Some(grant) = grant {
+            text += &format!("  note the rule asks, and grant {} answers it\n", printable(grant));
+        }
         if guard.is_some() {
             text += "  note this file is guarded, so its new content decides whether it asks\n";
         }
@@ -235,6 +278,9 @@ impl Explanation {
         let others = self.steps.iter().filter(|step| step.action != self.strictest.action);
         let mut text: String =
             [&self.strictest].into_iter().chain(others).map(Step::text).collect();
+        if !self.knows_grants && self.strictest.verdict == Verdict::Ask {
+            text += "The daemon did not answer, so no --always grant is counted.\n";
+        }
         if self.untrusted_rules > 0 {
             text +=
                 "What .vaultsudo.toml loosens is ignored until you run `vaultsudo policy trust`.\n";

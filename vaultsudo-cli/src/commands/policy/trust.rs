@@ -15,7 +15,7 @@ use vaultsudo_policy::shelf::{PROJECT_FILE, Trust};
 use vaultsudo_policy::{Shelf, loosens, read_lower};
 
 use super::Here;
-use crate::commands::output::{json, print};
+use crate::commands::output::{agrees, json, print};
 use crate::daemon::Call;
 
 #[derive(clap::Args)]
@@ -58,7 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
     let shown = rules.iter().map(show).collect::<Result<String>>()?;
     print(&format!("{PROJECT_FILE} in {workspace} (SHA-256 {hash}) loosens:\n{shown}"))?;
     if options.hash.is_none() && io::stdin().is_terminal() {
-        confirm()?;
+        ensure!(agrees("Trust it?")?, "not trusted");
     }
     save(&record, &Trust::text(workspace, &file)).with_context(failed)?;
     print("Trusted, until the file changes.\n")
@@ -77,14 +77,6 @@ fn show(rule: &Rule) -> Result<String> {
         }
     }
     Ok(text)
-}
-
-fn confirm() -> Result<()> {
-    write!(io::stderr(), "Trust it? [y/N] ")?;
-    let mut answer = String::new();
-    io::stdin().read_line(&mut answer)?;
-    ensure!(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()), "not trusted");
-    Ok(())
 }
 
 fn save(path: &Path, text: &str) -> Result<()> {

@@ -3,12 +3,13 @@
 use std::path::Path;
 
 use vaultsudo_common::action::{Change, Kind, Target};
-use vaultsudo_common::grant::Scope;
+use vaultsudo_common::grant::{Grant, Scope};
 use vaultsudo_common::request::Question;
 use vaultsudo_common::session::SCRATCH;
 use vaultsudo_common::{Action, Bytes, Verdict};
-use vaultsudo_policy::Policy;
-use vaultsudo_policy::shelf::PROJECT_FILE;
+
+use crate::Policy;
+use crate::shelf::PROJECT_FILE;
 
 const SET_ID: u32 = 0o6000;
 
@@ -22,8 +23,12 @@ pub fn offer(question: &Question, policy: &Policy, home: &Path) -> Option<Scope>
     folders.map(widen).chain(narrowest(action)).find(|scope| covers(scope, question, policy))
 }
 
-/// The caller has checked that the grant is for the question's rule.
-pub fn covers(scope: &Scope, question: &Question, policy: &Policy) -> bool {
+/// Says nothing of whose grant it is or of its term, and the caller must have found no `never`.
+pub fn answers(grant: &Grant, question: &Question, policy: &Policy) -> bool {
+    grant.rule == question.rule.name && covers(&grant.scope, question, policy)
+}
+
+fn covers(scope: &Scope, question: &Question, policy: &Policy) -> bool {
     let action = &question.action;
     let within = |folder: &Bytes, file: &Target| {
         // A question cites one rule, and its other end may fall under another. Guarded files, a
@@ -61,10 +66,11 @@ fn narrowest(action: &Action) -> Option<Scope> {
         | Action::MakeRepository { .. }
         | Action::Browse { .. } => return None,
         Action::Delete { file } => Scope::Delete(file.path.clone()),
-        Action::Run { program, argv, cwd, .. } => Scope::Run {
+        Action::Run { program, argv, cwd, rider, .. } => Scope::Run {
             program: program.path.clone(),
             arguments: argv.iter().skip(1).cloned().collect(),
             folder: cwd.clone(),
+            rider: *rider,
         },
         Action::Connect { to } => Scope::Connect(to.to_string()),
         Action::ConnectHost { host, port } => Scope::Connect(format!("{host}:{port}")),
