@@ -39,17 +39,24 @@ macro_rules! cases {
 /// Only a failing test waits this long.
 pub const DEADLINE: Duration = Duration::from_secs(60);
 
+/// An emulated guest sets this, to wait so many times longer.
+fn slowdown() -> u32 {
+    let factor = std::env::var("VAULTSUDO_SLOWDOWN");
+    factor.map_or(1, |factor| factor.parse().expect("VAULTSUDO_SLOWDOWN is a whole number"))
+}
+
 /// Polls until `probe` gives a value. `what` finishes the sentence "gave up waiting for …".
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
-    let start = Instant::now();
+    let (start, slowdown) = (Instant::now(), slowdown());
     loop {
         if let Some(value) = probe() {
             return value;
         }
-        assert!(start.elapsed() < DEADLINE, "gave up waiting for {what}");
+        assert!(start.elapsed() < DEADLINE * slowdown, "gave up waiting for {what}");
         let pause = start.elapsed() / 8;
-        std::thread::sleep(pause.clamp(Duration::from_millis(2), Duration::from_millis(200)));
+        let [least, most] = [2, 200].map(|ms| Duration::from_millis(ms) * slowdown);
+        std::thread::sleep(pause.clamp(least, most));
     }
 }
 

@@ -1,26 +1,32 @@
 //! Runs test suites on Debian's kernels, in QEMU guests that cannot write to this machine.
 
 mod apt;
+mod arch;
+mod foreign;
 mod init;
 mod kernel;
 mod qemu;
 mod share;
+mod store;
 mod suite;
 mod verdict;
 
 use std::ffi::OsString;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
 use crate::cargo::{self, target, workspace};
 use crate::{setup, tools};
+use arch::Arch;
+use foreign::Foreign;
 use kernel::{Kernel, Series};
 use suite::Suite;
 
-const PACKAGES: &[&str] = &["bubblewrap", "busybox-static", "cpio", "kmod", "qemu-system-x86"];
+const PACKAGES: &[&str] = &["bubblewrap", "busybox-static", "cpio", "kmod"];
+const CPUS: u8 = 2;
 
 #[derive(Args)]
 pub struct Options {
@@ -30,11 +36,14 @@ pub struct Options {
     /// A test program, such as session, lsm, hooks or gateway. May be repeated
     #[arg(long, value_name = "NAME", default_values = ["session"])]
     suite: Vec<String>,
-    /// Take the programs from this folder, in place of a release build
+    /// Take the programs from this folder, and do not build them
     #[arg(long, value_name = "DIR")]
     programs: Option<PathBuf>,
+    /// The guest's processor. Another than this machine's gets a debug build and a small Debian
+    #[arg(long, value_enum, default_value_t = Arch::HOST)]
+    arch: Arch,
     /// The guest's processors, and so the tests that run at once
-    #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
+    #[arg(long, default_value_t = CPUS, value_parser = clap::value_parser!(u8).range(1..))]
     cpus: u8,
     /// Only tests with this in their name, and options for the test programs
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -43,33 +52,57 @@ pub struct Options {
 
 /// What every guest of one run is given.
 struct Plan {
-    suites: Vec<Suite>,
-    programs: PathBuf,
-    tools: PathBuf,
+    arch: Arch,
     cpus: u8,
+    /// Holds the guest's `usr` and `etc`.
+    system: PathBuf,
+    programs: PathBuf,
+    tools: Option<PathBuf>,
+    suites: Vec<Suite>,
+}
+
+/// A folder of this machine, and its place in the guest.
+struct Lent {
+    folder: PathBuf,
+    place: PathBuf,
 }
 
 pub fn vm(options: Options) -> Result<()> {
+    let Options { kernel, suite, programs, arch, cpus, filter } = options;
     apt::check_host()?;
     setup::for_building()?;
-    setup::packages(setup::TESTING)?;
-    let programs = options.programs.map_or_else(|| cargo::build(&[]), Ok)?;
-    let plan = Plan {
-        programs: real(&programs)?,
-        tools: real(&tools::install()?)?,
-        suites: Suite::build(&options.suite, &options.filter)?,
-        cpus: options.cpus,
+    let plan = if arch == Arch::HOST {
+        setup::packages(setup::TESTING)?;
+        let programs = programs.map_or_else(|| cargo::build(&[]), Ok)?;
+        let suites = Suite::build(native_build(), &suite, &filter)?;
+        Plan { cpus, ..Plan::native(&programs, &tools::install()?, suites)? }
+    } else {
+        let foreign = Foreign::fetch(arch)?;
+        let suites = Suite::build(foreign.build(), &suite, &filter)?;
+        let programs = real(&programs.unwrap_or_else(|| foreign.programs()))?;
+        Plan { arch, cpus, system: foreign.system, programs, tools: None, suites }
     };
-    plan.run_on(options.kernel.as_ref().map_or(Series::value_variants(), std::slice::from_ref))
+    plan.run_on(kernel.as_ref().map_or(Series::value_variants(), std::slice::from_ref))
+}
+
+fn native_build() -> Command {
+    let mut build = cargo::cargo();
+    build.arg("build");
+    build
 }
 
 impl Plan {
+    fn native(programs: &Path, tools: &Path, suites: Vec<Suite>) -> Result<Self> {
+        let (programs, tools) = (real(programs)?, Some(real(tools)?));
+        Ok(Self { arch: Arch::HOST, cpus: CPUS, system: "/".into(), programs, tools, suites })
+    }
+
     /// A failure on one kernel does not keep the next from running.
     fn run_on(&self, kernels: &[Series]) -> Result<()> {
-        setup::packages(PACKAGES)?;
+        setup::packages(&[PACKAGES, &[self.arch.facts().qemu_package]].concat())?;
         let mut failures = Vec::new();
         for &series in kernels {
-            let kernel = Kernel::fetch(series)?;
+            let kernel = Kernel::fetch(series, self.arch)?;
             eprintln!("xtask: booting Linux {}", kernel.release);
             if let Err(error) = qemu::run(self, &kernel) {
                 failures.push(format!("on Linux {}: {error:#}", kernel.release));
@@ -79,23 +112,20 @@ impl Plan {
         Ok(())
     }
 
-    /// The folders that a guest sees, each at its own path, parents first.
-    fn folders(&self) -> Result<Vec<PathBuf>> {
-        let system = ["/usr".into(), "/etc".into(), setup::sysroot()?];
-        let ours = [workspace(), target()?, store()?, self.programs.clone(), self.tools.clone()];
-        let mut folders =
-            system.iter().chain(&ours).map(|f| real(f)).collect::<Result<Vec<_>>>()?;
-        folders.sort();
-        folders.dedup_by(|inner, outer| inner.starts_with(outer));
-        Ok(folders)
+    /// All that a guest sees of this machine. The tests have some of these paths compiled in.
+    fn lent(&self) -> Result<Vec<Lent>> {
+        let mut lent = Vec::new();
+        for name in ["usr", "etc"] {
+            lent.push(Lent { folder: self.system.join(name), place: Path::new("/").join(name) });
+        }
+        let ours = [workspace(), target()?, store::folder()?, setup::sysroot()?];
+        for folder in ours.iter().chain([&self.programs]).chain(&self.tools) {
+            lent.push(Lent { folder: real(folder)?, place: real(folder)? });
+        }
+        lent.sort_by(|a, b| a.place.cmp(&b.place));
+        lent.dedup_by(|inner, outer| inner.place.starts_with(&outer.place));
+        Ok(lent)
     }
-}
-
-/// Where the kernels and apt's lists are kept.
-fn store() -> Result<PathBuf> {
-    let folder = target()?.join("vm");
-    fs::create_dir_all(&folder)?;
-    real(&folder)
 }
 
 fn real(path: &Path) -> Result<PathBuf> {

@@ -1,6 +1,6 @@
 //! Debian 12's packages, through an apt state of our own, so that this machine's stays as it is.
 
-use std::fs;
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -29,7 +29,7 @@ pub struct Apt {
 }
 
 impl Apt {
-    /// Fetches the lists of packages into the empty folder `state`.
+    /// Fetches the lists of packages into the scratch folder `state`.
     pub fn new(state: &Path, architecture: &str) -> Result<Self> {
         let sources = SOURCES.map(|source| format!("deb [signed-by={KEYRING}] {source}\n"));
         fs::write(state.join("sources.list"), sources.concat())?;
@@ -46,6 +46,7 @@ impl Apt {
             Acquire::Languages "none";
             Dir::State "{0}";
             Dir::State::status "/dev/null";
+            Dir::Log "{0}";
             Dir::Cache "{0}";
             Dir::Cache::pkgcache "pkgcache.bin";
             Dir::Etc {{ SourceList "{0}/sources.list"; SourceParts "{0}/none"; }};
@@ -66,12 +67,31 @@ impl Apt {
         Ok(name.with_context(|| format!("Debian 12 has no package {metapackage}"))?.into())
     }
 
-    /// Unpacks one package's files. None of its scripts run.
     pub fn unpack(&self, package: &str, tree: &Path) -> Result<()> {
-        let downloads = tempfile::tempdir_in(&self.state)?;
-        self.command("apt-get").args(["download", package]).current_dir(&downloads).read()?;
-        for archive in fs::read_dir(&downloads)? {
-            Command::new("dpkg-deb").arg("--extract").arg(archive?.path()).arg(tree).run()?;
+        let mut download = self.command("apt-get");
+        download.args(["download", package]).current_dir(self.state.join("archives")).read()?;
+        self.extract(tree)
+    }
+
+    pub fn unpack_with_dependencies(&self, packages: &[&str], tree: &Path) -> Result<()> {
+        let mut download = self.command("apt-get");
+        download.args(["install", "--download-only", "--yes", "--no-install-recommends"]);
+        download.args(packages).read()?;
+        self.extract(tree)
+    }
+
+    /// The files of all that was downloaded. No package's scripts run.
+    fn extract(&self, tree: &Path) -> Result<()> {
+        let files = self.state.join("files.tar");
+        for archive in fs::read_dir(self.state.join("archives"))? {
+            let archive = archive?.path();
+            if archive.extension().is_some_and(|extension| extension == "deb") {
+                let mut dpkg = Command::new("dpkg-deb");
+                dpkg.arg("--fsys-tarfile").arg(archive).stdout(File::create(&files)?).run()?;
+                let mut tar = Command::new("tar");
+                tar.args(["--extract", "--keep-directory-symlink", "--preserve-permissions"]);
+                tar.arg("--file").arg(&files).current_dir(tree).run()?;
+            }
         }
         Ok(())
     }

@@ -8,9 +8,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::Plan;
 use super::kernel::Kernel;
 use super::verdict::ENDED;
+use super::{Lent, Plan};
 use crate::cargo::target;
 use crate::command::Run;
 
@@ -44,15 +44,10 @@ const LINKS: [[&str; 2]; 9] = [
 ];
 
 /// Makes the initramfs in the empty folder `scratch`.
-pub fn archive(
-    plan: &Plan,
-    kernel: &Kernel,
-    shared: &[PathBuf],
-    scratch: &Path,
-) -> Result<PathBuf> {
+pub fn archive(plan: &Plan, kernel: &Kernel, lent: &[Lent], scratch: &Path) -> Result<PathBuf> {
     let tree = scratch.join("tree");
     fs::create_dir_all(tree.join("vm"))?;
-    fs::copy("/bin/busybox", tree.join("vm/busybox"))?;
+    fs::copy(plan.system.join("bin/busybox"), tree.join("vm/busybox"))?;
     symlink("busybox", tree.join("vm/sh"))?;
     let mut boot = Vec::new();
     for module in kernel.modules(&MODULES)? {
@@ -60,7 +55,7 @@ pub fn archive(
         fs::copy(&module, tree.join(name))?;
         boot.push(format!("insmod {}", quote(name)));
     }
-    boot.extend(root(shared)?);
+    boot.extend(root(lent)?);
     let modprobe = format!("exec /sbin/modprobe --dirname {} \"$@\"", quote(&kernel.tree));
     for (name, lines) in [("init", boot), ("vm/test", test(plan)), ("vm/modprobe", vec![modprobe])]
     {
@@ -78,7 +73,7 @@ pub fn archive(
 }
 
 /// Lays out a root in memory and moves there, since `pivot_root` fails on the initramfs.
-fn root(shared: &[PathBuf]) -> Result<Vec<String>> {
+fn root(lent: &[Lent]) -> Result<Vec<String>> {
     let mount = |options: String, place: &Path| {
         format!("mkdir -p /new{0}; mount {options} /new{0}", quote(place))
     };
@@ -92,8 +87,8 @@ fn root(shared: &[PathBuf]) -> Result<Vec<String>> {
         lines.push(mount(format!("-t {kind} -o {options} {kind}"), place.as_ref()));
     }
     lines.extend(LINKS.map(|[target, link]| format!("ln -s {target} /new{link}")));
-    for (index, folder) in shared.iter().enumerate() {
-        lines.push(mount(format!("-o bind /share/{index}"), folder));
+    for (index, Lent { place, .. }) in lent.iter().enumerate() {
+        lines.push(mount(format!("-o bind /share/{index}"), place));
     }
     // Where cargo lets tests write.
     let scratch = target()?.join("tmp");
@@ -110,9 +105,10 @@ fn test(plan: &Plan) -> Vec<String> {
         "ip link set lo up".into(),
         "export TERM=dumb HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin".into(),
         format!("export VAULTSUDO_BIN={}", quote(&plan.programs)),
-        format!("export VAULTSUDO_TOOLS={}", quote(&plan.tools)),
+        "export VAULTSUDO_SLOWDOWN=5".into(),
         "set +e".into(),
     ];
+    lines.extend(plan.tools.iter().map(|tools| format!("export VAULTSUDO_TOOLS={}", quote(tools))));
     for suite in &plan.suites {
         let arguments: Vec<_> = suite.arguments.iter().map(quote).collect();
         let (folder, program) = (quote(&suite.folder), quote(&suite.program));

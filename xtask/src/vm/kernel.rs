@@ -1,6 +1,6 @@
 //! Debian's cloud kernels, unpacked into the target folder.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 
 use super::apt::Apt;
+use super::arch::Arch;
 use super::store;
 use crate::command::Run;
 
@@ -28,26 +29,18 @@ pub struct Kernel {
 
 impl Kernel {
     /// Downloads the series' newest kernel, unless one is there already.
-    pub fn fetch(series: Series) -> Result<Self> {
+    pub fn fetch(series: Series, arch: Arch) -> Result<Self> {
+        let debian = arch.facts().debian;
         let metapackage = match series {
-            Series::V6_1 => "linux-image-cloud-amd64",
-            Series::V6_12 => "linux-image-6.12-cloud-amd64",
+            Series::V6_1 => format!("linux-image-cloud-{debian}"),
+            Series::V6_12 => format!("linux-image-6.12-cloud-{debian}"),
         };
-        let store = store()?;
-        let tree = store.join(metapackage);
-        let turn = File::open(&store)?;
-        turn.lock()?;
-        if !tree.exists() {
-            eprintln!("xtask: fetching {metapackage}");
-            let staging = tempfile::tempdir_in(&store)?;
-            let draft = staging.path().join("tree");
-            let apt = Apt::new(staging.path(), "amd64")?;
-            apt.unpack(&apt.behind(metapackage)?, &draft)?;
-            let release = Self::at(&draft)?.release;
-            Command::new("/sbin/depmod").arg("--basedir").arg(&draft).arg(release).run()?;
-            fs::rename(draft, &tree)?;
-        }
-        Self::at(&tree)
+        Self::at(&store::keep(&metapackage, |scratch, tree| {
+            let apt = Apt::new(scratch, debian)?;
+            apt.unpack(&apt.behind(&metapackage)?, tree)?;
+            let release = Self::at(tree)?.release;
+            Command::new("/sbin/depmod").arg("--basedir").arg(tree).arg(release).run()
+        })?)
     }
 
     fn at(tree: &Path) -> Result<Self> {

@@ -18,26 +18,29 @@ const MEMORY: &str = "3G";
 /// Longer than any one test waits.
 const SILENCE: Duration = Duration::from_secs(15 * 60);
 const KERNEL_OPTIONS: &[&str] = &[
-    "console=ttyS0 loglevel=5 panic=-1 oops=panic",
+    "loglevel=5 panic=-1 oops=panic",
     "lsm=landlock,lockdown,yama,apparmor,bpf",
     // As on Ubuntu: a process may trace only its descendants.
     "sysctl.kernel.yama.ptrace_scope=1",
     // These only cost time under emulation.
     "mitigations=off cryptomgr.notests init_on_alloc=0",
+    // QEMU translates a program again for each address that it runs at.
+    "norandmaps",
     // A busy host makes the guest's clocks jump.
     "no_timer_check tsc=reliable nosoftlockup rcupdate.rcu_cpu_stall_suppress=1",
 ];
 
 pub fn run(plan: &Plan, kernel: &Kernel) -> Result<()> {
     let scratch = tempfile::tempdir()?;
-    let folders = plan.folders()?;
-    let initramfs = init::archive(plan, kernel, &folders, scratch.path())?;
-    let share = Share::serve(&folders)?;
+    let lent = plan.lent()?;
+    let initramfs = init::archive(plan, kernel, &lent, scratch.path())?;
+    let share = Share::serve(&lent)?;
     let console = scratch.path().join("console");
 
-    let mut qemu = Command::new("qemu-system-x86_64");
+    let arch = plan.arch.facts();
+    let mut qemu = Command::new(format!("qemu-system-{}", arch.name));
     qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]);
-    qemu.args(["-machine", "q35,memory-backend=memory", "-cpu", "max,la57=off"]);
+    qemu.args(["-machine", &format!("{},memory-backend=memory", arch.machine), "-cpu", arch.cpu]);
     qemu.args(["-accel", "tcg,thread=multi", "-smp", &plan.cpus.to_string(), "-m", MEMORY]);
     qemu.args(["-object", &format!("memory-backend-memfd,id=memory,share=on,size={MEMORY}")]);
     qemu.args(["-chardev", &chardev("socket,id=share", &share.socket())]);
@@ -46,7 +49,7 @@ pub fn run(plan: &Plan, kernel: &Kernel) -> Result<()> {
     qemu.args(["-chardev", "stdio,id=tests", "-device", "virtio-serial-pci"]);
     qemu.args(["-device", "virtconsole,chardev=tests"]);
     qemu.arg("-kernel").arg(kernel.image()).arg("-initrd").arg(initramfs);
-    qemu.args(["-append", &KERNEL_OPTIONS.join(" ")]);
+    qemu.args(["-append", &format!("console={} {}", arch.console, KERNEL_OPTIONS.join(" "))]);
     let qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
     let outcome = follow(qemu.context("cannot start QEMU")?, SILENCE);
 

@@ -11,6 +11,7 @@ use std::process::Child;
 use anyhow::{Context, Result};
 use tempfile::TempDir;
 
+use super::Lent;
 use crate::command::as_root;
 use crate::setup;
 
@@ -26,7 +27,7 @@ pub struct Share {
 
 impl Share {
     /// Each folder is named by its index.
-    pub fn serve(folders: &[PathBuf]) -> Result<Self> {
+    pub fn serve(lent: &[Lent]) -> Result<Self> {
         let find = || SERVERS.into_iter().find(|server| Path::new(server).exists());
         if find().is_none() {
             setup::packages(&["virtiofsd"])?;
@@ -40,7 +41,7 @@ impl Share {
         server.args(["bwrap", "--die-with-parent", "--unshare-net", "--unshare-pid"]);
         server.args(["--proc", "/proc", "--ro-bind", "/usr", "/usr"]);
         server.args(["--symlink", "usr/lib", "/lib", "--symlink", "usr/lib64", "/lib64"]);
-        for (index, folder) in folders.iter().enumerate() {
+        for (index, Lent { folder, .. }) in lent.iter().enumerate() {
             server.arg("--ro-bind").arg(folder).arg(format!("/share/{index}"));
         }
         server.args(["--remount-ro", "/", program, "--fd=0"]);

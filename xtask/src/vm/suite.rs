@@ -2,13 +2,12 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::real;
-use crate::cargo::cargo;
 use crate::command::Run;
 
 pub struct Suite {
@@ -20,9 +19,13 @@ pub struct Suite {
 }
 
 impl Suite {
-    pub fn build(names: &[String], arguments: &[OsString]) -> Result<Vec<Self>> {
-        let mut build = cargo();
-        build.args(["build", "--workspace", "--message-format", "json-render-diagnostics"]);
+    /// `build` is a `cargo build` that names no target yet.
+    pub fn build(
+        mut build: Command,
+        names: &[String],
+        arguments: &[OsString],
+    ) -> Result<Vec<Self>> {
+        build.args(["--workspace", "--message-format", "json-render-diagnostics"]);
         build.args(names.iter().flat_map(|name| ["--test", name]));
         let messages = build.stderr(Stdio::inherit()).read()?;
         let messages = messages.lines().filter_map(|line| serde_json::from_str(line).ok());
