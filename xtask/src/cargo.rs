@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use vaultsudo_common::layout::PROGRAMS;
 
 use crate::command::{Run, root_prefix};
-use crate::{setup, tools};
+use crate::{setup, tools, vm};
 
 pub fn workspace() -> PathBuf {
     // Cargo does not rebuild after a checkout moves, so the compiled-in path comes second.
@@ -62,7 +62,15 @@ pub fn test(filter: &[OsString]) -> Result<()> {
     // A JSON array of strings is also a TOML one.
     let runner = format!("target.'cfg(all())'.runner = {}", serde_json::to_string(&runner)?);
     let test = ["test", "--workspace", "--no-fail-fast", "--config", &runner, "--"];
-    cargo().args(test).args(filter).run()
+    let native = cargo().args(test).args(filter).run();
+    if filter.iter().any(|option| option == "--list") {
+        return native;
+    }
+    let guests = vm::test(&programs, &tools, filter);
+    if let (Err(error), Err(_)) = (&native, &guests) {
+        eprintln!("xtask: {error:#}");
+    }
+    guests.and(native)
 }
 
 pub fn lint() -> Result<()> {
@@ -71,6 +79,8 @@ pub fn lint() -> Result<()> {
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo().args(["fmt", "--check"]).current_dir(&ebpf).run()?;
     cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run()?;
+    // `--all-targets` leaves out the suites with `test = false`.
+    cargo().args(["clippy", "--workspace", "--test", "*", "--", "-D", "warnings"]).run()?;
     // In the same target folder, so that the dependencies are mostly checked already.
     let fuzz = workspace().join("fuzz");
     cargo().args(["fmt", "--check"]).current_dir(&fuzz).run()?;

@@ -29,7 +29,7 @@ enum Task {
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<OsString>,
     },
-    /// Run every test, as root
+    /// Run every test as root, and some again on Debian's kernels in QEMU
     Test {
         /// Only tests with this in their name, and options for the test programs
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]

@@ -27,6 +27,19 @@ use suite::Suite;
 
 const PACKAGES: &[&str] = &["bubblewrap", "busybox-static", "cpio", "kmod"];
 const CPUS: u8 = 2;
+/// The suites that cannot run outside a guest.
+const GUEST_ONLY: [&str; 1] = ["guest"];
+/// Tests of the session suite that between them use most of what a session needs of the kernel.
+const SMOKE: [&str; 8] = [
+    "crashes::a_session_asks_again_after_the_daemon_is_killed",
+    "holds::an_approval_is_used_once",
+    "holds::an_approved_connection_does_not_cover_the_next",
+    "holds::other_threads_run_during_a_hold",
+    "lifetime::a_double_fork_does_not_outlive_the_session",
+    "ordinary::nested_bwrap",
+    "run_rules::a_plain_push",
+    "secrets::a_folder_made_after_launch",
+];
 
 #[derive(Args)]
 pub struct Options {
@@ -83,6 +96,29 @@ pub fn vm(options: Options) -> Result<()> {
         Plan { arch, cpus, system: foreign.system, programs, tools: None, suites }
     };
     plan.run_on(kernel.as_ref().map_or(Series::value_variants(), std::slice::from_ref))
+}
+
+/// The part of `cargo xtask test` that runs in guests. It boots none if `filter` leaves no test.
+pub fn test(programs: &Path, tools: &Path, filter: &[OsString]) -> Result<()> {
+    let names = GUEST_ONLY.into_iter().chain(["session"]).map(String::from).collect::<Vec<_>>();
+    let mut suites = Vec::new();
+    for mut suite in Suite::build(native_build(), &names, filter)? {
+        let mut tests = suite.list()?;
+        if suite.name == "session" {
+            tests.retain(|test| SMOKE.contains(&test.as_str()));
+            let is_whole = tests.len() == SMOKE.len() || !filter.is_empty();
+            ensure!(is_whole, "a test named in SMOKE, in {}, no longer exists", file!());
+            suite.arguments = tests.iter().map(OsString::from).chain(["--exact".into()]).collect();
+        }
+        if !tests.is_empty() {
+            suites.push(suite);
+        }
+    }
+    if suites.is_empty() {
+        return Ok(());
+    }
+    apt::check_host()?;
+    Plan::native(programs, tools, suites)?.run_on(Series::value_variants())
 }
 
 fn native_build() -> Command {

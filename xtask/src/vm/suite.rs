@@ -43,4 +43,10 @@ impl Suite {
         };
         names.iter().map(find).collect()
     }
+
+    /// The tests that its arguments select.
+    pub fn list(&self) -> Result<Vec<String>> {
+        let list = Command::new(&self.program).args(&self.arguments).arg("--list").read()?;
+        Ok(list.lines().filter_map(|line| Some(line.strip_suffix(": test")?.into())).collect())
+    }
 }
