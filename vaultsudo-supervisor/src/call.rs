@@ -113,6 +113,8 @@ pub enum Call {
         how: [i64; 3],
     },
     Umask(u32),
+    /// The kernel would succeed without looking at any file.
+    Nothing,
     /// The last close of a staged file. No thread waits for this one.
     Commit(Box<Commit>),
 }
@@ -154,7 +156,10 @@ impl Call {
             libc::SYS_fchmodat => set(args.named(a, b, follow)?, mode(c)),
             libc::SYS_fchown => set(open, owner(b, c)),
             libc::SYS_fchownat => set(args.named(a, b, e)?, owner(c, d)),
-            libc::SYS_utimensat => set(args.timed(a, b, d)?, args.times(c, 1)?),
+            libc::SYS_utimensat => match args.times(c, 1)? {
+                Attribute::Times(times) if keeps_both(&times) => Self::Nothing,
+                times => set(args.timed(a, b, d)?, times),
+            },
             libc::SYS_setxattr => set(args.named(CWD, a, follow)?, args.xattr(b, c, d, e)?),
             libc::SYS_lsetxattr => set(args.named(CWD, a, nofollow)?, args.xattr(b, c, d, e)?),
             libc::SYS_fsetxattr => set(open, args.xattr(b, c, d, e)?),
@@ -210,6 +215,10 @@ impl Call {
     }
 }
 
+fn keeps_both(times: &Timestamps) -> bool {
+    [times.last_access, times.last_modification].iter().all(|it| it.tv_nsec == libc::UTIME_OMIT)
+}
+
 fn mode(mode: u64) -> Attribute {
     Attribute::Mode(mode as u32 & 0o7777)
 }
@@ -246,6 +255,13 @@ impl Arguments<'_> {
 
     fn open(&self, from: u64, path: u64, flags: u64, mode: u64) -> Result<Call> {
         let flags = OFlags::from_bits_retain(flags as u32);
+        // The kernel refuses these before it looks at the path. `TMPFILE` includes `DIRECTORY`.
+        let creates_a_folder = flags.contains(OFlags::CREATE | OFlags::DIRECTORY);
+        let is_unnamed = flags.intersects(OFlags::TMPFILE - OFlags::DIRECTORY);
+        let can_be_unnamed = flags.contains(OFlags::TMPFILE) && flags.intersects(OFlags::ACCMODE);
+        if creates_a_folder || is_unnamed && !can_be_unnamed {
+            return Err(Errno::INVAL);
+        }
         Ok(Call::Open { at: self.at(from, path)?, flags, mode: mode as u32 & 0o7777 })
     }
 

@@ -22,8 +22,6 @@ use crate::caller::Caller;
 use crate::sys;
 
 pub const PIN: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
-/// The deepest place that can be changed. The rest of `PATH_MAX` is room to look at its neighbours.
-const MAX_PATH: usize = 3800;
 const CGROUP2_SUPER_MAGIC: i64 = 0x6367_7270;
 
 #[derive(Clone, Copy)]
@@ -197,9 +195,6 @@ impl Views {
             return Ok(Place::Private);
         }
         let path = folder_spelling(fd, stat).map_or_else(|| self.spelling(fd), Ok)?;
-        if path.as_os_str().len() > MAX_PATH {
-            return Err(Errno::NAMETOOLONG);
-        }
         let unlinked = path.as_os_str().as_bytes().ends_with(b" (deleted)");
         if !path.is_absolute()
             || stat.device() == self.terminals
@@ -230,7 +225,8 @@ impl Views {
         twins.into_iter().find_map(|twin| self.confirm(twin, stat)).ok_or(Errno::PERM)
     }
 
-    fn confirm(&mut self, path: PathBuf, stat: &Stat) -> Option<Place> {
+    /// The place of that inode, if the session's own mounts lead to it by this path.
+    pub fn confirm(&mut self, path: PathBuf, stat: &Stat) -> Option<Place> {
         let fd = self.open(&path).ok()?;
         let found = Stat::of(&fd).ok().filter(|found| found.identity() == stat.identity())?;
         self.meet(found.mount(), &fd);
@@ -318,5 +314,12 @@ pub fn real_path(path: &Path) -> Option<PathBuf> {
 
 fn open_exactly(from: BorrowedFd, path: &Path, resolve: ResolveFlags) -> Result<OwnedFd> {
     let resolve = resolve | ResolveFlags::NO_SYMLINKS;
+    // A deep folder has neighbours whose paths the kernel will not take whole.
+    let fits = |path: &&Path| path.as_os_str().len() < libc::PATH_MAX as usize;
+    if let Some(above) = path.ancestors().find(fits).filter(|above| above != &path) {
+        let folder = fs::openat2(from, above, PIN | OFlags::DIRECTORY, Mode::empty(), resolve)?;
+        let rest = path.strip_prefix(above).expect("it is an ancestor");
+        return open_exactly(folder.as_fd(), rest, ResolveFlags::BENEATH);
+    }
     fs::openat2(from, path, PIN | OFlags::NOFOLLOW, Mode::empty(), resolve)
 }

@@ -33,6 +33,7 @@ impl Attempt<'_> {
         let place = match self.views.place(self.caller, &fd, &stat) {
             // An `O_TMPFILE` that was linked since is known by no name.
             Err(Errno::PERM) if is_writing && !set_id => Place::Private,
+            Err(Errno::PERM) => self.place_by_another_name(&stat)?,
             place => place?,
         };
         let file = Pinned { fd, stat, place };

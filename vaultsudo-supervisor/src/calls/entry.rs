@@ -33,6 +33,10 @@ impl Attempt<'_> {
     }
 
     pub(super) fn locate_entry(&mut self, last: Last, found: Result<Stat>) -> Result<Entry> {
+        // These are the folder's faults, which the kernel finds while it still walks.
+        if let Err(errno @ (Errno::NOTDIR | Errno::ACCESS)) = found {
+            return Err(errno);
+        }
         let Last { folder, mut name, slash } = last;
         let folder = self.views.locate(self.caller, folder)?;
         let path =
@@ -62,6 +66,17 @@ impl Entry {
             Ok(_) => Err(Errno::EXIST),
             Err(Errno::NOENT) => Ok(()),
             Err(errno) => Err(errno),
+        }
+    }
+
+    /// Fails as the kernel would before it looks at what, other than a folder, is to go here.
+    pub fn could_take_a_file(&self) -> Result<()> {
+        self.vacant()?;
+        let is_deleted = self.folder.stat.0.stx_nlink == 0;
+        if is_deleted || self.name.ends_with(b"/") {
+            Err(Errno::NOENT)
+        } else {
+            self.could_change()
         }
     }
 

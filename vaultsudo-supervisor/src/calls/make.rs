@@ -19,6 +19,10 @@ impl Attempt<'_> {
             New::Folder { .. } | New::Symlink { .. } => FileType::Unknown,
         };
         let entry = self.entry(at)?;
+        if matches!(node, FileType::CharacterDevice | FileType::BlockDevice) {
+            entry.could_take_a_file()?;
+            return Err(Errno::PERM.into());
+        }
         if matches!(new, New::Folder { .. }) && self.leads_to_a_cache(&entry) {
             return self.make_for_cache(&entry);
         }
@@ -96,10 +100,8 @@ impl Attempt<'_> {
 fn node_kind(mode: u32) -> Result<FileType, Errno> {
     match (mode & libc::S_IFMT, FileType::from_raw_mode(mode)) {
         (0, _) => Ok(FileType::RegularFile),
-        (_, kind @ (FileType::RegularFile | FileType::Fifo | FileType::Socket)) => Ok(kind),
-        (_, FileType::CharacterDevice | FileType::BlockDevice | FileType::Directory) => {
-            Err(Errno::PERM)
-        }
-        _ => Err(Errno::INVAL),
+        (_, FileType::Directory) => Err(Errno::PERM),
+        (_, FileType::Symlink | FileType::Unknown) => Err(Errno::INVAL),
+        (_, kind) => Ok(kind),
     }
 }

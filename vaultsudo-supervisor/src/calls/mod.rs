@@ -31,9 +31,9 @@ use crate::call::{Call, Subject};
 use crate::caller::Caller;
 use crate::gate::{Gate, Objection, Permit, Stop};
 use crate::guards::Guards;
-use crate::serve::{Reply, Supervisor};
+use crate::serve::{DONE, Reply, Supervisor};
 use crate::sys::Trap;
-use crate::view::{Pinned, Views};
+use crate::view::{Pinned, Place, Stat, Views};
 use crate::walk::{Found, Walk};
 
 /// What the handlers keep from one call to the next.
@@ -92,6 +92,7 @@ impl Attempt<'_> {
             Call::DatagramSocket { flags, protocol, pair } => {
                 self.datagram_socket(*flags, *protocol, *pair)
             }
+            Call::Nothing => Ok(DONE),
             Call::Commit(commit) => self.commit(commit),
             Call::Mount(mount) => self.mount(mount),
             Call::OpenBeneath { at, how } => self.open_beneath(at, *how),
@@ -115,7 +116,22 @@ impl Attempt<'_> {
 
     fn pin(&mut self, subject: &Subject) -> Result<Pinned, Errno> {
         let fd = self.find(subject)?;
-        self.views.locate(self.caller, fd)
+        self.locate(fd)
+    }
+
+    fn locate(&mut self, fd: OwnedFd) -> Result<Pinned, Errno> {
+        let stat = Stat::of(&fd)?;
+        let place = match self.views.place(self.caller, &fd, &stat) {
+            Err(Errno::PERM) => self.place_by_another_name(&stat)?,
+            place => place?,
+        };
+        Ok(Pinned { fd, stat, place })
+    }
+
+    /// For a file that was opened by a name that is gone. It is judged by all that are left.
+    fn place_by_another_name(&mut self, stat: &Stat) -> Result<Place, Errno> {
+        let name = self.guards.any_name(self.views, stat).ok_or(Errno::PERM)?;
+        self.views.confirm(name, stat).ok_or(Errno::PERM)
     }
 
     /// Against changing this inode. Nothing stands against what only the session can see.

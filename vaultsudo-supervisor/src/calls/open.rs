@@ -27,9 +27,6 @@ const ID_MAPS: [&str; 4] = ["uid_map", "gid_map", "projid_map", "setgroups"];
 impl Attempt<'_> {
     pub(super) fn open(&mut self, at: &At, flags: OFlags, mode: u32) -> Result<Reply, Stop> {
         let creating = flags.contains(OFlags::CREATE);
-        if creating && flags.intersects(OFlags::TMPFILE) {
-            return Err(Errno::INVAL.into());
-        }
         let exclusive = creating && flags.contains(OFlags::EXCL);
         let follow = !exclusive && !flags.contains(OFlags::NOFOLLOW);
         // Another program may create the file between the look and the call.
@@ -39,7 +36,7 @@ impl Attempt<'_> {
             match walk.finish(last, follow, creating)? {
                 Found::Present(_) if exclusive => break,
                 Found::Present(fd) => {
-                    let file = self.views.locate(self.caller, fd)?;
+                    let file = self.locate(fd)?;
                     return match flags.contains(UNNAMED) {
                         true => self.open_unnamed(&file, flags, mode),
                         false => self.open_existing(file, flags),

@@ -81,6 +81,10 @@ impl Attempt<'_> {
         if to.found.is_ok() || to.name.ends_with(b"/") {
             return Err(to.vacant().err().unwrap_or(Errno::NOENT).into());
         }
+        if file.stat.is_folder() {
+            to.could_take_a_file()?;
+            return Err(Errno::PERM.into());
+        }
         let mut arrivals = Arrivals::new(self.gate.holds_approval());
         if let Some(new) = &to.path {
             self.against_link(&file, new, &mut arrivals)?;
@@ -115,9 +119,6 @@ impl Attempt<'_> {
         new: &std::path::Path,
         all: &mut Arrivals,
     ) -> Result<(), Errno> {
-        if file.stat.is_folder() {
-            return Err(Errno::PERM);
-        }
         let at_new = self.guards.name(self.views, new);
         let Some(old) = file.path() else {
             // An `O_TMPFILE` has no name to seal it under, or to show in a request.

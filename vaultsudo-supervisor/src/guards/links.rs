@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use rustix::io::Errno;
+use vaultsudo_common::Bytes;
 use vaultsudo_common::time::BootTime;
 
 use super::survey::{Sighting, survey};
@@ -52,6 +53,20 @@ impl Census {
         self.confirmed(views, file)
     }
 
+    /// Any one of the file's names in the zones.
+    pub fn any_name(&mut self, views: &Views, file: &Stat, zones: &[Bytes]) -> Option<PathBuf> {
+        if let Some(name) = self.confirmed(views, file).pop() {
+            return Some(name);
+        }
+        let zones: Vec<_> = zones.iter().map(Bytes::as_path).collect();
+        let mut hints = Vec::new();
+        each_file(views, &zones, |zone, seen| {
+            hints.extend((seen.inode == file.0.stx_ino).then(|| zone.join(seen.path)));
+        });
+        self.names.insert(file.0.stx_ino, hints);
+        self.confirmed(views, file).pop()
+    }
+
     fn confirmed(&self, views: &Views, file: &Stat) -> Vec<PathBuf> {
         // A bind mount or a file system that ignores case shows one name under two paths.
         let entry = |path: &PathBuf| {
@@ -65,27 +80,28 @@ impl Census {
 
     /// Two passes, so that only the names of inodes seen twice are kept.
     fn retake(&mut self, views: &Views, zones: &[&Path]) {
-        let each_file = |visit: &mut dyn FnMut(&Path, &Sighting)| {
-            let mut budget = MAX_NAMES;
-            for zone in zones {
-                let count = |seen: &Sighting| {
-                    budget = budget.checked_sub(1).ok_or(Errno::TOOBIG)?;
-                    visit(zone, seen);
-                    Ok(true)
-                };
-                // What was not seen is not counted, and that errs toward asking.
-                let _ = views.open(zone).and_then(|top| survey(&top, count, |_| Ok(())));
-            }
-        };
         let mut twice = HashMap::new();
-        each_file(&mut |_, seen| {
+        each_file(views, zones, |_, seen| {
             twice.entry(seen.inode).and_modify(|twice| *twice = true).or_insert(false);
         });
         self.names.clear();
-        each_file(&mut |zone, seen| {
+        each_file(views, zones, |zone, seen| {
             if twice.get(&seen.inode) == Some(&true) {
                 self.names.entry(seen.inode).or_default().push(zone.join(seen.path));
             }
         });
+    }
+}
+
+fn each_file(views: &Views, zones: &[&Path], mut visit: impl FnMut(&Path, &Sighting)) {
+    let mut budget = MAX_NAMES;
+    for zone in zones {
+        let count = |seen: &Sighting| {
+            budget = budget.checked_sub(1).ok_or(Errno::TOOBIG)?;
+            visit(zone, seen);
+            Ok(true)
+        };
+        // What was not seen is not counted, and that errs toward asking.
+        let _ = views.open(zone).and_then(|top| survey(&top, count, |_| Ok(())));
     }
 }

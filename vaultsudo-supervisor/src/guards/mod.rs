@@ -10,7 +10,7 @@ pub mod seal;
 mod survey;
 pub mod symlinks;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rustix::fs::FileType;
@@ -163,6 +163,10 @@ impl Guards {
             FileType::Socket => strictest([self.name(views, path), self.socket(path)]),
             _ => self.name(views, path),
         }
+    }
+
+    pub fn any_name(&mut self, views: &Views, stat: &Stat) -> Option<PathBuf> {
+        self.links.any_name(views, stat, &self.policy.zones())
     }
 
     pub fn renamed(&mut self) {
