@@ -3,6 +3,7 @@
 //! The tests need root, and take the programs from `$VAULTSUDO_BIN` or else from `target/debug`.
 
 mod daemon;
+mod dice;
 mod host;
 mod job;
 mod machine;
@@ -16,6 +17,7 @@ mod user;
 use std::time::{Duration, Instant};
 
 pub use daemon::{Daemon, Request};
+pub use dice::Dice;
 pub use host::Host;
 pub use job::{Job, Output, Plan};
 pub use machine::Process;

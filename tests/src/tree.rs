@@ -1,6 +1,6 @@
 //! All that a call can change about a folder and what is in it, in a form that compares.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -24,6 +24,14 @@ impl Tree {
         Self(entries)
     }
 
+    /// One line for each entry that the other tree lacks or describes otherwise, and the reverse.
+    pub fn differences(&self, other: &Self) -> Vec<String> {
+        let paths: BTreeSet<_> = self.0.keys().chain(other.0.keys()).collect();
+        let pairs = paths.into_iter().map(|path| (path, self.0.get(path), other.0.get(path)));
+        let unequal = pairs.filter(|(_, ours, theirs)| ours != theirs);
+        unequal.map(|(path, ours, theirs)| format!("{path:?}: {ours:?}, not {theirs:?}")).collect()
+    }
+
     /// Leaves out a folder, named from the top of the tree.
     pub fn without(mut self, folder: &str) -> Self {
         self.0.retain(|path, _| !path.starts_with(folder));
@@ -34,18 +42,24 @@ impl Tree {
 fn describe(path: &Path) -> String {
     let meta = path.symlink_metadata().unwrap();
     let mut text = format!("{:o} {}:{}", meta.mode(), meta.uid(), meta.gid());
+    if !meta.is_dir() {
+        text += &format!(" {} names", meta.nlink());
+    }
     if meta.is_file() {
-        text += &format!(" {} names '{}'", meta.nlink(), fs::read(path).unwrap().escape_ascii());
+        text += &format!(" '{}'", fs::read(path).unwrap().escape_ascii());
     }
     if let Ok(target) = fs::read_link(path) {
-        text += &format!(" -> {}", target.display());
+        text += &format!(" -> {target:?}");
     }
     if meta.mtime() < LONG_AGO {
-        text += &format!(" modified {}", meta.mtime());
+        text += &format!(" modified {}.{:09}", meta.mtime(), meta.mtime_nsec());
     }
-    let mut names = [0; 1024];
-    if let Ok(length @ 1..) = rustix::fs::llistxattr(path, &mut names) {
-        text += &format!(" attributes {}", names[..length].escape_ascii());
+    let (mut names, mut value) = ([0; 4096], [0; 4096]);
+    let length = rustix::fs::llistxattr(path, &mut names).unwrap_or_default();
+    let names = names[..length].split(|&byte| byte == 0).filter(|name| !name.is_empty());
+    for name in names.collect::<BTreeSet<_>>() {
+        let length = rustix::fs::lgetxattr(path, name, &mut value).unwrap();
+        text += &format!(" {}='{}'", name.escape_ascii(), value[..length].escape_ascii());
     }
     text
 }

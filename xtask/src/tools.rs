@@ -7,15 +7,27 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use rustix::fs::Mode;
 
-use crate::cargo::{target, workspace};
+use crate::cargo::{cargo, target, workspace};
 use crate::command::Run;
 
 const PINS: [&str; 3] = ["package.json", "package-lock.json", "requirements.txt"];
 /// The tests' users can reach this one, unlike a Python in somebody's home folder.
 const PYTHON: &str = "/usr/bin/python3";
+const PJDFSTEST: &str = "pjdfstest@0.2.2";
 
-/// Returns their folder. It is filled again whenever the pins change.
+/// Returns their folder.
 pub fn install() -> Result<PathBuf> {
+    // The tests run them as other users.
+    rustix::process::umask(Mode::from(0o022));
+    let folder = install_pinned()?;
+    // With that version in place, cargo does nothing and needs no network.
+    let install = ["install", "--quiet", "--locked", "--debug", PJDFSTEST, "--root"];
+    cargo().args(install).arg(&folder).run().context("cannot install pjdfstest")?;
+    Ok(folder)
+}
+
+/// The folder is filled again whenever the pins change.
+fn install_pinned() -> Result<PathBuf> {
     let (source, folder) = (workspace().join("tests/tools"), target()?.join("tools"));
     let pins = PINS.iter().map(|name| fs::read_to_string(source.join(name)));
     let pins = pins.collect::<Result<String, _>>()?;
@@ -27,8 +39,6 @@ pub fn install() -> Result<PathBuf> {
     if folder.exists() {
         fs::remove_dir_all(&folder)?;
     }
-    // The tests run them as other users.
-    rustix::process::umask(Mode::from(0o022));
     fs::create_dir(&folder)?;
     for name in PINS {
         fs::write(folder.join(name), fs::read(source.join(name))?)?;

@@ -12,7 +12,6 @@ mod caches;
 mod checked;
 mod commands;
 mod crashes;
-mod differential;
 mod floor;
 mod grants;
 mod guarded;
