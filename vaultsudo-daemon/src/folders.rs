@@ -51,6 +51,7 @@ impl Claim {
         ] {
             make_own(&folder, 0o700)?;
         }
+        sweep(layout).context("cannot clear away what an earlier daemon left")?;
         Ok(claim)
     }
 
@@ -65,6 +66,24 @@ impl Drop for Claim {
     fn drop(&mut self) {
         self.remove_sockets();
     }
+}
+
+/// Removes the files of a launch that a crash cut short before it had a session to adopt, and
+/// copies of rules that were never finished.
+fn sweep(layout: &Layout) -> io::Result<()> {
+    for dossier in fs::read_dir(sessions(layout))? {
+        let dossier = dossier?;
+        if dossier.metadata()?.len() == 0 {
+            fs::remove_file(dossier.path())?;
+        }
+    }
+    for copy in fs::read_dir(layers(layout))? {
+        let copy = copy?;
+        if !sessions(layout).join(copy.file_name()).try_exists()? {
+            fs::remove_file(copy.path())?;
+        }
+    }
+    Ok(())
 }
 
 pub fn sessions(layout: &Layout) -> PathBuf {

@@ -1,0 +1,80 @@
+//! SIGKILL to the daemon, a supervisor or a gateway, at 200 seeded moments of a session's life.
+
+#[macro_use]
+extern crate vaultsudo_tests;
+
+mod round;
+mod traces;
+
+use vaultsudo_tests::{Dice, Host, Signal};
+
+use crate::round::{Fault, POLICY, Round, STAGES, Victim};
+use crate::traces::Traces;
+
+const KILLS_PER_TEST: usize = 25;
+
+/// `VAULTSUDO_SEEDS=N` shifts every seed, for other moments.
+fn survives(victim: Victim, seed: u64) {
+    let shift = std::env::var("VAULTSUDO_SEEDS").map_or(0, |shift| shift.parse().unwrap());
+    let mut dice = Dice::new(seed + 8 * shift);
+    let host = Host::new().with_policy(POLICY);
+    // Moments are fractions of what each stage takes here, so they spread alike on any machine.
+    let lengths = Round::new(&host, 0).rehearse();
+    let idle = Traces::when_idle(&host);
+    let read_chain = || host.cli(&["audit", "log", "--json"]).succeeds().list();
+    let mut chain = read_chain();
+
+    let (mut kills, mut number) = (0, 0);
+    while kills < KILLS_PER_TEST {
+        number += 1;
+        assert!(number < 20 * KILLS_PER_TEST, "the {victim:?} is always gone before its moment");
+        let place = kills % STAGES.len();
+        let fault = Fault {
+            victim,
+            stage: STAGES[place],
+            after: lengths[place].mul_f64(dice.below(1000) as f64 / 1000.0),
+            restarts_at_once: dice.one_in(2),
+        };
+        println!("round {number}: {fault:?}");
+        let mut round = Round::new(&host, number);
+        kills += usize::from(round.suffer(&fault));
+        idle.assert_no_more(&host);
+
+        let records = read_chain();
+        assert!(records.starts_with(&chain), "a record that was listed before is gone");
+        round.assert_accounted_for(&records[chain.len()..]);
+        chain = records;
+    }
+    host.cli(&["audit", "verify"]).succeeds();
+    Round::new(&host, number + 1).rehearse();
+}
+
+cases! { survives:
+    killing_the_daemon_1(Victim::Daemon, 1);
+    killing_the_daemon_2(Victim::Daemon, 2);
+    killing_the_daemon_3(Victim::Daemon, 3);
+    killing_the_daemon_4(Victim::Daemon, 4);
+    killing_the_supervisor_1(Victim::Supervisor, 5);
+    killing_the_supervisor_2(Victim::Supervisor, 6);
+    killing_the_gateway_1(Victim::Gateway, 7);
+    killing_the_gateway_2(Victim::Gateway, 8);
+}
+
+/// Random moments seldom fall between two writes of a launch.
+#[test]
+fn the_files_of_a_launch_that_was_cut_short_are_cleared_away() {
+    let host = Host::new();
+    host.works("true");
+    let idle = Traces::when_idle(&host);
+    let mut shell = host.shell();
+    host.stop_daemon(Signal::KILL);
+    let private = host.root().join("run/private");
+    for file in ["layers/a.new", "layers/b.json", "layers/c.json", "sessions/c.json"] {
+        std::fs::write(private.join(file), "").unwrap();
+    }
+    host.start_daemon();
+    let running = format!("layers/{}.json", host.sessions()[0]["id"].as_str().unwrap());
+    assert!(private.join(running).exists());
+    shell.job.close_input();
+    idle.assert_no_more(&host);
+}
