@@ -69,9 +69,11 @@ impl Connection {
         &self,
         limit: usize,
     ) -> Result<(T, Vec<Passed>)> {
+        const REMEDY: &str =
+            "If it is too long, shorten it. Otherwise check that both programs are one version.";
         let message = tokio::time::timeout(limits::FIRST_MESSAGE, self.receive(limit));
         let message = message.await.ok().context("no message came in time")?;
-        message.advise("the daemon cannot read that message", "Are both programs the same version?")
+        message.advise("the daemon cannot read that message", REMEDY)
     }
 
     pub async fn receive<T: DeserializeOwned>(&self, limit: usize) -> io::Result<(T, Vec<Passed>)> {

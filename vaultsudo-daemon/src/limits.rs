@@ -6,7 +6,9 @@ use std::time::Duration;
 use vaultsudo_common::warden::QUESTION_BYTES;
 
 pub const SESSIONS: usize = 1024;
-pub const SESSIONS_PER_USER: usize = 256;
+/// Each takes one of its user's inotify instances and fanotify groups, and the kernel's default for
+/// both is this many.
+pub const SESSIONS_PER_USER: usize = 128;
 
 pub const REQUESTS: usize = 8192;
 pub const REQUESTS_PER_USER: usize = 2048;

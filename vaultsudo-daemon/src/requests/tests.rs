@@ -197,3 +197,27 @@ async fn equal_calls_leave_room_for_other_requests() {
     let waiting: Vec<_> = office.requests.all().iter().map(|pending| pending.waiting()).collect();
     assert_eq!(waiting, [limits::CALLS_PER_SESSION, 1]);
 }
+
+#[test]
+fn a_full_daemon_refuses_a_new_users_session() {
+    let sessions = crate::sessions::Sessions::default();
+    let admit = |n: usize| sessions.admit(session(&n.to_string(), n as u32, 1).dossier.clone());
+    assert!((0..limits::SESSIONS).all(|n| admit(n).is_ok()));
+    let refusal = admit(limits::SESSIONS).err().unwrap().to_string();
+    assert!(refusal.contains("the daemon has 1024 sessions, its limit"), "{refusal}");
+}
+
+#[tokio::test]
+async fn a_full_daemon_refuses_one_more_request_of_the_busiest_session() {
+    let case = Office::new().ask(&session("a", 0, 1), "/a").case.clone();
+    let lives: Vec<_> = (0..64).map(|n| session(&n.to_string(), n, 1)).collect();
+    let request = |n: usize| {
+        let pending = Pending::new(n.to_string(), lives[n % 64].clone(), case.clone());
+        pending.board(BootTime::now());
+        Arc::new(pending)
+    };
+    let open: Vec<_> = (0..limits::REQUESTS).map(request).collect();
+    assert!(matches!(crowd::room(&open[1..], &request(0)), Room::Enough));
+    let Room::None(cause) = crowd::room(&open, &request(0)) else { panic!("it found room") };
+    assert_eq!(cause, "that is over the limit of 8192 open requests");
+}

@@ -2,6 +2,7 @@
 
 mod contender;
 mod held;
+mod load;
 mod memory;
 pub mod policy;
 mod report;
@@ -77,11 +78,12 @@ pub fn measure(options: &Options) -> Result<()> {
         }
     }
     let resumes = daemon.as_ref().map(|_| held::measure(&stage, options.rounds)).transpose()?;
+    let listing = daemon.as_ref().map(|_| load::measure(&stage, options.rounds)).transpose()?;
 
     report::times(&rows, &notes);
-    if let Some((memory, resumes)) = memory.zip(resumes) {
-        report::vaultsudo(&memory, resumes);
-        report::targets(&rows, &memory);
+    if let (Some(memory), Some(resumes), Some(listing)) = (memory, resumes, listing) {
+        report::vaultsudo(&memory, resumes, &listing);
+        report::targets(&rows, &memory, &listing);
     }
     Ok(())
 }

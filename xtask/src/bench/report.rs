@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::contender::{BARE, Contender, NONO, VAULTSUDO};
+use super::load::{self, Listing};
 use super::memory::{Memory, SESSIONS};
 
 /// One contender's turn. The start and the jobs are in milliseconds, the calls in microseconds.
@@ -90,21 +91,25 @@ pub fn times(rows: &[Row], notes: &Notes) {
     }
 }
 
-pub fn vaultsudo(memory: &Memory, resume: f64) {
+pub fn vaultsudo(memory: &Memory, resume: f64, listing: &Listing) {
     heading(&[VAULTSUDO]);
     println!("| from `vaultsudo approve` to the call's return | {resume:.1} ms |");
+    let load = format!("{} calls held in {} sessions", load::CALLS, load::SESSIONS);
+    println!("| `vaultsudo pending`, with {load} | {:.1} ms |", listing.text);
+    println!("| the same with `--json` | {:.1} ms |", listing.json);
     println!("| idle daemon (RSS) | {:.1} MB |", memory.idle_daemon);
     println!("| first session (PSS) | {:.1} MB |", memory.first_session);
     println!("| each later session, up to {SESSIONS} (PSS) | {:.1} MB |", memory.later_session);
 }
 
-pub fn targets(rows: &[Row], memory: &Memory) {
+pub fn targets(rows: &[Row], memory: &Memory, listing: &Listing) {
     let ratio = |name, figure| find(rows, VAULTSUDO)?.ratio(rows, name, figure);
     let targets = [
         ("start ÷ nono's", 0.5, ratio(NONO, |round| round.start)),
         ("read ÷ bare", 1.1, ratio(BARE, |round| round.read)),
         ("job on tmpfs ÷ bare", 1.7, ratio(BARE, |round| round.job_on_tmpfs)),
         ("job on disk ÷ bare", 1.7, ratio(BARE, |round| round.job_on_disk)),
+        ("`pending` under load, ms", 100.0, Some(listing.text.max(listing.json))),
         ("idle daemon, MB", 20.0, Some(memory.idle_daemon)),
         ("each session, MB", 10.0, Some(memory.first_session.max(memory.later_session))),
     ];
