@@ -167,12 +167,12 @@ fn describe(file: vaultsudo_common::action::Target, attribute: &Attribute) -> Ac
 
 pub fn apply(fd: &OwnedFd, attribute: &Attribute) -> Result<(), Errno> {
     match attribute {
-        // `truncate` would wait for a lease to be broken, and every other call with it.
-        Attribute::Length(length) if Stat::of(fd)?.kind().is_file() => {
-            let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
-            fs::ftruncate(fs::open(by_descriptor(fd), flags, Mode::empty())?, *length)
-        }
         Attribute::Length(length) => {
+            // `truncate` would wait for a lease to be broken, and every other call with it. None
+            // can be held while this is open. `ftruncate` would set the times of an unchanged file.
+            let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+            let open = || fs::open(by_descriptor(fd), flags, Mode::empty());
+            let _writer = Stat::of(fd)?.kind().is_file().then(open).transpose()?;
             nix::unistd::truncate(by_descriptor(fd).as_str(), *length as i64).map_err(sys::errno)
         }
         Attribute::Mode(mode) => fs::chmod(by_descriptor(fd), Mode::from_raw_mode(*mode)),
