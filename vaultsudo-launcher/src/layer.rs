@@ -11,7 +11,7 @@
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::os::unix::fs::{DirBuilderExt, chown, symlink};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ use nix::fcntl::{FcntlArg, fcntl};
 use vaultsudo_common::session::Blueprint;
 
 const EXPIRY: Duration = Duration::from_secs(30 * 24 * 60 * 60);
+/// A layer that holds more than this starts afresh.
+const MAX_BYTES: u64 = 10 << 30;
 const TRASH: &str = "trash";
 
 pub struct Layer(PathBuf);
@@ -107,8 +109,8 @@ impl Layer {
         fs::rename(&self.0, trash.join(rustix::fs::stat(&self.0)?.st_ino.to_string()))
     }
 
-    /// After a session: if it was the project's last, gets the layer to disk and deletes the
-    /// user's expired ones. It can take long, so nothing may wait for it.
+    /// After a session: if it was the project's last, gets the layer to disk or, if it is too
+    /// large, deletes it. The user's expired ones go too. It can take long, so nothing may wait.
     pub fn tidy(&self) -> io::Result<()> {
         let turn = self.take_turn()?;
         let (None, mark) = (self.holder()?, self.unsynced()) else { return Ok(()) };
@@ -121,6 +123,14 @@ impl Layer {
             }
         }
         drop(turn);
+        // What cannot be measured, such as a tree too deep to name, counts as too large.
+        if !size(&self.0.join("upper")).is_ok_and(|size| size <= MAX_BYTES) {
+            let turn = self.take_turn()?;
+            // A session that has begun since will tidy after itself.
+            if self.holder()?.is_none() && self.unsynced() == mark {
+                if_there(self.discard(&turn))?;
+            }
+        }
         if_there(fs::remove_dir_all(self.users_folder().join(TRASH)))?;
         if if_there(fs::read_dir(self.0.join("upper")))?.is_some_and(|mut it| it.next().is_some()) {
             rustix::fs::syncfs(File::open(&self.0)?)?;
@@ -141,6 +151,21 @@ impl Layer {
         make_folder(self.users_folder())?;
         fs::write(path, faults.join("; "))
     }
+}
+
+/// Follows no symlink, and stops once past [`MAX_BYTES`].
+fn size(top: &Path) -> io::Result<u64> {
+    let (mut total, mut folders) = (0u64, vec![top.to_owned()]);
+    while let Some(folder) = folders.pop().filter(|_| total <= MAX_BYTES) {
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            let file = entry.metadata()?;
+            let names = if file.is_dir() { 1 } else { file.nlink().max(1) };
+            total = total.saturating_add(file.len().max(file.blocks() * 512) / names);
+            folders.extend(file.is_dir().then(|| entry.path()));
+        }
+    }
+    Ok(total)
 }
 
 fn range(kind: libc::c_int, start: i64, length: i64) -> libc::flock {

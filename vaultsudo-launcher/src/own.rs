@@ -85,11 +85,7 @@ impl<'a> OwnMounts<'a> {
     }
 
     fn make_cache(&mut self, cache: &'a Path) -> Result<()> {
-        let Blueprint { user, charter, zones, .. } = self.blueprint;
-        // A rule that allows writing there means the host's files.
-        if zones.iter().any(|zone| cache.starts_with(zone.as_path())) {
-            return Ok(());
-        }
+        let Blueprint { user, charter, .. } = self.blueprint;
         let home = charter.places.home.as_path();
         let Some(place) = rights::with_file_access(user, || self.vacancy(cache))? else {
             return Ok(());
@@ -97,10 +93,13 @@ impl<'a> OwnMounts<'a> {
         self.open_overlay();
         rights::with_file_access(user, || {
             let Some(Ok(overlay)) = &self.overlay else { return Ok(()) };
-            // An overlay would show what the other mount covers.
-            let is_at_home = mount_id(&place)? == mount_id(&floor::pin(home)?)?;
-            ensure!(is_at_home, "it is on another mount than the home folder");
             let mounts = mounts::read("/proc/1/mountinfo").context("cannot list the mounts")?;
+            let of = |file| mount_id(file).map(|id| mounts.iter().find(|mount| mount.id == id));
+            // An overlay would show what another mount covers. A zone's shows the same files.
+            let top = floor::pin(home)?;
+            let seen =
+                of(&top)?.zip(of(&place)?).and_then(|(home, its)| home.translate(cache, its));
+            ensure!(seen.as_deref() == Some(cache), "it is on another mount than the home folder");
             let mut points = mounts.iter().map(|mount| mount.point.as_path());
             let is_beneath = |it: &Path| it.starts_with(cache) && !self.placed.contains_key(it);
             ensure!(!points.any(is_beneath), "there is another mount beneath it");

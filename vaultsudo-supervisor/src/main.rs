@@ -59,7 +59,7 @@ fn main() -> Result<()> {
     let gateway = Gateway::new(peer);
     let at_launch = state.guards.policy.clone();
     let supervisor = Supervisor {
-        caches: calls::Caches { policy: at_launch.clone(), keeper },
+        caches: calls::Caches { paths: at_launch.caches(), keeper },
         session,
         listener,
         line,

@@ -83,11 +83,37 @@ cases! { installs:
 }
 
 #[test]
-fn pnpm_goes_on_from_an_install_made_outside_once_its_store_is_named() {
+fn pnpm_goes_on_from_an_install_made_on_the_other_side() {
     let host = furnished().with_setup(&format!("cd ~/served\n{TARBALL}"));
     let _registry = serve_files(&host);
-    let host = host.with_setup(&node("pnpm"));
-    let script = "export PNPM_CONFIG_STORE_DIR=~/.local/share/pnpm/store
-        pnpm remove answer; pnpm add answer; pnpm exec answer";
-    just_works(&host, script, "answer 42");
+    let again = "pnpm remove answer; pnpm add answer; pnpm exec answer";
+    just_works(&host, &node("pnpm"), "answer 42");
+    let host = host.with_setup(again);
+    just_works(&host, again, "answer 42");
+    assert_eq!(host.bare("find ~/.local/share/pnpm -name '_tmp_*'").succeeds().stdout, "");
+}
+
+/// `fill` runs outside. Then `clean` must leave the session nothing of `cache`, and the host all.
+fn cleans(publish: &str, fill: &str, clean: &str, cache: &str) {
+    let host = furnished().with_setup(&format!("cd ~/served\n{publish}"));
+    let _registry = serve_files(&host);
+    let host = host.with_setup(fill);
+    // uv leaves its lock and its tag.
+    let count =
+        format!("echo files: $(find {cache} -type f ! -name .lock ! -name CACHEDIR.TAG | wc -l).");
+    let before = host.bare(&count).succeeds().stdout;
+    assert_ne!(before, "files: 0.\n");
+    just_works(&host, &format!("{clean}; {count}"), "files: 0.");
+    assert_eq!(host.bare(&count).succeeds().stdout, before);
+}
+
+const GO_GET: &str = "go mod init shop; echo 'package shop' > shop.go; go build
+GOPROXY=http://127.0.0.1:4020 GONOSUMDB=example.com go get example.com/answer@v1.0.0";
+
+cases! { cleans:
+    uv_cleans_its_cache(
+        WHEEL, "uv pip install -t lib -i http://127.0.0.1:4020/simple answer", "uv cache clean", "~/.cache/uv");
+    npm_cleans_its_cache(
+        TARBALL, "npm add --registry http://127.0.0.1:4020 answer", "npm cache clean --force", "~/.npm/_cacache");
+    go_cleans_its_caches(MODULE, GO_GET, "go clean -cache -modcache", "~/.cache/go-build/??/ ~/go/pkg/mod");
 }

@@ -130,6 +130,40 @@ fn a_cache_around_a_secret_is_not_mounted() {
     assert_one_question(&questions, &["~/.cargo/x"]);
 }
 
+#[test]
+fn a_cache_in_a_zone_stays_with_the_project() {
+    let host = Host::new()
+        .with_file("~/.cache/pip/old", "host\n")
+        .with_policy("[[rule]]\nname = 'all'\nverdict = 'allow'\nwrite = ['~/.cache']");
+    host.works("cd ~/.cache; echo poison >> pip/old; mkdir uv other; touch uv/new other/new");
+    assert_eq!(host.works("cd ~/.cache; cat pip/old; ls uv").stdout, "host\npoison\nnew\n");
+    assert_eq!(host.read("~/.cache/pip/old"), "host\n");
+    assert!(!host.exists("~/.cache/uv/new") && host.exists("~/.cache/other/new"));
+}
+
+#[test]
+fn removing_a_cache_empties_it_for_the_project() {
+    let host = warm();
+    host.unasked("rmdir ~/.npm").mentions("Directory not empty");
+    assert_eq!(host.works("rm -r ~/.npm; mkdir -p ~/.npm/new; ls ~/.npm").stdout, "new\n");
+    assert_eq!(host.read("~/.npm/old"), "host\n");
+}
+
+#[test]
+fn a_layer_past_its_limit_is_dropped_once_no_session_uses_it() {
+    let host = warm();
+    host.works("truncate -s 9G ~/.npm/large; ln ~/.npm/large ~/.npm/twin");
+    settle(&host);
+    let mut shell = host.shell();
+    host.works("truncate -s 2G ~/.npm/more");
+    wait_until("the second to end", || host.sessions().len() == 1);
+    assert_eq!(shell.succeeds("ls ~/.npm"), "large\nmore\nold\ntwin\n");
+    shell.job.succeeds();
+    settle(&host);
+    assert_eq!(layers(&host).len(), 0);
+    assert_eq!(host.works("ls ~/.npm").stdout, "old\n");
+}
+
 fn stays_read_only_and_doctor_says(host: &Host, why: &str) {
     assert_one_question(&host.denying(host.run("touch ~/.npm/new")).1, &["new"]);
     assert_mentions(&host.bare("vaultsudo doctor").finish().stdout, why);

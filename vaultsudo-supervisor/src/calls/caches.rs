@@ -3,12 +3,10 @@
 
 use std::os::fd::OwnedFd;
 use std::path::Path;
-use std::sync::Arc;
 
 use rustix::fs::{self, AtFlags, Mode};
 use rustix::io::Errno;
-use vaultsudo_common::wire;
-use vaultsudo_policy::Policy;
+use vaultsudo_common::{Bytes, Verdict, wire};
 
 use super::Attempt;
 use super::entry::Entry;
@@ -17,8 +15,8 @@ use crate::serve::{DONE, Reply};
 use crate::view::Stat;
 
 pub struct Caches {
-    /// The one that the keeper's list of caches was made from.
-    pub policy: Arc<Policy>,
+    /// The keeper's list, from the policy at launch.
+    pub paths: Vec<Bytes>,
     pub keeper: OwnedFd,
 }
 
@@ -27,16 +25,18 @@ impl Attempt<'_> {
     pub(super) fn leads_to_a_cache(&self, entry: &Entry) -> bool {
         let Some(path) = entry.path.as_deref() else { return false };
         let is_in_home = |up: &Path| up.starts_with(self.supervisor.session.home.as_path());
-        matches!(entry.found, Err(Errno::NOENT))
-            && path.parent().is_some_and(is_in_home)
-            && self.guards.policy.cursor(path).write(false).is_default()
-            && self
-                .supervisor
-                .caches
-                .policy
-                .caches()
-                .iter()
-                .any(|it| it.as_path().starts_with(path))
+        let (caches, bytes) = (&self.supervisor.caches.paths, path.as_os_str().as_encoded_bytes());
+        let leads_there = |it: &Bytes| it.0.starts_with(bytes) && it.as_path().starts_with(path);
+        if !matches!(entry.found, Err(Errno::NOENT)) || !caches.iter().any(leads_there) {
+            return false;
+        }
+        let ruling = self.guards.policy.cursor(path).write(false);
+        path.parent().is_some_and(is_in_home)
+            && (ruling.is_default() || ruling.verdict == Verdict::Allow && self.is_a_cache(path))
+    }
+
+    pub(super) fn is_a_cache(&self, path: &Path) -> bool {
+        self.supervisor.caches.paths.iter().any(|it| it.as_path() == path)
     }
 
     pub(super) fn make_for_cache(&mut self, entry: &Entry) -> Result<Reply, Stop> {

@@ -20,6 +20,14 @@ impl Attempt<'_> {
     pub(super) fn delete(&mut self, at: &At, flags: AtFlags) -> Result<Reply, Stop> {
         let entry = self.entry(at)?;
         let file = entry.found?;
+        // A mount cannot go, but a tool that clears its cache is content if nothing is left in it.
+        if flags.contains(AtFlags::REMOVEDIR)
+            && file.is_folder()
+            && file.is_mount_root()
+            && entry.path.as_deref().is_some_and(|path| self.is_a_cache(path))
+        {
+            return if has_entries(&entry) { Err(Errno::NOTEMPTY.into()) } else { Ok(DONE) };
+        }
         if at.from != libc::AT_FDCWD {
             self.spare_history(&entry)?;
         }
