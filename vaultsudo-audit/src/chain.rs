@@ -11,11 +11,12 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::{Entry, Event};
 
 use crate::active::Active;
+use crate::anchor::Custody;
 use crate::error::{During, Error};
 use crate::head::Head;
 use crate::lines::Position;
 use crate::record::Salt;
-use crate::{MAX_LINE, Record, disk, key};
+use crate::{MAX_LINE, Record, disk};
 
 pub struct Chain {
     pub(crate) layout: Layout,
@@ -28,7 +29,7 @@ impl Chain {
     /// Makes the folders and the key on first use, takes the writer's lock, and removes a torn
     /// write. It reads only the end of the chain, and opens a damaged one without mending it.
     pub fn open(layout: &Layout) -> Result<Self, Error> {
-        Self::open_with(layout, |layout| Ok((key::load_or_create(layout)?, None)))
+        Ok(Custody::open(layout)?.0)
     }
 
     /// `keys` runs under the lock. It gives the current key and, if a rotation was under way, the
@@ -152,10 +153,10 @@ fn salts(count: usize) -> io::Result<Vec<Salt>> {
     Ok(salts)
 }
 
-struct Lock(File);
+pub(crate) struct Lock(File);
 
 impl Lock {
-    fn take(layout: &Layout) -> Result<Self, Error> {
+    pub(crate) fn take(layout: &Layout) -> Result<Self, Error> {
         let path = disk::lock(layout);
         let file = disk::open_or_create(&path)?;
         match file.try_lock() {

@@ -1,7 +1,7 @@
 //! A record in plain words, and as a journal entry.
 
 use vaultsudo_common::Digest;
-use vaultsudo_common::record::Event;
+use vaultsudo_common::record::{Checkpoint, Event};
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 use vaultsudo_common::text::{command_line, printable};
 use vaultsudo_common::warden::Outcome;
@@ -69,6 +69,11 @@ impl Record {
             Event::Pruned { first, by, .. } => {
                 format!("records before {first} pruned by uid {by}")
             }
+            Event::Checkpoint(Checkpoint { counter, rolled_back, .. }) => {
+                let after = if *rolled_back { ", after a rollback" } else { "" };
+                format!("checkpoint {counter} of the TPM's counter{after}")
+            }
+            Event::Recovered(recovery) => recovery.to_string(),
         })
     }
 
@@ -160,6 +165,8 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::KernelLost { .. } => ("kernel_lost", WARNING),
         Event::KeyRotated { .. } => ("key_rotated", NOTICE),
         Event::Pruned { .. } => ("pruned", NOTICE),
+        Event::Checkpoint(_) => ("checkpoint", INFO),
+        Event::Recovered(_) => ("recovered", WARNING),
     }
 }
 

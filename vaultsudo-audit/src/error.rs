@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use vaultsudo_common::text::printable;
+
 use crate::MAX_LINE;
 
 #[derive(Debug, thiserror::Error)]
@@ -15,7 +17,7 @@ pub enum Error {
     Missing(PathBuf),
     #[error(
         "the signing key {} is missing, but it has been in use. Restore it, or begin a new chain \
-         by moving the chain's folder, audit.pub and state/audit.head aside.",
+         with `vaultsudo audit recover`.",
         .0.display()
     )]
     MissingKey(PathBuf),
@@ -43,6 +45,54 @@ pub enum Error {
         path.display()
     )]
     NoHead { path: PathBuf, records: u64 },
+    #[error("cannot use {}: {cause}", path.display())]
+    Unusable { path: PathBuf, cause: String },
+    #[error("{0}")]
+    NotRecorded(String),
+    #[error(
+        "the signing key is sealed to a TPM and will not unseal: {0}. Nothing is signed without \
+         it. Put the TPM, its PCRs and tpm.toml back as they were, or begin a new chain with \
+         `vaultsudo audit recover`."
+    )]
+    WillNotUnseal(String),
+    #[error(
+        "cannot anchor the chain: {0}. Fix that, or if the chain has never had a TPM, put \
+         `tpm = \"off\"` in tpm.toml to do without."
+    )]
+    CannotAnchor(io::Error),
+    #[error(
+        "an anchored chain cannot leave its TPM, as that could hide a rollback. Put tpm.toml back, \
+         or begin a new chain with `vaultsudo audit recover`."
+    )]
+    CannotLeave,
+    #[error("{0}. Until it works again, a rollback of new records would go unnoticed.")]
+    NoCheckpoint(io::Error),
+    #[error(
+        "the TPM's counter {0:#010x} was deleted, so a rollback cannot be ruled out. Begin a new \
+         chain with `vaultsudo audit recover`."
+    )]
+    CounterGone(u32),
+    #[error(
+        "the chain was rolled back, or its tail was cut: {0}. Look for the lost records in the \
+         journal, then begin a new chain with `vaultsudo audit recover`."
+    )]
+    RolledBack(String),
+    #[error(
+        "{records} records are intact, but a rollback cannot be ruled out: {cause}. Make the \
+         chain's TPM available, or leave it out with --no-tpm."
+    )]
+    Unchecked { records: u64, cause: String },
+    #[error(
+        "the key is sealed but the chain holds no checkpoint, so a rollback cannot be ruled out. \
+         Start the daemon, which makes one, and verify again."
+    )]
+    NotYetAnchored,
+    #[error("the chain does not agree with the checkpoint: {0}.")]
+    Disputed(String),
+    #[error("a recovery was cut short. Run `vaultsudo audit recover` again to finish it.")]
+    Recovering,
+    #[error("give a reason of 1 to {0} bytes")]
+    BadReason(usize),
 }
 
 /// Finishes the sentence "record 7 …".
@@ -72,6 +122,10 @@ pub enum Fault {
 }
 
 impl Error {
+    pub(crate) fn unusable(path: &Path, cause: &str) -> Self {
+        Self::Unusable { path: path.into(), cause: printable(cause) }
+    }
+
     pub fn is_permission_denied(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::PermissionDenied)
     }

@@ -1,11 +1,12 @@
-//! The signing key and its public half. Each file is a label, a space, hexadecimal and a newline.
+//! The files of the signing key and its public half. Each is a label, a space and one line.
 
-use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use ed25519_dalek::{SigningKey, VerifyingKey};
-use rustix::rand::{GetRandomFlags, getrandom};
+use serde::{Deserialize, Serialize};
 use vaultsudo_common::layout::Layout;
+use vaultsudo_common::secret;
+use vaultsudo_common::tpm::{Counter, Sealed, Tpm};
 use zeroize::Zeroizing;
 
 use crate::error::{During, Error};
@@ -13,57 +14,128 @@ use crate::head::Head;
 use crate::{disk, segments};
 
 const SECRET: &str = "vaultsudo-ed25519-secret-v1 ";
+const SEALED: &str = "vaultsudo-ed25519-sealed-v1 ";
 const PUBLIC: &str = "vaultsudo-ed25519-public-v1 ";
+const MAX_FILE: usize = 8192;
+
+/// A signing key as it lies on the disk.
+pub enum Stored {
+    Plain(Zeroizing<[u8; 32]>),
+    Sealed(SealedKey),
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct SealedKey {
+    /// The NV index of the chain's counter.
+    index: u32,
+    #[serde(flatten)]
+    pub sealed: Sealed,
+}
+
+impl Stored {
+    pub fn plain(key: &SigningKey) -> Self {
+        Self::Plain(key.to_bytes().into())
+    }
+
+    pub fn seal(key: &SigningKey, tpm: &Tpm, index: u32, pcrs: &[u8]) -> Result<Self, Error> {
+        let sealed =
+            tpm.seal(&purpose(index), pcrs, key.as_bytes()).map_err(Error::CannotAnchor)?;
+        let sealed = SealedKey { index, sealed };
+        // A key that will not come back must never come into force.
+        sealed.unseal(tpm).map_err(Error::CannotAnchor)?;
+        Ok(Self::Sealed(sealed))
+    }
+
+    pub fn read(path: &Path) -> Result<Option<Self>, Error> {
+        let Some(text) = read(path)? else { return Ok(None) };
+        let stored = match text.strip_prefix(SEALED.as_bytes()) {
+            Some(json) => serde_json::from_slice(json).ok().map(Self::Sealed),
+            None => decode(&text, SECRET).map(Self::Plain),
+        };
+        stored.map(Some).ok_or_else(|| Error::BadKey(path.into()))
+    }
+
+    pub fn write(&self, path: &Path) -> Result<(), Error> {
+        match self {
+            Self::Plain(seed) => write(path, SECRET, &Zeroizing::new(hex::encode(seed)), 0o600),
+            Self::Sealed(key) => {
+                write(path, SEALED, &serde_json::to_string(key).expect("it is plain data"), 0o600)
+            }
+        }
+    }
+
+    pub fn open(&self, tpm: Option<&Tpm>) -> Result<SigningKey, Error> {
+        match self {
+            Self::Plain(seed) => Ok(SigningKey::from_bytes(seed)),
+            Self::Sealed(key) => {
+                let tpm = tpm.ok_or_else(|| Error::WillNotUnseal("no TPM is in use".into()))?;
+                key.unseal(tpm).map_err(|cause| Error::WillNotUnseal(cause.to_string()))
+            }
+        }
+    }
+
+    pub fn into_sealed(self) -> Option<SealedKey> {
+        match self {
+            Self::Plain(_) => None,
+            Self::Sealed(key) => Some(key),
+        }
+    }
+}
+
+impl SealedKey {
+    pub fn counter(&self) -> Counter {
+        Counter { tpm: self.sealed.tpm, index: self.index }
+    }
+
+    fn unseal(&self, tpm: &Tpm) -> std::io::Result<SigningKey> {
+        let seed = tpm.unseal(&purpose(self.index), &self.sealed)?;
+        SigningKey::try_from(&seed[..]).map_err(std::io::Error::other)
+    }
+}
+
+/// Names the counter, so that editing the file cannot point the key at another.
+fn purpose(index: u32) -> String {
+    format!("vaultsudo-audit-key-v1 {index:#010x}")
+}
+
+/// Where a rotation keeps the new key until the chain has recorded it.
+pub fn next(layout: &Layout) -> PathBuf {
+    disk::secret_key(layout).with_added_extension("next")
+}
+
+pub fn generate(layout: &Layout) -> Result<SigningKey, Error> {
+    let seed = secret::random().during("get random bytes for", &disk::secret_key(layout))?;
+    Ok(SigningKey::from_bytes(&seed))
+}
 
 pub fn public(layout: &Layout) -> Result<Option<VerifyingKey>, Error> {
     let path = layout.public_key();
-    let Some(bytes) = read(&path, PUBLIC)? else { return Ok(None) };
-    VerifyingKey::from_bytes(&bytes).map(Some).map_err(|_| Error::BadKey(path))
+    let Some(text) = read(&path)? else { return Ok(None) };
+    let key = decode(&text, PUBLIC).and_then(|bytes| VerifyingKey::from_bytes(&bytes).ok());
+    key.map(Some).ok_or(Error::BadKey(path))
 }
 
-/// Makes a key only where there is no trace of an earlier one. The caller holds the chain's lock.
-pub fn load_or_create(layout: &Layout) -> Result<SigningKey, Error> {
-    let path = disk::secret_key(layout);
-    let published = public(layout)?;
-    let key = match read(&path, SECRET)? {
-        Some(seed) => SigningKey::from_bytes(&seed),
-        None if published.is_some() || has_history(layout)? => return Err(Error::MissingKey(path)),
-        None => create(layout, &path)?,
-    };
-    match published {
-        None => write(&layout.public_key(), PUBLIC, key.verifying_key().as_bytes(), 0o644)?,
-        Some(published) if published == key.verifying_key() => {}
-        Some(_) => return Err(Error::WrongKey { public: layout.public_key(), secret: path }),
-    }
-    Ok(key)
+pub fn publish(layout: &Layout, key: &VerifyingKey) -> Result<(), Error> {
+    write(&layout.public_key(), PUBLIC, &hex::encode(key), 0o644)
 }
 
-fn has_history(layout: &Layout) -> Result<bool, Error> {
-    Ok(segments::hold_records(layout)? || Head::claims_records(layout)?)
+/// Whether there is any trace of a key having been in use.
+pub fn has_history(layout: &Layout) -> Result<bool, Error> {
+    Ok(public(layout)?.is_some()
+        || segments::hold_records(layout)?
+        || Head::claims_records(layout)?)
 }
 
-fn create(layout: &Layout, path: &Path) -> Result<SigningKey, Error> {
-    let mut seed = Zeroizing::new([0; 32]);
-    // A request of up to 256 bytes is never answered in part.
-    let filled = rustix::io::retry_on_intr(|| getrandom(&mut seed[..], GetRandomFlags::empty()));
-    filled.map_err(io::Error::from).during("get random bytes for", path)?;
-    let key = SigningKey::from_bytes(&seed);
-    // The note comes first, so that a key with no note is never the work of a crash.
-    Head::EMPTY.store(layout, &key)?;
-    write(path, SECRET, &seed, 0o600)?;
-    Ok(key)
+fn read(path: &Path) -> Result<Option<Zeroizing<Vec<u8>>>, Error> {
+    Ok(disk::read_small(path, MAX_FILE)?.map(Zeroizing::new))
 }
 
-fn read(path: &Path, label: &str) -> Result<Option<Zeroizing<[u8; 32]>>, Error> {
-    let Some(text) = disk::read_small(path, 256)?.map(Zeroizing::new) else { return Ok(None) };
+fn decode(text: &[u8], label: &str) -> Option<Zeroizing<[u8; 32]>> {
     let mut bytes = Zeroizing::new([0; 32]);
-    text.strip_prefix(label.as_bytes())
-        .and_then(|digits| hex::decode_to_slice(digits.trim_ascii_end(), &mut bytes[..]).ok())
-        .ok_or_else(|| Error::BadKey(path.into()))?;
-    Ok(Some(bytes))
+    let digits = text.strip_prefix(label.as_bytes())?.trim_ascii_end();
+    hex::decode_to_slice(digits, &mut bytes[..]).ok().map(|()| bytes)
 }
 
-fn write(path: &Path, label: &str, bytes: &[u8; 32], mode: u32) -> Result<(), Error> {
-    let digits = Zeroizing::new(hex::encode(bytes));
-    disk::replace(path, Zeroizing::new([label, &digits, "\n"].concat()).as_bytes(), mode)
+fn write(path: &Path, label: &str, line: &str, mode: u32) -> Result<(), Error> {
+    disk::replace(path, Zeroizing::new([label, line, "\n"].concat()).as_bytes(), mode)
 }

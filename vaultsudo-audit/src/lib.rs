@@ -5,6 +5,7 @@
 #![forbid(unsafe_code)]
 
 mod active;
+pub mod anchor;
 mod chain;
 mod describe;
 mod disk;

@@ -22,6 +22,7 @@ pub const VERSION: &str = r#"{"v":1,"#;
 pub enum Purpose {
     Record,
     Head,
+    Checkpoint,
 }
 
 impl Purpose {
@@ -29,6 +30,7 @@ impl Purpose {
         let domain: &[u8] = match self {
             Self::Record => b"vaultsudo-audit-record-v1\0",
             Self::Head => b"vaultsudo-audit-head-v1\0",
+            Self::Checkpoint => b"vaultsudo-audit-checkpoint-v1\0",
         };
         [domain, &hash.0].concat()
     }

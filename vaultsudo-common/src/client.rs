@@ -56,7 +56,13 @@ pub enum Command {
     /// Answered by a [`Reply::Record`] for each record that the peer may see, then [`Reply::Done`].
     AuditLog,
     /// For a user who cannot read the chain. Answered by [`Reply::Verified`] or a refusal.
-    AuditVerify,
+    AuditVerify {
+        checkpoints: Vec<String>,
+        use_tpm: bool,
+    },
+    /// Answered by [`Reply::Checkpoint`].
+    AuditCheckpoint,
+    AuditRotate,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -101,8 +107,10 @@ pub enum Reply {
     Status(Status),
     /// One line of the chain, as stored.
     Record(String),
-    /// A sentence on how much was verified, and with which key.
+    /// How much was verified, with which key and against what, in a line each.
     Verified(String),
+    /// A signed line that says where the chain ends.
+    Checkpoint(String),
 }
 
 /// The daemon's side of `vaultsudo doctor`.

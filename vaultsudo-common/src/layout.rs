@@ -8,13 +8,14 @@ pub const CACHE_FAULTS: &str = "faults";
 pub const OPENER: &str = "xdg-open";
 
 /// VaultSudo's programs. They find each other by being in one folder.
-pub const PROGRAMS: [&str; 6] = [
+pub const PROGRAMS: [&str; 7] = [
     "vaultsudo",
     "vaultsudo-run",
     "vaultsudod",
     "vaultsudo-launcher",
     "vaultsudo-supervisor",
     "vaultsudo-gateway",
+    "vaultsudo-tpm",
 ];
 
 /// The host's daemon uses the usual system folders. A private one keeps all under its root.
@@ -52,6 +53,10 @@ impl Layout {
 
     pub fn policy(&self) -> PathBuf {
         self.config.join("policy.d")
+    }
+
+    pub fn tpm_settings(&self) -> PathBuf {
+        self.config.join("tpm.toml")
     }
 
     /// The rule files of `--always` grants: the one part of the policy that the daemon writes.

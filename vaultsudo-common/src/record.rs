@@ -109,6 +109,40 @@ pub enum Event {
         by: u32,
         rotations: Vec<String>,
     },
+    Checkpoint(Checkpoint),
+    Recovered(Recovery),
+}
+
+/// The TPM's counter is about to be raised to `counter`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub tpm: Digest,
+    pub index: u32,
+    pub counter: u64,
+    /// Those that the signing key is sealed to.
+    pub pcrs: Vec<u8>,
+    /// Whether the daemon has ever found the TPM ahead of the chain.
+    pub rolled_back: bool,
+}
+
+/// The chain before this one was set aside in `state/retired/FOLDER`.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Recovery {
+    pub reason: String,
+    pub folder: String,
+    pub old_key: Option<String>,
+    /// Its last record's number and hash, if its signatures held.
+    pub old_records: Option<u64>,
+    pub old_head: Option<Digest>,
+    /// Why it failed to verify, if it did.
+    pub finding: Option<String>,
+}
+
+impl std::fmt::Display for Recovery {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let Self { reason, folder, .. } = self;
+        write!(f, "this chain began by a recovery, which set the last aside as {folder}: {reason}")
+    }
 }
 
 /// An event and whose it is. Both are absent for the daemon's own.

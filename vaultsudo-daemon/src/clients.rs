@@ -3,10 +3,11 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
+use vaultsudo_audit::anchor::{self, Witness};
 use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::request::Channel;
@@ -68,9 +69,23 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
             drop(turn);
             return send(socket, Reply::Status(status)).await;
         }
-        Command::AuditVerify => {
-            let verify = |layout: &Layout, replies: &mpsc::Sender<Reply>| {
-                let verified = vaultsudo_audit::verify(layout)?;
+        Command::AuditCheckpoint => {
+            authority::keep_sessions_out(daemon, peer, "take a checkpoint of the chain").await?;
+            let _chore = daemon.chore(peer)?;
+            let line =
+                daemon.recorder.with_chain(|chain| Ok((chain.witness(), Vec::new()))).await?;
+            return send(socket, Reply::Checkpoint(line)).await;
+        }
+        Command::AuditRotate => {
+            authority::keep_sessions_out(daemon, peer, "change the signing key").await?;
+            ensure!(peer.party.uid == 0, "only root may change the signing key. Try it with sudo.");
+            daemon.anchor.rotate().await?;
+        }
+        Command::AuditVerify { checkpoints, use_tpm } => {
+            let verify = move |layout: &Layout, replies: &mpsc::Sender<Reply>| {
+                let witnesses = checkpoints.iter().map(|line| Witness::parse(line));
+                let witnesses: Vec<_> = witnesses.collect::<Result<_, _>>().map_err(Error::msg)?;
+                let verified = anchor::check(layout, &witnesses, use_tpm)?;
                 Ok(replies.blocking_send(Reply::Verified(verified.to_string()))?)
             };
             return read_chain(daemon, peer, socket, verify).await;

@@ -9,12 +9,13 @@ use anyhow::{Context, Result};
 use nix::unistd::User;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
-use vaultsudo_audit::Chain;
+use vaultsudo_audit::anchor::Custody;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::session::Account;
 use vaultsudo_hooks::Hooks;
 
+use crate::anchor::Anchor;
 use crate::bus::{self, Bus};
 use crate::cgroup::{Tree, Whereabouts};
 use crate::folders::{self, Claim};
@@ -44,6 +45,7 @@ pub struct Daemon {
     pub hooks: Hooks,
     pub journal: Journal,
     pub recorder: Recorder,
+    pub anchor: Anchor,
     pub rulebook: Rulebook,
     pub sessions: Sessions,
     pub requests: Requests,
@@ -68,13 +70,16 @@ pub struct Guest {
 
 pub async fn run(root: Option<&Path>, journal: Journal) -> Result<()> {
     let claim = Claim::stake(root)?;
-    let recorder = Recorder::start(Chain::open(&claim.layout)?, journal.clone());
+    let (chain, custody) = Custody::open(&claim.layout)?;
+    let recorder = Recorder::start(chain, journal.clone());
+    let anchor = Anchor::start(custody, recorder.clone(), journal.clone()).await?;
     recorder.note(Event::DaemonStarted { version: env!("CARGO_PKG_VERSION").into() });
-    let result = match Daemon::new(&claim.layout, recorder.clone(), journal) {
+    let result = match Daemon::new(&claim.layout, recorder.clone(), anchor.clone(), journal) {
         Ok(daemon) => serve(&Arc::new(daemon), &claim).await,
         Err(error) => Err(error),
     };
     recorder.flush().await;
+    anchor.stop().await;
     result
 }
 
@@ -100,6 +105,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
         daemon.journal.warn(format!("{error:#}. Until that is fixed, only root can approve."));
     }
     daemon.recorder.flush().await;
+    daemon.anchor.checkpoint().await;
 
     let wardens = wardens::serve(daemon, folders::listen(&folders::warden_socket(layout))?);
     let clients = clients::serve(daemon, folders::listen(&layout.socket())?);
@@ -145,7 +151,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
 }
 
 impl Daemon {
-    fn new(layout: &Layout, recorder: Recorder, journal: Journal) -> Result<Self> {
+    fn new(layout: &Layout, recorder: Recorder, anchor: Anchor, journal: Journal) -> Result<Self> {
         let mut programs = std::env::current_exe().context("cannot find this program's folder")?;
         programs.pop();
         let user = User::from_name(GATEWAY_USER).context("cannot look up the gateway's user")?;
@@ -170,6 +176,7 @@ impl Daemon {
             chores: Seats::new(limits::CHORES_PER_USER),
             journal,
             recorder,
+            anchor,
         })
     }
 

@@ -7,6 +7,7 @@
 
 mod advice;
 mod alarm;
+mod anchor;
 mod authority;
 mod browser;
 mod bus;

@@ -3,8 +3,9 @@
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::sync::{Arc, Mutex};
 
+use anyhow::{Context, Result};
 use tokio::sync::oneshot;
-use vaultsudo_audit::Chain;
+use vaultsudo_audit::{Chain, Error, Record};
 use vaultsudo_common::record::{Entry, Event};
 
 use crate::journal::Journal;
@@ -12,6 +13,7 @@ use crate::limits;
 
 /// Room for every open request to close at once.
 const QUEUE: usize = limits::REQUESTS + 2 * limits::SESSIONS;
+const FULL: &str = "too many records are waiting for the disk";
 
 #[derive(Clone)]
 pub struct Recorder {
@@ -22,7 +24,11 @@ pub struct Recorder {
 struct Job {
     entries: Vec<Entry>,
     done: oneshot::Sender<Result<(), String>>,
+    errand: Option<Errand>,
 }
+
+/// Work that needs the chain itself. It returns the records that it wrote.
+type Errand = Box<dyn FnOnce(&mut Chain) -> Vec<Record> + Send>;
 
 /// Says what became of queued entries. Dropping it does not withdraw them.
 pub struct Receipt(oneshot::Receiver<Result<(), String>>);
@@ -40,8 +46,29 @@ impl Recorder {
     pub fn queue(&self, entries: impl IntoIterator<Item = Entry>) -> Receipt {
         let (done, receipt) = oneshot::channel();
         // A full queue drops `done`, which the receipt reports.
-        let _ = self.jobs.try_send(Box::new(Job { entries: entries.into_iter().collect(), done }));
+        let job = Job { entries: entries.into_iter().collect(), done, errand: None };
+        let _ = self.jobs.try_send(Box::new(job));
         Receipt(receipt)
+    }
+
+    /// Runs `job` on the writer's thread, after everything queued before, and mirrors the records
+    /// that it returns. Approvals wait meanwhile, so it must not be slow.
+    pub async fn with_chain<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Chain) -> Result<(T, Vec<Record>), Error> + Send + 'static,
+    ) -> Result<T> {
+        let (answer, result) = oneshot::channel();
+        let errand: Errand = Box::new(move |chain| {
+            let mut records = Vec::new();
+            let _ = answer.send(job(chain).map(|(value, written)| {
+                records = written;
+                value
+            }));
+            records
+        });
+        let job = Job { entries: Vec::new(), done: oneshot::channel().0, errand: Some(errand) };
+        let _ = self.jobs.try_send(Box::new(job));
+        Ok(result.await.ok().context(FULL)??)
     }
 
     /// Queues an event that belongs to no session.
@@ -62,7 +89,7 @@ impl Recorder {
 impl Receipt {
     /// For an approval: `Ok` means that the entries are on disk.
     pub async fn durable(self) -> Result<(), String> {
-        self.0.await.unwrap_or_else(|_| Err("too many records are waiting for the disk".into()))
+        self.0.await.unwrap_or_else(|_| Err(FULL.into()))
     }
 
     /// For a refusal, which stands whether or not the disk works.
@@ -91,8 +118,13 @@ fn write(
             }
             *fault.lock().unwrap() = result.clone().err();
         }
+        let mut errands = Vec::new();
         for job in jobs {
             let _ = job.done.send(result.clone());
+            errands.extend(job.errand);
+        }
+        for errand in errands {
+            errand(&mut chain).into_iter().for_each(|record| journal.mirror(record));
         }
     }
 }

@@ -9,6 +9,8 @@ use crate::daemon::Daemon;
 use crate::peer::Peer;
 use crate::{bus, dbus, launcher};
 
+const NO_TPM: &str = "none is in use, so the key is in a file and a rollback would go unnoticed";
+
 pub async fn report(daemon: &Arc<Daemon>, peer: &Peer) -> Status {
     let edition = daemon.rulebook.refresh();
     let own = daemon.sessions.all().into_iter().filter(|live| live.is_seen_by(&peer.party));
@@ -39,6 +41,7 @@ pub async fn report(daemon: &Arc<Daemon>, peer: &Peer) -> Status {
     let checks = vec![
         check("policy", policy),
         check("audit chain", chain),
+        daemon.anchor.condition().map_or_else(|| off("TPM", NO_TPM), |it| check("TPM", it)),
         check("launcher", launcher),
         // The daemon does not start without them.
         check("network hooks", Ok("the eBPF cgroup programs are loaded".into())),

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, bail};
 use crate::cargo::{cargo, target};
 use crate::command::{Run, as_root, on_path};
 
-const BUILDING: &[&str] = &["gcc", "libc6-dev", "libseccomp-dev", "pkg-config"];
+const BUILDING: &[&str] = &["gcc", "libc6-dev", "libseccomp-dev", "libtss2-dev", "pkg-config"];
 pub const TESTING: &[&str] = &[
     "bubblewrap",
     "busybox-static",
@@ -30,8 +30,10 @@ pub const TESTING: &[&str] = &[
     "python3-venv",
     "ripgrep",
     "strace",
+    "swtpm",
     "systemd-container",
     "tmux",
+    "tpm2-tools",
 ];
 pub const BENCHMARKING: &[&str] = &["bubblewrap", "iproute2"];
 

@@ -70,3 +70,17 @@ fn a_session_outlasts_restarts_and_can_ask_again() {
     assert!(notes.exists() && system.path("/home/sam/shop/work.txt").exists());
     system.sh("systemctl start vaultsudo; vaultsudo audit verify");
 }
+
+#[test]
+fn the_sandbox_lets_the_daemon_open_the_tpm_and_it_never_ignores_one() {
+    let system = Container::boot();
+    // A second name for /dev/null, with the owner and mode that udev gives a TPM.
+    system.sh("mknod -m 660 /dev/tpmrm0 c 1 3; chown sam:tss /dev/tpmrm0
+         mkdir /run/systemd/system/vaultsudo.service.d; cd $_
+         printf '[Service]\\nRestart=no\\nExecStartPre=sh -c \": <> /dev/tpmrm0\"' > open.conf
+         systemctl daemon-reload");
+    assert!(!system.holds("systemctl start vaultsudo"));
+    let says_why = "journalctl -u vaultsudo | grep 'cannot anchor the chain.*/dev/tpmrm0'";
+    wait_for("the journal", || system.holds(says_why).then_some(()));
+    system.sh("echo 'tpm = \"off\"' > /etc/vaultsudo/tpm.toml; systemctl start vaultsudo");
+}

@@ -1,4 +1,4 @@
-//! `audit log` and `audit verify`. Whoever can read the chain needs no daemon, and trusts none.
+//! `audit log`. Whoever can read the chain needs no daemon, and trusts none.
 
 use anyhow::Result;
 use serde::Serialize;
@@ -7,11 +7,10 @@ use vaultsudo_common::Digest;
 use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Entry;
-use vaultsudo_common::text::printable;
 
 use super::Format;
-use super::output::{self, print};
-use crate::daemon::{self, Call};
+use super::output;
+use crate::daemon::Call;
 
 /// A record as `audit log --json` lists it.
 #[derive(Serialize)]
@@ -44,19 +43,6 @@ pub fn records() -> Result<Records> {
         }
         records => Ok(Box::new(records?.map(Ok))),
     }
-}
-
-pub fn verify() -> Result<()> {
-    let verified = match vaultsudo_audit::verify(&Layout::from_env()) {
-        Err(error) if error.is_permission_denied() => {
-            match Call::new(&Command::AuditVerify)?.reply()? {
-                Reply::Verified(sentence) => sentence,
-                _ => return Err(daemon::mismatch()),
-            }
-        }
-        verified => verified?.to_string(),
-    };
-    print(&format!("{}\n", printable(&verified)))
 }
 
 /// The outer error ends the listing. A damaged line does not hide the records after it.

@@ -1,5 +1,6 @@
 //! `vaultsudo`: see and answer requests, and look after sessions and the chain.
 
+mod anchor;
 mod audit;
 mod browse;
 mod doctor;
@@ -8,6 +9,7 @@ mod grants;
 mod output;
 mod password;
 mod policy;
+mod quote;
 mod requests;
 mod sessions;
 mod watch;
@@ -81,7 +83,9 @@ enum Audit {
     /// List the records, oldest first
     Log(Format),
     /// Check every hash and signature, and name the first bad record
-    Verify,
+    Verify(anchor::Evidence),
+    #[command(flatten)]
+    Anchor(anchor::Order),
 }
 
 #[derive(Args, Clone, Copy)]
@@ -118,7 +122,8 @@ fn obey(order: Order) -> Result<()> {
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
         Order::Audit(Audit::Log(format)) => audit::log(format),
-        Order::Audit(Audit::Verify) => audit::verify(),
+        Order::Audit(Audit::Verify(evidence)) => anchor::verify(evidence),
+        Order::Audit(Audit::Anchor(order)) => anchor::obey(order),
         Order::Drill(part) => part.play(),
     }
 }

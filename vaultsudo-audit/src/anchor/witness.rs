@@ -1,0 +1,127 @@
+//! Checkpoints to keep off the host, and the TPM's quote over one. A live root can sign another
+//! history with the same key, but cannot change what has already left the machine.
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use ed25519_dalek::VerifyingKey;
+use serde::{Deserialize, Serialize};
+use vaultsudo_common::Digest;
+use vaultsudo_common::text::printable;
+use vaultsudo_common::tpm::Quote;
+
+use crate::seal::{Purpose, Sealed, seal};
+use crate::{Chain, Error, Seen, disk};
+
+/// As many as fit in one command to the daemon.
+const MAX_CHECKPOINTS: usize = 128;
+const MAX_FILE: usize = 1 << 20;
+
+/// A checkpoint whose signature holds.
+pub struct Witness {
+    pub seq: u64,
+    pub head: Digest,
+    /// Safe to print.
+    pub time: String,
+    pub line: String,
+    key: VerifyingKey,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Body {
+    seq: u64,
+    head: Digest,
+    time: String,
+}
+
+/// What `audit attest` prints, on one line.
+#[derive(Serialize, Deserialize)]
+pub struct Attestation {
+    pub v: u8,
+    pub checkpoint: String,
+    #[serde(flatten)]
+    pub quote: Quote,
+}
+
+impl Chain {
+    /// A signed line that says where the chain ends now.
+    pub fn witness(&self) -> String {
+        let (seq, head) = self.head();
+        let time = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
+        seal(&Body { seq, head, time }, Purpose::Checkpoint, &self.key)
+    }
+}
+
+impl Witness {
+    pub fn parse(line: &str) -> Result<Self, &'static str> {
+        const FORM: &str = "it is not a checkpoint, or it was changed";
+        let sealed = Sealed::open(line.as_bytes()).map_err(|_| FORM)?;
+        let key = sealed.signer(Purpose::Checkpoint).ok_or(FORM)?;
+        if !sealed.has_known_version() {
+            return Err("it is from a newer VaultSudo");
+        }
+        let Body { seq, head, time } = serde_json::from_str(sealed.body).map_err(|_| FORM)?;
+        Ok(Self { seq, head, time: printable(&time), line: line.into(), key })
+    }
+
+    /// One checkpoint or attestation to a line.
+    pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
+        let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
+        if !(1..=MAX_CHECKPOINTS).contains(&lines.clone().count()) {
+            return Err(format!("it must hold from 1 to {MAX_CHECKPOINTS} checkpoints"));
+        }
+        let parse = |(number, line): (u32, &str)| {
+            let attested = Attestation::parse(line).map(|it| it.checkpoint);
+            Self::parse(attested.as_deref().unwrap_or(line))
+                .map_err(|why| format!("line {number}: {why}"))
+        };
+        lines.map(parse).collect()
+    }
+
+    /// What the TPM is asked to sign.
+    pub fn challenge(&self, nonce: &[u8]) -> Digest {
+        let domain: &[u8] = b"vaultsudo-audit-quote-v1\0";
+        Digest::of(&[domain, &self.seq.to_be_bytes(), &self.head.0, nonce].concat())
+    }
+
+    /// How the record with this checkpoint's number differs, if it does.
+    pub(super) fn dispute(&self, seen: &Seen) -> Option<String> {
+        let Self { seq, time, key, .. } = self;
+        let in_force = seen.next_key().or_else(|| seen.signer());
+        if in_force.is_some_and(|in_force| in_force != *key) {
+            let key = hex::encode(key);
+            return Some(format!(
+                "record {seq} is signed with a key other than the checkpoint's, {key}. The chain \
+                 was replaced, or the checkpoint is for another"
+            ));
+        }
+        (seen.hash != self.head || in_force.is_none()).then(|| {
+            format!("record {seq} is not the one that it had at {time}. History was rewritten")
+        })
+    }
+}
+
+impl Attestation {
+    pub fn parse(json: &str) -> Option<Self> {
+        serde_json::from_str(json).ok().filter(|attestation: &Self| attestation.v == 1)
+    }
+}
+
+/// A small text file as an editor or a shell saved it: in UTF-8 or UTF-16, with or without a byte
+/// order mark. None if there is no such file.
+pub fn read_text(path: &Path) -> Result<Option<String>, Error> {
+    let Some(bytes) = disk::read_small(path, MAX_FILE + 1)? else { return Ok(None) };
+    if bytes.len() > MAX_FILE {
+        return Err(Error::unusable(path, "it is over 1 MiB"));
+    }
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit)))
+    };
+    let text = match bytes[..] {
+        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into(),
+    };
+    // Files that were joined have a mark each.
+    Ok(Some(text.replace('\u{feff}', "")))
+}
