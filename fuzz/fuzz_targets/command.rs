@@ -14,7 +14,13 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let argv: Vec<Bytes> = line.split(|&byte| byte == b' ').map(Bytes::from).collect();
         let name = argv[0].0.rsplit(|&byte| byte == b'/').next().unwrap().to_vec();
         let program = Target { path: argv[0].clone(), folder: None, object: None };
-        let action = Action::Run { program, names: vec![argv[0].clone()], argv, cwd: "/".into(), rider: None };
+        let action = Action::Run {
+            program,
+            names: vec![argv[0].clone()],
+            argv,
+            cwd: "/".into(),
+            rider: None,
+        };
         assert!(POLICY.judge(&action).verdict == Verdict::Allow || POLICY.watches_program(&name));
         assert!(carries_out(&action, &action));
     }

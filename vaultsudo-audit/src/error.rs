@@ -36,6 +36,12 @@ pub enum Error {
         "{place} is not a record that this version can show: {cause}. Run `vaultsudo audit verify`."
     )]
     Unreadable { place: String, cause: String },
+    #[error(
+        "there is no record of session {0} that you may see. `vaultsudo audit log` lists them."
+    )]
+    NoSession(String),
+    #[error("cannot export: {0}.")]
+    Export(&'static str),
     /// `record` is the first that is not as it was written, and `line` is where that shows.
     #[error("record {record} {fault} ({}, line {line})", path.display())]
     Broken { record: u64, fault: Fault, path: PathBuf, line: u64 },

@@ -6,6 +6,7 @@
 
 mod active;
 pub mod anchor;
+pub mod bundle;
 mod chain;
 mod describe;
 mod disk;
@@ -15,6 +16,7 @@ mod key;
 mod lineage;
 mod lines;
 mod pass;
+pub mod policies;
 mod prune;
 mod reader;
 mod record;

@@ -108,6 +108,11 @@ impl Lines {
         }))
     }
 
+    /// Where the next line begins.
+    pub fn position(&self) -> Position {
+        self.at
+    }
+
     fn of(layout: &Layout, later: Vec<u64>) -> Self {
         let (layout, at) = (layout.clone(), Position::START);
         Self { layout, later, reader: None, at, end: 0, count: 0, buffer: Vec::new() }
@@ -128,7 +133,7 @@ impl Lines {
 }
 
 /// Puts the next line in `buffer` with its newline, or as much of it as the limit allows.
-pub fn read_piece(reader: &mut impl BufRead, buffer: &mut Vec<u8>) -> io::Result<usize> {
+fn read_piece(reader: &mut impl BufRead, buffer: &mut Vec<u8>) -> io::Result<usize> {
     buffer.clear();
     reader.take(MAX_LINE as u64).read_until(b'\n', buffer)
 }

@@ -36,10 +36,22 @@ impl Pruning {
             })?;
         Ok(Self { keep: young.unwrap_or(verified.records + 1), rotations: verified.rotations })
     }
+
+    /// Deletes what a record from [`Chain::prune`] gave up.
+    pub fn sweep(layout: &Layout, record: &Record) -> Result<(), Error> {
+        let Event::Pruned { first, .. } = record.entry.event else { return Ok(()) };
+        // Oldest first and each durably, so that a crash leaves no hole.
+        for segment in segments::list(layout)?.into_iter().take_while(|it| *it < first) {
+            let path = segments::path(layout, segment);
+            let removed = disk::if_present(fs::remove_file(&path));
+            removed.and_then(|_| disk::sync_name(&path)).during("delete", &path)?;
+        }
+        Ok(())
+    }
 }
 
 impl Chain {
-    /// Deletes the segments that hold only old records. None if there is no such segment.
+    /// Records that the segments with only old records may go. None if there is no such segment.
     pub fn prune(&mut self, pruning: &Pruning, by: u32) -> Result<Option<Record>, Error> {
         if pruning.keep > self.head().0 {
             self.begin_segment()?;
@@ -50,10 +62,6 @@ impl Chain {
         let rotations = pruning.rotations.lines_before(first);
         let record = self.note(Event::Pruned { first, by, rotations })?;
         self.settle_note()?;
-        // Oldest first and each durably, so that a crash leaves no hole.
-        for path in old.into_iter().map(|first| segments::path(&self.layout, first)) {
-            fs::remove_file(&path).and_then(|()| disk::sync_name(&path)).during("delete", &path)?;
-        }
         Ok(Some(record))
     }
 }

@@ -20,6 +20,7 @@ pub const VERSION: &str = r#"{"v":1,"#;
 /// What a signature is for. One made for any purpose is worthless for the others.
 #[derive(Clone, Copy)]
 pub enum Purpose {
+    Manifest,
     Record,
     Head,
     Checkpoint,
@@ -28,6 +29,7 @@ pub enum Purpose {
 impl Purpose {
     fn message(self, hash: Digest) -> Vec<u8> {
         let domain: &[u8] = match self {
+            Self::Manifest => b"vaultsudo-audit-manifest-v1\0",
             Self::Record => b"vaultsudo-audit-record-v1\0",
             Self::Head => b"vaultsudo-audit-head-v1\0",
             Self::Checkpoint => b"vaultsudo-audit-checkpoint-v1\0",
@@ -135,7 +137,7 @@ pub fn parse_key(digits: &str) -> Option<VerifyingKey> {
 
 // These three see every line of a chain. With no early exit, they compile to vector instructions.
 
-pub fn is_printable(bytes: &[u8]) -> bool {
+fn is_printable(bytes: &[u8]) -> bool {
     bytes.iter().fold(true, |all, byte| all & matches!(byte, b' '..=b'~'))
 }
 

@@ -199,7 +199,7 @@ pub enum Kind {
 impl Action {
     /// The SHA-256 of the action's RFC 8785 form.
     pub fn hash(&self) -> Digest {
-        Digest::of(&serde_json_canonicalizer::to_vec(self).expect("an action is plain data"))
+        Digest::of(&crate::canonical(self).expect("an action is plain data"))
     }
 
     pub fn kind(&self) -> Kind {

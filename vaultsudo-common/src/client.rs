@@ -55,6 +55,14 @@ pub enum Command {
     Trust,
     /// Answered by a [`Reply::Record`] for each record that the peer may see, then [`Reply::Done`].
     AuditLog,
+    /// As [`Command::AuditLog`], but goes on with new records and never ends.
+    AuditFollow,
+    /// Answered by a [`Reply::Record`] for each line of the bundle, then [`Reply::Done`].
+    AuditExport(Selection),
+    /// Answered by the [`Reply::Record`] of the pruning if there was any, then [`Reply::Done`].
+    AuditPrune {
+        before: String,
+    },
     /// For a user who cannot read the chain. Answered by [`Reply::Verified`] or a refusal.
     AuditVerify {
         checkpoints: Vec<String>,
@@ -85,6 +93,14 @@ pub struct Launch {
     pub observe: bool,
 }
 
+/// Which records a bundle holds. Times are RFC 3339 in UTC, and `until` is not included.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Selection {
+    pub session: Option<String>,
+    pub since: Option<String>,
+    pub until: Option<String>,
+}
+
 pub const COMMAND_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -105,7 +121,7 @@ pub enum Reply {
     Browse(Page),
     Session(Session),
     Status(Status),
-    /// One line of the chain, as stored.
+    /// One line of the chain or of a bundle, as stored.
     Record(String),
     /// How much was verified, with which key and against what, in a line each.
     Verified(String),

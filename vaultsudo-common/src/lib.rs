@@ -1,6 +1,7 @@
 //! What VaultSudo's programs share: the action, the rule, and the messages between them.
 
 pub mod action;
+mod canonical;
 pub mod client;
 pub mod control;
 mod describe;
@@ -25,5 +26,6 @@ pub mod why;
 pub mod wire;
 
 pub use action::{Action, Digest};
+pub use canonical::canonical;
 pub use rule::Verdict;
 pub use text::Bytes;

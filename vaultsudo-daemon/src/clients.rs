@@ -14,14 +14,12 @@ use vaultsudo_common::request::Channel;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::wire;
 
+use crate::audit::{self, read_chain};
 use crate::daemon::{Daemon, Guest};
 use crate::door::Connection;
 use crate::peer::Peer;
 use crate::requests::Notice;
 use crate::{authority, browser, door, launch, limits, status};
-
-/// How many records are read ahead of a client.
-const READ_AHEAD: usize = 16;
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     door::accept_all(daemon, listener, |socket, peer| {
@@ -90,11 +88,10 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
             };
             return read_chain(daemon, peer, socket, verify).await;
         }
-        Command::AuditLog => {
-            let uid = peer.party.uid;
-            read_chain(daemon, peer, socket, move |layout, replies| log(layout, uid, replies))
-                .await?;
-        }
+        Command::AuditLog => audit::log(daemon, peer, socket, false).await?,
+        Command::AuditFollow => audit::log(daemon, peer, socket, true).await?,
+        Command::AuditExport(selection) => audit::export(daemon, peer, socket, selection).await?,
+        Command::AuditPrune { before } => audit::prune(daemon, peer, socket, &before).await?,
         Command::Pending => {
             for pending in daemon.requests.list(&peer.party) {
                 send_in_time(socket, Notice::Opened(pending).into()).await?;
@@ -157,43 +154,6 @@ async fn watch(
             () = socket.hang_up() => return Ok(()),
         }
     }
-}
-
-/// Runs `read` on a thread of its own, at the pace of the client, which may be a pager.
-async fn read_chain(
-    daemon: &Daemon,
-    peer: &Peer,
-    socket: &UnixStream,
-    read: impl FnOnce(&Layout, &mpsc::Sender<Reply>) -> Result<()> + Send + 'static,
-) -> Result<()> {
-    ensure!(
-        !peer.party.is_inside(),
-        "the audit log cannot be read from inside a session. Use another terminal."
-    );
-    let chore = daemon.chore(peer)?;
-    daemon.recorder.flush().await;
-    let (replies, mut queue) = mpsc::channel(READ_AHEAD);
-    let (done, result) = tokio::sync::oneshot::channel();
-    let layout = daemon.layout.clone();
-    std::thread::Builder::new().spawn(move || {
-        let _chore = chore;
-        let _ = done.send(read(&layout, &replies));
-    })?;
-    while let Some(reply) = queue.recv().await {
-        send(socket, reply).await?;
-    }
-    result.await?
-}
-
-/// Root gets every record, and a user those of their own sessions.
-fn log(layout: &Layout, uid: u32, replies: &mpsc::Sender<Reply>) -> Result<()> {
-    for record in vaultsudo_audit::read(layout)? {
-        let record = record?;
-        if uid == 0 || record.entry.uid == Some(uid) {
-            replies.blocking_send(Reply::Record(record.line()))?;
-        }
-    }
-    Ok(())
 }
 
 async fn send(socket: &UnixStream, reply: Reply) -> Result<()> {

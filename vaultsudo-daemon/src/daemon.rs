@@ -205,7 +205,7 @@ impl Daemon {
     /// Leave to do something slow for that peer.
     pub fn chore(&self, peer: &Peer) -> Result<Seat> {
         self.chores.take(peer.party.uid).context(
-            "you have too many password prompts and audit commands running. Let one finish first.",
+            "you have too many password prompts and checkpoints under way. Let one finish first.",
         )
     }
 

@@ -41,20 +41,21 @@ pub async fn launch(
     let control = control_channel(fds)?;
     let user = Account { uid: client.party.uid, gid, groups: client.groups.clone() };
 
-    let edition = daemon.rulebook.refresh();
+    let base = daemon.rulebook.refresh();
     let (policy, places, layers, edition) = view::survey(&client.process, &user, {
-        let (daemon, order) = (daemon.clone(), order.clone());
+        let (daemon, order, base) = (daemon.clone(), order.clone(), base.clone());
         move |view| {
             let workspace = order.workspace.as_ref();
             let places = view.places(&order.home, workspace, &daemon.layout, &daemon.programs)?;
             let layers = Arc::new(Layers::first(&Shelf::read(view, &places))?);
-            let edition = layers.under(&edition, order.profile.as_deref())?;
+            let edition = layers.under(&base, order.profile.as_deref())?;
             Ok((view.compile(&edition.rules, &places)?, places, layers, edition))
         }
     })
     .await?;
     let recorded = serde_json::to_vec(&(&order.command, &places.home, &places.workspace))?;
-    daemon.throttles.admit_launch(user.uid, recorded.len()).await;
+    daemon.throttles.admit_launch(user.uid, recorded.len() + edition.unkept()).await;
+    edition.keep().await;
     let (launcher, launcher_process) = launcher::connect(&daemon.layout).await?;
 
     let id = id::session(|id| daemon.sessions.get(id).is_some());
@@ -83,7 +84,7 @@ pub async fn launch(
     })?;
     let mut blueprint = blueprint(daemon, &live, &edition, &policy);
     blueprint.charter.proxies = order.proxies;
-    live.remember_policy(edition.digest, Arc::new(policy));
+    live.remember_policy(layers.stamp(&base), Arc::new(policy));
     live.current.layers.send_replace(layers.clone());
 
     let saved = layers.save(&daemon.layout, &live.dossier.session.id).await;

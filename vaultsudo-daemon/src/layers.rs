@@ -63,16 +63,15 @@ impl Layers {
         (Some(Self { version: VERSION, lower, digest: Digest::of(&text) }), fault)
     }
 
-    /// Names the rules that [`Self::under`] gives for a session.
-    pub fn digest(&self, edition: &Edition) -> Digest {
+    /// Changes whenever the rules that [`Self::under`] gives for one session do.
+    pub fn stamp(&self, edition: &Edition) -> Digest {
         Digest::of(&[edition.digest.0, self.digest.0].concat())
     }
 
     /// All of a session's rules.
     pub fn under(&self, edition: &Edition, profile: Option<&str>) -> Result<Edition> {
         let profile = Profile::named(profile.unwrap_or("none"))?;
-        let rules = stack(&edition.rules, profile.as_ref(), &self.lower);
-        Ok(Edition { rules, digest: self.digest(edition) })
+        Ok(edition.with(stack(&edition.rules, profile.as_ref(), &self.lower)))
     }
 
     /// The next daemon may find the files broken, and must not drop their rules.
@@ -140,7 +139,10 @@ async fn take_up(daemon: &Daemon, live: &Live, shelf: Arc<Shelf>) {
             daemon.journal.warn(format!("{error:#}"));
         }
         live.current.layers.send_replace(layers);
-        if let Ok(all) = live.edition(&daemon.rulebook.follow().borrow()) {
+        let all = live.edition(&daemon.rulebook.follow().borrow());
+        if let Ok(all) = all {
+            daemon.throttles.admit(session.uid, Some(live), all.unkept()).await;
+            all.keep().await;
             events.push(Event::PolicyLoaded { policy: all.digest, rules: all.rules.len() });
         }
     }

@@ -52,7 +52,7 @@ pub const ERRANDS_PER_SIDE: usize = 2 * REQUESTS_PER_USER;
 pub const UNCLOSED_PER_SIDE: usize = CLIENTS_PER_PARTY;
 /// How many threads may be looking at one user's files.
 pub const SURVEYS_PER_USER: usize = 8;
-/// Password checks and readings of the chain that one user may have running.
+/// How many password checks one user may have running, and how many readings of the chain.
 pub const CHORES_PER_USER: usize = 8;
 
 pub const ERRAND_BYTES: usize = QUESTION_BYTES + 1024;

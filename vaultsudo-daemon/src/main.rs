@@ -8,6 +8,7 @@
 mod advice;
 mod alarm;
 mod anchor;
+mod audit;
 mod authority;
 mod browser;
 mod bus;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::sync::watch;
+use vaultsudo_audit::policies;
 use vaultsudo_common::Digest;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
@@ -25,9 +26,14 @@ use crate::sys;
 const SETTLE: Duration = Duration::from_millis(20);
 
 /// One version of the rules, with the built-in ones.
+#[derive(Clone)]
 pub struct Edition {
     pub rules: Vec<Rule>,
+    /// Of `text`, which is the rules in JSON. Records name the policy by it.
     pub digest: Digest,
+    text: String,
+    layout: Layout,
+    journal: Journal,
 }
 
 pub struct Rulebook {
@@ -51,7 +57,7 @@ impl Rulebook {
             Ok(edition) => (edition, None),
             Err(cause) => {
                 recorder.note(Event::PolicyRejected { cause: cause.clone() });
-                let edition = last_good(layout).advise(
+                let edition = last_good(layout, &journal).advise(
                     &format!("{cause}. The daemon cannot start"),
                     "Fix or remove that file.",
                 )?;
@@ -133,14 +139,48 @@ impl Rulebook {
 }
 
 impl Edition {
-    fn parse(files: &[Text]) -> Result<Self, String> {
+    fn new(rules: Vec<Rule>, layout: &Layout, journal: &Journal) -> Self {
+        let text = serde_json::to_string(&rules).expect("rules are plain data");
+        let (layout, journal) = (layout.clone(), journal.clone());
+        Self { rules, digest: Digest::of(text.as_bytes()), text, layout, journal }
+    }
+
+    /// An edition with other rules, such as a session's.
+    pub fn with(&self, rules: Vec<Rule>) -> Self {
+        Self::new(rules, &self.layout, &self.journal)
+    }
+
+    /// How many bytes [`Self::keep`] would write.
+    pub fn unkept(&self) -> usize {
+        if policies::is_kept(&self.layout, self.digest) { 0 } else { self.text.len() }
+    }
+
+    /// Stores the text for bundles. Call it before a record names the policy.
+    pub async fn keep(&self) {
+        if self.unkept() > 0 {
+            let edition = self.clone();
+            let _ = tokio::task::spawn_blocking(move || edition.keep_now()).await;
+        }
+    }
+
+    /// A bundle that lacks a policy says so, so a failure stops nothing.
+    fn keep_now(&self) {
+        if self.unkept() > 0
+            && let Err(error) = policies::keep(&self.layout, &self.text)
+        {
+            self.journal.warn(format!("bundles will lack a policy's text: {error}"));
+        }
+    }
+
+    fn parse(files: &[Text], layout: &Layout, journal: &Journal) -> Result<Self, String> {
         let source =
             |file: &Text| Source { name: file.name.clone(), bytes: file.content.0.clone() };
         let sources: Vec<_> = files.iter().map(source).collect();
         let rules =
             vaultsudo_policy::load(&sources).map_err(|error| printable(&error.to_string()))?;
-        let digest = Digest::of(&serde_json::to_vec(&rules).expect("rules are plain data"));
-        Ok(Self { rules, digest })
+        let edition = Self::new(rules, layout, journal);
+        edition.keep_now();
+        Ok(edition)
     }
 
     fn loaded(&self) -> Event {
@@ -166,17 +206,18 @@ fn accept(
     journal: &Journal,
 ) -> Result<Edition, String> {
     let files = files.clone()?;
-    let edition = Edition::parse(&files)?;
+    let edition = Edition::parse(&files, layout, journal)?;
     if let Err(error) = sources::keep_as_last_good(layout, files) {
         journal.warn(format!("cannot keep a copy of the policy: {error}"));
     }
     Ok(edition)
 }
 
-fn last_good(layout: &Layout) -> Result<Edition> {
+fn last_good(layout: &Layout, journal: &Journal) -> Result<Edition> {
     let files =
         sources::last_good(layout)?.context("there is no earlier policy to fall back on")?;
-    Edition::parse(&files).map_err(|cause| anyhow!("the last good policy no longer loads: {cause}"))
+    Edition::parse(&files, layout, journal)
+        .map_err(|cause| anyhow!("the last good policy no longer loads: {cause}"))
 }
 
 fn drain(events: &OwnedFd) {

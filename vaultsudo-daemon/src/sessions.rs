@@ -154,8 +154,8 @@ impl Live {
         *self.phase.borrow() == Phase::Running
     }
 
-    pub fn remember_policy(&self, edition: Digest, policy: Arc<Policy>) {
-        *self.policy.lock().unwrap() = Some((edition, policy));
+    pub fn remember_policy(&self, stamp: Digest, policy: Arc<Policy>) {
+        *self.policy.lock().unwrap() = Some((stamp, policy));
     }
 
     /// The daemon's rules, with this session's profile and lower layers.
@@ -165,16 +165,17 @@ impl Live {
 
     /// All of those rules, applied to this session's folders.
     pub async fn policy(&self, edition: Arc<Edition>) -> Result<Arc<Policy>> {
-        let digest = self.current.layers.borrow().digest(&edition);
+        let stamp = self.current.layers.borrow().stamp(&edition);
         let known = self.policy.lock().unwrap().clone();
-        if let Some((_, policy)) = known.filter(|(known, _)| *known == digest) {
+        if let Some((_, policy)) = known.filter(|(known, _)| *known == stamp) {
             return Ok(policy);
         }
         let places = self.dossier.places.clone();
         let edition = self.edition(&edition)?;
+        edition.keep().await;
         let policy =
             Arc::new(self.survey(move |view| view.compile(&edition.rules, &places)).await?);
-        self.remember_policy(digest, policy.clone());
+        self.remember_policy(stamp, policy.clone());
         Ok(policy)
     }
 

@@ -4,6 +4,7 @@
 extern crate vaultsudo_tests;
 
 mod evidence;
+mod pruning;
 mod recovery;
 mod rig;
 mod rollback;

@@ -1,5 +1,7 @@
 //! The chain through its public interface, on scratch folders.
 
+mod bundles;
+mod canonical;
 mod crashes;
 mod disks;
 mod format;

@@ -20,8 +20,9 @@ fn three_segments() -> (Scratch, Chain, SystemTime) {
     (chain, writer, humantime::parse_rfc3339(&records[3].time).unwrap())
 }
 
-fn prune(chain: &Scratch, writer: &mut Chain, before: SystemTime) -> bool {
-    writer.prune(&Pruning::plan(&chain.layout, before).unwrap(), 0).unwrap().is_some()
+pub fn prune(chain: &Scratch, writer: &mut Chain, before: SystemTime) -> bool {
+    let record = writer.prune(&Pruning::plan(&chain.layout, before).unwrap(), 0).unwrap();
+    record.map(|record| Pruning::sweep(&chain.layout, &record).unwrap()).is_some()
 }
 
 fn span(chain: &Scratch) -> (u64, u64) {

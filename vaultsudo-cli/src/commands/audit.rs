@@ -1,74 +1,103 @@
-//! `audit log`. Whoever can read the chain needs no daemon, and trusts none.
+//! `vaultsudo audit`. Whoever can read the chain needs no daemon to read it, and trusts none.
+
+mod bundle;
+mod filter;
+mod listing;
+mod moment;
+
+use std::path::PathBuf;
 
 use anyhow::Result;
-use serde::Serialize;
+use clap::Subcommand;
 use vaultsudo_audit::Record;
-use vaultsudo_common::Digest;
 use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::layout::Layout;
-use vaultsudo_common::record::Entry;
 
-use super::Format;
-use super::output;
+use self::filter::{Filter, Span};
+use self::moment::Moment;
+use super::anchor;
+use super::output::print;
 use crate::daemon::Call;
 
-/// A record as `audit log --json` lists it.
-#[derive(Serialize)]
-struct Listed {
-    seq: u64,
-    time: String,
-    summary: String,
-    #[serde(flatten)]
-    entry: Entry,
-    prev: Digest,
-    hash: Digest,
-    signature: Option<String>,
+#[derive(Subcommand)]
+pub enum Order {
+    /// List the records, oldest first
+    Log {
+        #[command(flatten)]
+        filter: Filter,
+        #[command(flatten)]
+        form: listing::Form,
+        /// Go on with new records as they are written
+        #[arg(long, short, conflicts_with_all = ["json", "until"])]
+        follow: bool,
+    },
+    /// Check the chain or a bundle, and name the first thing that is wrong
+    Verify {
+        /// A file from `audit export`. Checking one needs no daemon, TPM or root
+        #[arg(requires = "key", conflicts_with_all = ["checkpoint", "no_tpm"])]
+        bundle: Option<PathBuf>,
+        /// The key that you trust: a copy of audit.pub, or its 64 digits
+        #[arg(long, value_name = "FILE|HEX", requires = "bundle")]
+        key: Option<PathBuf>,
+        #[command(flatten)]
+        evidence: anchor::Evidence,
+    },
+    /// Write the evidence for a session or a time range to one signed file
+    Export {
+        bundle: PathBuf,
+        #[command(flatten)]
+        span: Span,
+    },
+    /// Delete the oldest segments, and record that
+    Prune {
+        /// Only segments whose every record is older: 2026-01-31, or 90d for that long ago
+        #[arg(long, value_name = "TIME")]
+        before: Moment,
+    },
+    #[command(flatten)]
+    Anchor(anchor::Order),
 }
 
-pub fn log(format: Format) -> Result<()> {
-    list(format, records()?)
+pub fn obey(order: Order) -> Result<()> {
+    match order {
+        Order::Log { filter, form, follow } => listing::list(source(follow)?, filter, form, follow),
+        Order::Verify { bundle: Some(bundle), key: Some(key), .. } => bundle::verify(&bundle, &key),
+        Order::Verify { evidence, .. } => anchor::verify(evidence),
+        Order::Export { bundle, span } => bundle::export(&bundle, span),
+        Order::Prune { before } => prune(before),
+        Order::Anchor(order) => anchor::obey(order),
+    }
 }
 
+/// The outer error ends a listing. The inner one stands for one damaged line.
 type Records = Box<dyn Iterator<Item = Result<Result<Record, vaultsudo_audit::Error>>>>;
 
 /// All that this user may see.
 pub fn records() -> Result<Records> {
+    source(false)
+}
+
+fn source(follow: bool) -> Result<Records> {
     match vaultsudo_audit::read(&Layout::from_env()) {
         Err(error) if error.is_permission_denied() => {
-            let lines = Call::new(&Command::AuditLog)?.list(|reply| match reply {
-                Reply::Record(line) => Some(line),
-                _ => None,
-            });
+            let lines = lines(if follow { &Command::AuditFollow } else { &Command::AuditLog })?;
             Ok(Box::new(lines.map(|line| line.map(|line| Record::parse(&line)))))
         }
-        records => Ok(Box::new(records?.map(Ok))),
+        reader if follow => Ok(Box::new(reader?.follow(|| true).map(Ok))),
+        reader => Ok(Box::new(reader?.map(Ok))),
     }
 }
 
-/// The outer error ends the listing. A damaged line does not hide the records after it.
-fn list(
-    format: Format,
-    records: impl Iterator<Item = Result<Result<Record, vaultsudo_audit::Error>>>,
-) -> Result<()> {
-    let mut first_fault = None;
-    let readable = records.filter_map(|record| match record {
-        Ok(Ok(record)) => Some(Ok(Listed::from(record))),
-        Ok(Err(fault)) => {
-            first_fault.get_or_insert(fault);
-            None
-        }
-        Err(error) => Some(Err(error)),
-    });
-    let text =
-        |record: &Listed| format!("{:>6}  {}  {}\n", record.seq, record.time, record.summary);
-    output::list(format, readable, text, "There is no record to show.")?;
-    first_fault.map_or(Ok(()), |fault| Err(fault.into()))
+fn lines(command: &Command) -> Result<impl Iterator<Item = Result<String>> + use<>> {
+    Ok(Call::new(command)?.list(|reply| match reply {
+        Reply::Record(line) => Some(line),
+        _ => None,
+    }))
 }
 
-impl From<Record> for Listed {
-    fn from(record: Record) -> Self {
-        let summary = record.summary();
-        let Record { seq, time, entry, prev, hash, signature, .. } = record;
-        Self { seq, time, summary, entry, prev, hash, signature }
+fn prune(before: Moment) -> Result<()> {
+    match lines(&Command::AuditPrune { before: before.to_string() })?.next().transpose()? {
+        Some(line) => print(&listing::text(&Record::parse(&line)?)),
+        None => print(&format!("Nothing was pruned: no segment ends before {before}.\n")),
     }
 }

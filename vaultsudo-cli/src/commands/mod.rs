@@ -20,7 +20,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser};
 use vaultsudo_common::Digest;
 use vaultsudo_common::layout::OPENER;
 
@@ -70,22 +70,12 @@ enum Order {
     /// Check, explain, extend or trust the rules
     #[command(subcommand)]
     Policy(policy::Order),
-    /// Read or check the signed chain of decisions
+    /// Read, check, export or prune the signed chain of decisions
     #[command(subcommand)]
-    Audit(Audit),
+    Audit(audit::Order),
     /// The agent's part in `doctor`
     #[command(subcommand, hide = true)]
     Drill(drill::Part),
-}
-
-#[derive(Subcommand)]
-enum Audit {
-    /// List the records, oldest first
-    Log(Format),
-    /// Check every hash and signature, and name the first bad record
-    Verify(anchor::Evidence),
-    #[command(flatten)]
-    Anchor(anchor::Order),
 }
 
 #[derive(Args, Clone, Copy)]
@@ -121,9 +111,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Kill { session } => sessions::kill(session),
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
-        Order::Audit(Audit::Log(format)) => audit::log(format),
-        Order::Audit(Audit::Verify(evidence)) => anchor::verify(evidence),
-        Order::Audit(Audit::Anchor(order)) => anchor::obey(order),
+        Order::Audit(order) => audit::obey(order),
         Order::Drill(part) => part.play(),
     }
 }

@@ -15,10 +15,16 @@ const PER_ROUND: u32 = 5;
 
 /// The median, in milliseconds.
 pub fn measure(stage: &Stage, rounds: u32) -> Result<f64> {
-    Ok(median((0..rounds * PER_ROUND).map(|_| resume(stage)).collect::<Result<_>>()?))
+    measure_by(stage, rounds, |id| {
+        stage.root.command("vaultsudo").args(["approve", id]).read().map(drop)
+    })
 }
 
-fn resume(stage: &Stage) -> Result<f64> {
+pub fn measure_by(stage: &Stage, rounds: u32, approve: impl Fn(&str) -> Result<()>) -> Result<f64> {
+    Ok(median((0..rounds * PER_ROUND).map(|_| resume(stage, &approve)).collect::<Result<_>>()?))
+}
+
+fn resume(stage: &Stage, approve: impl Fn(&str) -> Result<()>) -> Result<f64> {
     let mut delete = stage.probe(vaultsudo(), "delete")?;
     delete.arg(stage.precious_file()?).stdin(Stdio::null());
     let mut delete = delete.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
@@ -29,7 +35,7 @@ fn resume(stage: &Stage) -> Result<f64> {
     })?;
 
     let now = clock_gettime(ClockId::Monotonic);
-    stage.root.command("vaultsudo").args(["approve", &id]).read()?;
+    approve(&id)?;
     let output = delete.wait_with_output()?;
     let complaint = String::from_utf8_lossy(&output.stderr);
     ensure!(output.status.success(), "the approved delete failed: {complaint}");

@@ -1,5 +1,6 @@
 //! `cargo xtask bench`. docs/performance.md gives the method.
 
+pub mod chain;
 mod contender;
 mod held;
 mod load;
@@ -33,12 +34,21 @@ pub struct Options {
     /// Only the policy engine, which needs no root
     #[arg(long, conflicts_with_all = ["only", "rounds"])]
     policy: bool,
+    /// Only the audit chain, which needs no root
+    #[arg(long, conflicts_with_all = ["only", "rounds", "policy"])]
+    chain: bool,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
-    // This program is built for debugging, and the engine runs inside it.
-    cargo::cargo().args(["run", "--quiet", "--release", "-p", "xtask", "measure-policy"]).run()?;
-    if options.policy {
+    // This program is built for debugging, and the engine and the chain run inside it.
+    for (task, is_left_out) in
+        [("measure-policy", options.chain), ("measure-chain", options.policy)]
+    {
+        if !is_left_out {
+            cargo::cargo().args(["run", "--quiet", "--release", "-p", "xtask", task]).run()?;
+        }
+    }
+    if options.policy || options.chain {
         return Ok(());
     }
     setup::packages(setup::BENCHMARKING)?;
@@ -84,6 +94,7 @@ pub fn measure(options: &Options) -> Result<()> {
     if let (Some(memory), Some(resumes), Some(listing)) = (memory, resumes, listing) {
         report::vaultsudo(&memory, resumes, &listing);
         report::targets(&rows, &memory, &listing);
+        chain::approval(&stage, options.rounds)?;
     }
     Ok(())
 }

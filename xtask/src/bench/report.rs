@@ -113,8 +113,13 @@ pub fn targets(rows: &[Row], memory: &Memory, listing: &Listing) {
         ("idle daemon, MB", 20.0, Some(memory.idle_daemon)),
         ("each session, MB", 10.0, Some(memory.first_session.max(memory.later_session))),
     ];
+    outcomes(&targets);
+}
+
+/// Each target's name, its limit and what was measured.
+pub fn outcomes(targets: &[(&str, f64, Option<f64>)]) {
     heading(&["at most", "measured", "target"]);
-    for (target, limit, measured) in targets {
+    for &(target, limit, measured) in targets {
         let outcome = match measured {
             Some(figure) if figure <= limit => format!("{figure:.2} | met"),
             Some(figure) => format!("{figure:.2} | missed"),

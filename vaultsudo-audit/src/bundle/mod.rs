@@ -1,0 +1,47 @@
+//! Evidence in one file: some of the chain's records, the policies that they name, and a signed
+//! manifest. docs/audit-format.md gives the format.
+
+mod check;
+mod export;
+mod facts;
+mod ledger;
+
+use serde::{Deserialize, Serialize};
+use vaultsudo_common::Digest;
+use vaultsudo_common::client::Selection;
+
+pub use self::check::{Bundle, Flaw, trusted_key};
+pub use self::export::{Draft, export};
+
+pub const MAX_BUNDLE: usize = 256 << 20;
+
+const HEADER: &str = r#"{"bundle":"vaultsudo-audit","v":1}"#;
+const POLICY: &str = r#"{"policy":"#;
+const MANIFEST: &str = r#"{"manifest":"#;
+
+/// The daemon's word that the chain verified, and that the bundle holds all that was selected.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    pub made: String,
+    pub by: u32,
+    /// Whose records were selected, or everyone's.
+    pub uid: Option<u32>,
+    pub selection: Selection,
+    /// The first and the last record that the chain held, and the last one's hash.
+    pub first: u64,
+    pub last: u64,
+    pub head: Digest,
+    pub records: u64,
+    /// The SHA-256 of all before the manifest's line.
+    pub content: Digest,
+    /// Policies that a record names, and whose text the daemon does not have.
+    pub lost_policies: Vec<Digest>,
+    /// The line of each record that changed the key.
+    pub rotations: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Policy {
+    policy: Digest,
+    text: String,
+}

@@ -1,0 +1,91 @@
+//! `audit export`, and `audit verify` of what it wrote.
+
+use std::fs::File;
+use std::io::{BufWriter, Read, Write};
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::NamedTempFile;
+use vaultsudo_audit::bundle::{Bundle, Flaw, MAX_BUNDLE, Manifest, trusted_key};
+use vaultsudo_common::Bytes;
+use vaultsudo_common::client::{Command, Selection};
+use vaultsudo_common::layout::Layout;
+use vaultsudo_common::text::printable;
+
+use super::filter::Span;
+use super::{lines, listing};
+use crate::commands::output::print;
+
+/// The file appears whole or not at all, and only its owner can read it.
+pub fn export(path: &Path, span: Span) -> Result<()> {
+    let name = Bytes::from(path);
+    let cannot_write = || format!("cannot write {name}");
+    ensure!(path.symlink_metadata().is_err(), "{name} exists. Remove it, or choose another name.");
+    let folder = std::path::absolute(path)?.parent().with_context(cannot_write)?.to_owned();
+    let draft = NamedTempFile::new_in(folder).with_context(cannot_write)?;
+    let mut out = BufWriter::new(draft.as_file());
+    for line in lines(&Command::AuditExport(span.selection()?))? {
+        writeln!(out, "{}", line?).with_context(cannot_write)?;
+    }
+    out.flush().and_then(|()| draft.as_file().sync_all()).with_context(cannot_write)?;
+    drop(out);
+    draft.persist_noclobber(path).map_err(|failed| failed.error).with_context(cannot_write)?;
+    let key = Bytes::from(Layout::from_env().public_key());
+    print(&format!("Wrote {name}. To check it:\n  vaultsudo audit verify {name} --key {key}\n"))
+}
+
+pub fn verify(path: &Path, key: &Path) -> Result<()> {
+    let trusted = match key.to_str().and_then(trusted_key) {
+        Some(trusted) => trusted,
+        None => trusted_key(&String::from_utf8_lossy(&read(key, 4096)?)).with_context(|| {
+            format!("{} is not a public key. Give a copy of audit.pub.", Bytes::from(key))
+        })?,
+    };
+    let fails = |flaw| anyhow!("{} does not verify: {flaw}.", Bytes::from(path));
+    if path.metadata().is_ok_and(|file| file.len() > MAX_BUNDLE as u64) {
+        return Err(fails(Flaw::TooLarge));
+    }
+    let bytes = read(path, MAX_BUNDLE + 1)?;
+    let bundle = Bundle::verify(&bytes, &trusted).map_err(fails)?;
+    for record in bundle.records() {
+        let unknown = |why| format!("A newer VaultSudo is needed to show {why}\n");
+        print(&record.map_or_else(unknown, |record| listing::text(&record)))?;
+    }
+    findings(&bundle).iter().try_for_each(|line| print(&format!("{}\n", printable(line))))
+}
+
+fn findings(bundle: &Bundle) -> Vec<String> {
+    let Bundle { manifest, key, policies, unmatched, .. } = bundle;
+    let Manifest { made, by, uid, selection, first, last, head, records, .. } = manifest;
+    let Selection { session, since, until } = selection;
+    let conditions = [
+        uid.map(|uid| format!(" of uid {uid}")),
+        session.as_ref().map(|id| format!(" in session {id}")),
+        since.as_ref().map(|time| format!(" from {time} on")),
+        until.as_ref().map(|time| format!(" before {time}")),
+    ];
+    let mut lines = vec![
+        format!("the bundle is intact, and signed with key {key}"),
+        format!("  holds     every record{}", String::from_iter(conditions.into_iter().flatten())),
+        format!("  records   {records}"),
+        format!("  policies  {policies}"),
+        format!("  made      {made}, for uid {by}"),
+        format!("  chain     records {first} to {last}, ending in hash {head}"),
+    ];
+    if *first > 1 {
+        lines.push(format!("warning: the records before {first} had been pruned"));
+    }
+    let lost = manifest.lost_policies.iter();
+    lines.extend(lost.map(|hash| format!("warning: the daemon had no text for policy {hash}")));
+    lines.extend(unmatched.iter().map(|seq| {
+        format!("warning: the question or approval behind record {seq} is not in the bundle")
+    }));
+    lines
+}
+
+fn read(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|file| file.take(limit as u64).read_to_end(&mut bytes));
+    read.with_context(|| format!("cannot read {}", Bytes::from(path)))?;
+    Ok(bytes)
+}

@@ -1,0 +1,127 @@
+//! Reading, exporting and pruning the chain for a client. All that is slow runs on a thread of its
+//! own, so approvals never wait for it.
+
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result, ensure};
+use tokio::sync::{mpsc, oneshot};
+use vaultsudo_audit::{Error, Pruning, Record, anchor, bundle};
+use vaultsudo_common::client::{Reply, Selection};
+use vaultsudo_common::layout::Layout;
+use vaultsudo_common::wire;
+
+use crate::daemon::Daemon;
+use crate::door::Connection;
+use crate::peer::Peer;
+use crate::seats::Seats;
+use crate::{authority, limits};
+
+/// How many records are read ahead of a client.
+const READ_AHEAD: usize = 16;
+
+/// Apart from the seats for password checks, which a user's followers would otherwise fill.
+static READERS: LazyLock<Seats<u32>> = LazyLock::new(|| Seats::new(limits::CHORES_PER_USER));
+
+/// Root gets every record, and a user those of their own sessions.
+pub async fn log(daemon: &Daemon, peer: &Peer, socket: &Connection, follow: bool) -> Result<()> {
+    let uid = peer.party.uid;
+    read_chain(daemon, peer, socket, move |layout, replies| {
+        let reader = vaultsudo_audit::read(layout)?;
+        let records: Box<dyn Iterator<Item = Result<Record, Error>>> = match follow {
+            true => Box::new(reader.follow(|| !replies.is_closed())),
+            false => Box::new(reader),
+        };
+        // A damaged line does not hide the records after it.
+        let mut first_fault = None;
+        for record in records {
+            match record {
+                Ok(record) if uid == 0 || record.entry.uid == Some(uid) => {
+                    replies.blocking_send(Reply::Record(record.line()))?;
+                }
+                Ok(_) => {}
+                // The parser's complaint could quote another user's record.
+                Err(Error::Unreadable { place, .. }) => {
+                    let cause = "it is damaged, or newer".into();
+                    first_fault.get_or_insert(Error::Unreadable { place, cause });
+                }
+                Err(error) => return Err(error.into()),
+            }
+        }
+        first_fault.map_or(Ok(()), |fault| Err(fault.into()))
+    })
+    .await
+}
+
+pub async fn export(
+    daemon: &Daemon,
+    peer: &Peer,
+    socket: &Connection,
+    selection: Selection,
+) -> Result<()> {
+    let uid = peer.party.uid;
+    let draft = read_chain(daemon, peer, socket, move |layout, replies| {
+        // A chain that was rolled back verifies by itself, and must not be vouched for.
+        anchor::check(layout, &[], true)?;
+        let emit = |line: &str| replies.blocking_send(Reply::Record(line.into())).is_ok();
+        Ok(bundle::export(layout, uid, &selection, emit)?)
+    });
+    let draft = draft.await?;
+    let sign = daemon.recorder.with_chain(move |chain| Ok((chain.sign_bundle(&draft)?, vec![])));
+    Ok(wire::send_async(socket, &Reply::Record(sign.await?), &[]).await?)
+}
+
+pub async fn prune(daemon: &Daemon, peer: &Peer, socket: &Connection, before: &str) -> Result<()> {
+    authority::keep_sessions_out(daemon, peer, "prune the audit log").await?;
+    let uid = peer.party.uid;
+    ensure!(uid == 0, "only root may prune the audit log. Try it with sudo.");
+    let before = humantime::parse_rfc3339(before)?;
+    let plan = read_chain(daemon, peer, socket, move |layout, _| {
+        anchor::check(layout, &[], true)?;
+        Ok(Pruning::plan(layout, before)?)
+    });
+    let plan = plan.await?;
+    let pruned = daemon.recorder.with_chain(move |chain| {
+        let record = chain.prune(&plan, uid)?;
+        Ok((record.clone(), Vec::from_iter(record)))
+    });
+    let Some(record) = pruned.await? else { return Ok(()) };
+    // The last checkpoint's record may be about to go.
+    daemon.anchor.checkpoint().await;
+    // Not as a reader, which a client could end by hanging up.
+    let (layout, line) = (daemon.layout.clone(), record.line());
+    tokio::task::spawn_blocking(move || Pruning::sweep(&layout, &record)).await??;
+    Ok(wire::send_async(socket, &Reply::Record(line), &[]).await?)
+}
+
+/// Runs `read` on a thread of its own, at the pace of the client, which may be a pager.
+pub async fn read_chain<T: Send + 'static>(
+    daemon: &Daemon,
+    peer: &Peer,
+    socket: &Connection,
+    read: impl FnOnce(&Layout, &mpsc::Sender<Reply>) -> Result<T> + Send + 'static,
+) -> Result<T> {
+    ensure!(
+        !peer.party.is_inside(),
+        "the audit log cannot be read from inside a session. Use another terminal."
+    );
+    let seat = READERS.take(peer.party.uid);
+    let seat = seat.context("you have too many audit commands running. Let one finish first.")?;
+    daemon.recorder.flush().await;
+    let (replies, mut queue) = mpsc::channel(READ_AHEAD);
+    let (done, result) = oneshot::channel();
+    let layout = daemon.layout.clone();
+    std::thread::Builder::new().spawn(move || {
+        let _seat = seat;
+        let _ = done.send(read(&layout, &replies));
+    })?;
+    let relay = async {
+        while let Some(reply) = queue.recv().await {
+            wire::send_async(socket, &reply, &[]).await?;
+        }
+        result.await?
+    };
+    tokio::select! {
+        result = relay => result,
+        () = socket.hang_up() => anyhow::bail!("the client hung up"),
+    }
+}
