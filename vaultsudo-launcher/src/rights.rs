@@ -86,8 +86,12 @@ impl Limits {
         table.lines().skip(1).map(row).collect::<Option<_>>().map(Self).context("unknown format")
     }
 
+    /// All but the limit on core files, which is zero: the kernel makes and replaces those with no
+    /// call to trap, in any folder that is mounted writable.
     pub fn apply(&self) -> Result<()> {
-        (0..).zip(&self.0).try_for_each(|(resource, &(soft, hard))| {
+        (0..).zip(&self.0).try_for_each(|(resource, &limit)| {
+            let is_core = resource == rustix::process::Resource::Core as u32;
+            let (soft, hard) = if is_core { (0, 0) } else { limit };
             sys::set_limit(resource, soft, hard)
                 .with_context(|| format!("cannot set resource limit {resource}"))
         })
