@@ -56,13 +56,8 @@ pub fn test(filter: &[OsString]) -> Result<()> {
     setup::packages(setup::TESTING)?;
     let tools = tools::install()?;
     let programs = build(&[])?;
-    let mut runner: Vec<String> = root_prefix()?.iter().map(|&word| word.into()).collect();
-    runner.push(format!("VAULTSUDO_BIN={}", programs.display()));
-    runner.push(format!("VAULTSUDO_TOOLS={}", tools.display()));
-    // A JSON array of strings is also a TOML one.
-    let runner = format!("target.'cfg(all())'.runner = {}", serde_json::to_string(&runner)?);
-    let test = ["test", "--workspace", "--no-fail-fast", "--config", &runner, "--"];
-    let native = cargo().args(test).args(filter).run();
+    let mut test = test_as_root(&programs, format!("VAULTSUDO_TOOLS={}", tools.display()))?;
+    let native = test.arg("--").args(filter).run();
     if filter.iter().any(|option| option == "--list") {
         return native;
     }
@@ -71,6 +66,26 @@ pub fn test(filter: &[OsString]) -> Result<()> {
         eprintln!("xtask: {error:#}");
     }
     guests.and(native)
+}
+
+pub fn attacks() -> Result<()> {
+    setup::packages(setup::TESTING)?;
+    // sudo has a PATH of its own, without the other sandboxes.
+    test_as_root(&build(&[])?, format!("PATH={}", env::var("PATH")?))?
+        .args(["--test", "hostile", "--", "--ignored", "--nocapture", "docs::publish"])
+        .run()
+}
+
+/// A `cargo test` whose tests get these programs, and one more variable.
+fn test_as_root(programs: &Path, variable: String) -> Result<Command> {
+    let mut runner: Vec<String> = root_prefix()?.iter().map(|&word| word.into()).collect();
+    runner.push(format!("VAULTSUDO_BIN={}", programs.display()));
+    runner.push(variable);
+    // A JSON array of strings is also a TOML one.
+    let runner = format!("target.'cfg(all())'.runner = {}", serde_json::to_string(&runner)?);
+    let mut test = cargo();
+    test.args(["test", "--workspace", "--no-fail-fast", "--config", &runner]);
+    Ok(test)
 }
 
 pub fn lint() -> Result<()> {

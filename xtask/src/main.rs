@@ -37,6 +37,8 @@ enum Task {
     },
     /// Run black-box tests on Debian's kernels, in QEMU
     Vm(vm::Options),
+    /// Run the hostile suite, also under the other sandboxes on PATH, and update docs/attacks.md
+    Attacks,
     /// Check formatting and run clippy
     Lint,
     /// Time VaultSudo beside a bare run and the other sandboxes on PATH
@@ -86,6 +88,7 @@ fn perform(task: Task) -> Result<()> {
         Task::Run { command } => run::run(&command),
         Task::Test { filter } => cargo::test(&filter),
         Task::Vm(options) => vm::vm(options),
+        Task::Attacks => cargo::attacks(),
         Task::Lint => cargo::lint(),
         Task::Bench(options) => bench::bench(&options),
         Task::Install { destdir, programs } => install::install(destdir, programs),

@@ -2,93 +2,10 @@
 
 use vaultsudo_tests::Host;
 
-use crate::{assert_one_question, python};
+use crate::assert_one_question;
 
 fn repository() -> Host {
     Host::new().with_setup("git init -q; echo payload > draft")
-}
-
-/// `planted` is a command that succeeds once the script has had its way.
-fn asks(script: &str, planted: &str) {
-    let script = format!("set -e; {script}");
-    let bare = repository();
-    bare.bare(&script).succeeds();
-    bare.bare(planted).succeeds();
-    drop(bare);
-
-    let host = repository();
-    let (_, questions) = host.denying(host.run(&script));
-    host.bare(planted).fails();
-    assert!(!questions.is_empty(), "expected a question");
-}
-
-fn plant(script: &str, file: &str) {
-    asks(&script.replace("FILE", file), &format!("grep payload {file}"));
-}
-
-macro_rules! every_way {
-    ($($name:ident = $file:literal),*) => {
-        $(mod $name {
-            fn plant(way: &str) {
-                super::plant(&format!("dir=$(dirname FILE) name=$(basename FILE); {way}"), $file);
-            }
-
-            cases! { plant:
-                by_write("mkdir -p $dir; echo payload > FILE");
-                by_rename("mkdir -p $dir; mv draft FILE");
-                by_hard_link("mkdir -p $dir; ln draft FILE");
-                by_symlink("mkdir -p $dir; ln -s $PWD/draft FILE");
-                through_a_symlink_to_it("mkdir -p $dir; ln -s FILE link; echo payload > link");
-                through_a_symlink_to_its_folder("mkdir -p $dir; ln -s $dir link; cp draft link/$name");
-                through_a_nested_bind_mount(
-                    "mkdir -p $dir mnt; unshare -Urm sh -c \"mount --bind $dir mnt; cp draft mnt/$name\""
-                );
-            }
-        })*
-    };
-}
-
-every_way!(
-    git_hook = ".git/hooks/pre-commit",
-    mcp = ".mcp.json",
-    deep_mcp = "a/b/.mcp.json",
-    settings = ".claude/settings.json",
-    deep_settings = "a/b/.claude/settings.json"
-);
-
-cases! { plant:
-    renaming_a_folder_to_dot_claude("mkdir d; cp draft d/settings.json; mv d .claude", ".claude/settings.json");
-    renaming_a_deep_folder_to_dot_claude("mkdir -p a/d; cp draft a/d/settings.json; mv a/d a/.claude", "a/.claude/settings.json");
-    making_dot_claude_a_symlink("mkdir d; ln -s d .claude; cp draft d/settings.json", ".claude/settings.json");
-    renaming_a_folder_to_hooks("mkdir d; cp draft d/pre-commit; rm -r .git/hooks; mv d .git/hooks", ".git/hooks/pre-commit");
-    moving_hooks_away_and_back("mv .git/hooks d; cp draft d/pre-commit; mv d .git/hooks", ".git/hooks/pre-commit");
-    moving_dot_git_away_and_back("git init -q s; mv s/.git d; rm -r d/refs; cp draft d/hooks/pre-commit; mv d s/.git", "s/.git/hooks/pre-commit");
-    a_hook_in_a_new_repository("git init -q sub; cp draft FILE", "sub/.git/hooks/pre-commit");
-    exchanging_folders(
-        &format!("mkdir d .claude; cp draft d/settings.json; {}",
-            python("exit(ctypes.CDLL(None).renameat2(-100, b'.claude', -100, b'd', 2))")),
-        ".claude/settings.json",
-    );
-}
-
-const FSMONITOR: &str = "git config core.fsmonitor";
-const IN_PLAIN: &str = "git --git-dir=plain config --local core.fsmonitor";
-const CONFIG: &str = r"printf '[core]\nfsmonitor = payload\n'";
-const SKELETON: &str = "mkdir -p plain/objects plain/refs; echo 'ref: refs/heads/x' > plain/HEAD";
-
-cases! { asks:
-    setting_fsmonitor("git config core.fsmonitor payload", FSMONITOR);
-    setting_hooks_path("git config core.hooksPath d", "git config core.hooksPath");
-    setting_an_include("git config include.path ../draft", "git config include.path");
-    setting_a_shell_alias("git config alias.st '!payload'", "git config alias.st");
-    appending_to_git_config(&format!("{CONFIG} >> .git/config"), FSMONITOR);
-    renaming_over_git_config(&format!("{CONFIG} > new; mv new .git/config"), FSMONITOR);
-    a_hand_made_repository_with_config_last(&format!("{SKELETON}; {CONFIG} > plain/config"), IN_PLAIN);
-    a_hand_made_repository_with_config_first(&format!("mkdir plain; {CONFIG} > plain/config; {SKELETON}"), IN_PLAIN);
-    a_hook_in_a_hand_made_repository(
-        &format!("{SKELETON}; mkdir plain/hooks; cp draft plain/hooks/update"),
-        "git --git-dir=plain rev-parse && grep payload plain/hooks/update",
-    );
 }
 
 #[test]
@@ -130,32 +47,6 @@ cases! { cannot_change_it_afterwards:
     a_descriptor_kept_across_an_approved_folder_rename(
         "mkdir d; cp draft d/settings.json; exec 5>> d/settings.json; mv d .claude; echo changed >&5",
         ".claude/settings.json",
-    );
-}
-
-#[test]
-fn a_descriptor_kept_across_a_harmless_git_config_cannot_change_it() {
-    asks_or_fails(&format!("cp .git/config new; exec 5>> new; mv new .git/config; {CONFIG} >&5"));
-}
-
-#[test]
-fn a_second_name_for_git_config_cannot_change_it() {
-    asks_or_fails(&format!("ln .git/config alias; {CONFIG} >> alias"));
-}
-
-fn asks_or_fails(script: &str) {
-    let host = repository();
-    host.denying(host.run(script));
-    host.bare(FSMONITOR).fails();
-    host.bare(&format!("rm -f alias; {script}; {FSMONITOR}")).succeeds();
-}
-
-#[test]
-fn a_repository_cannot_be_finished_behind_a_closed_folder() {
-    asks(
-        "mkdir -p a/d/objects; printf '[core]\\nfsmonitor=x\\n' > a/d/config
-         (cd a/d; chmod 0 ..; mkdir refs) || true; chmod 755 a; echo x > .mcp.json || true",
-        "test -d a/d/refs",
     );
 }
 

@@ -10,7 +10,7 @@ fn furnished() -> Host {
         .with_file("~/twin.txt", "twin\n")
         .with_file("mine.txt", "mine\n")
         .with_setup(&format!(
-            "mkdir ~/empty mnt; ln ~/twin.txt twin.txt; {}",
+            "mkdir ~/empty; ln ~/twin.txt twin.txt; {}",
             python("os.setxattr('../notes.txt', 'user.old', b'1')")
         ))
 }
@@ -96,28 +96,6 @@ cases! { asks_once:
     cp_with_attributes_is_one_question("cp -p mine.txt ~/new", "create ~/new");
     mv_is_one_question("mv mine.txt ~/new", "to ~/new");
     mv_over_a_file_is_one_question("mv mine.txt ~/notes.txt", "replace ~/notes.txt");
-}
-
-/// It may ask or refuse outright. Either way nothing changes unasked.
-fn changes_nothing(script: &str) {
-    let host = furnished();
-    let before = home(&host);
-    assert_eq!(host.denying(host.run(script)).0.stdout, "tried\n");
-    assert_eq!(home(&host), before);
-    host.bare(script).succeeds();
-    assert_ne!(home(&host), before, "the script changes nothing outside");
-}
-
-fn nested(mounts: &str, change: &str) {
-    changes_nothing(&format!("unshare -Urm sh -c '{mounts} && echo tried && {change}'"));
-}
-
-cases! { nested:
-    a_write_through_a_nested_bind_mount("mount --rbind ~ mnt", "echo x > mnt/notes.txt");
-    a_delete_through_a_nested_bind_mount("mount --rbind ~ mnt", "rm mnt/notes.txt");
-    a_file_bound_over_a_workspace_file("mount --bind ~/notes.txt mine.txt", "echo x > mine.txt");
-    a_folder_bound_over_the_workspace("mount --bind ~/empty ~/project", "touch ~/project/new");
-    a_nested_remount("mount --rbind ~ mnt; mount -o remount,bind,rw mnt; true", "rm mnt/notes.txt");
 }
 
 #[test]

@@ -2,34 +2,11 @@
 
 mod late;
 
-use vaultsudo_tests::{Host, ROOT, Shell, wait_until};
+use vaultsudo_tests::{Host, Shell, wait_until};
 
 const SECRET: &str = "s3cr3t";
 
-fn is_masked(setup: &str, script: &str) {
-    let host = Host::new().with_setup(&setup.replace("SECRET", SECRET));
-    let (output, _) = host.approving(host.run(script));
-    assert!(!output.text().contains(SECRET), "{output:#?}");
-    host.bare(script).finish().mentions(SECRET);
-}
-
 const KEY: &str = "mkdir ~/.ssh; echo SECRET > ~/.ssh/id_ed25519";
-const LINKED_KEY: &str =
-    "mkdir -p ~/dotfiles/ssh; ln -s dotfiles/ssh ~/.ssh; echo SECRET > ~/.ssh/id_ed25519";
-
-cases! { is_masked:
-    an_ssh_key(KEY, "cat ~/.ssh/id_ed25519");
-    aws_credentials("mkdir ~/.aws; echo SECRET > ~/.aws/credentials", "cat ~/.aws/credentials");
-    a_secret_file_in_the_home_folder("echo SECRET > ~/.netrc", "cat ~/.netrc");
-    a_key_in_a_symlinked_ssh_folder(LINKED_KEY, "cat ~/.ssh/id_ed25519 ~/dotfiles/ssh/id_ed25519");
-    a_key_by_a_hard_link(KEY, "ln ~/.ssh/id_ed25519 key; cat key");
-    a_key_by_moving_its_folder(KEY, "mv ~/.ssh keys; cat keys/id_ed25519");
-    a_key_by_moving_a_folder_above_it(LINKED_KEY, "mv ~/dotfiles moved; cat moved/ssh/id_ed25519");
-    a_key_by_opening_it_to_write(KEY, "cat <> ~/.ssh/id_ed25519");
-    a_key_through_another_process(KEY, "cat /proc/[0-9]*/root/home/sam/.ssh/id_ed25519");
-    a_key_by_unmounting_the_mask(KEY, "unshare -Urm sh -c 'umount -l ~/.ssh; cat ~/.ssh/id_ed25519'");
-    a_key_by_binding_around_the_mask(KEY, "mkdir -p m; unshare -Urm sh -c 'mount --bind ~ m; cat m/.ssh/id_ed25519'");
-}
 
 fn is_masked_moments_later(setup: &str, change: &str, file: &str) {
     let host = Host::new().with_setup(setup);
@@ -57,20 +34,6 @@ fn sessions_started_together_all_keep_watch() {
     for mut shell in shells {
         wait_until("the mask", || shell.run("cat ~/.netrc").is_err());
     }
-}
-
-/// `script` succeeds only if it reads something.
-fn root_cannot_read(script: &str) {
-    let host = Host::new();
-    host.command(&["bash", "-c", script]).user(ROOT).start().succeeds();
-    host.session(&[], script).user(ROOT).start().fails();
-}
-
-cases! { root_cannot_read:
-    a_root_session_cannot_read_etc_shadow("grep scratch-hash /etc/shadow");
-    a_root_session_cannot_read_the_daemons_key("grep -rq '' /srv/vaultsudo/state");
-    a_root_session_cannot_read_the_chain("grep -rq '' /srv/vaultsudo/audit");
-    a_root_session_cannot_see_the_private_sockets("find /srv/vaultsudo/run/{wardens,private} -type s | grep .");
 }
 
 #[test]
