@@ -6,8 +6,7 @@ use std::time::Duration;
 use vaultsudo_common::warden::QUESTION_BYTES;
 
 pub const SESSIONS: usize = 1024;
-/// Each takes one of its user's inotify instances and fanotify groups, and the kernel's default for
-/// both is this many.
+/// Each takes one of its user's inotify instances, and by default the kernel gives a user this many.
 pub const SESSIONS_PER_USER: usize = 128;
 
 pub const REQUESTS: usize = 8192;

@@ -22,7 +22,7 @@ fn a_users_129th_session_is_refused_until_one_ends() {
     one_more().succeeds();
 }
 
-/// Each session makes `calls` folders in the home folder at once. `name` is Python, of the
+/// Each session makes `calls` folders outside its workspace at once. `name` is Python, of the
 /// session's number `s` and the call's `n`.
 fn flood(host: &Host, user: User, count: usize, calls: usize, name: &str) -> Job {
     let python = format!(
@@ -38,31 +38,31 @@ fn flood(host: &Host, user: User, count: usize, calls: usize, name: &str) -> Job
 /// Floods with `past` calls too many, and gives what the sessions were told.
 fn refusals(count: usize, calls: usize, name: &str, past: usize) -> String {
     let (host, user) = (Host::new(), lone_user());
-    let before = host.tree(user.home);
+    host.command(&["mkdir", "/home/lone/many"]).user(user).start().succeeds();
     let flood = flood(&host, user, count, calls, name);
     wait_for_count("held calls", count * calls - past, || {
         host.pending().iter().map(|it| it.json["waiting"].as_u64().unwrap() as usize).sum()
     });
     wait_for_count("refusals", past, || flood.printed().matches("refused\n").count());
-    assert_eq!(host.tree(user.home), before);
+    assert_eq!(std::fs::read_dir("/home/lone/many").unwrap().count(), 0);
     flood.prints("vaultsudo: could not ask").printed()
 }
 
 #[test]
 fn a_sessions_257th_request_is_refused() {
-    let told = refusals(1, 257, r#"f"~/{n}""#, 1);
+    let told = refusals(1, 257, r#"f"~/many/{n}""#, 1);
     assert_mentions(&told, "over the limit of 256 open requests for a session");
 }
 
 #[test]
 fn a_sessions_257th_call_on_one_request_is_refused() {
-    let told = refusals(1, 257, r#""~/same""#, 1);
+    let told = refusals(1, 257, r#""~/many/same""#, 1);
     assert_mentions(&told, "over the limit of 256 held calls for a session");
 }
 
 #[test]
 fn a_users_requests_past_2048_are_refused() {
-    let told = refusals(10, 205, r#"f"~/{s}-{n}""#, 2);
+    let told = refusals(10, 205, r#"f"~/many/{s}-{n}""#, 2);
     assert_mentions(&told, "over the limit of 2048 open requests for a user");
 }
 
