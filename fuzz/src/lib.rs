@@ -1,5 +1,7 @@
 //! What the targets share.
 
+pub mod jail;
+
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::Places;
 use vaultsudo_policy::Policy;
