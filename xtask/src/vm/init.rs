@@ -102,6 +102,8 @@ fn test(plan: &Plan) -> Vec<String> {
     let mut lines = vec![
         "exec </dev/null >/dev/hvc0 2>&1; stty -F /dev/hvc0 raw".into(),
         "echo /vm/modprobe >/proc/sys/kernel/modprobe".into(),
+        // As under systemd. The kernel's own is 4096.
+        "ulimit -Hn 524288".into(),
         "ip link set lo up".into(),
         "export TERM=dumb HOME=/root PATH=/usr/sbin:/usr/bin:/sbin:/bin".into(),
         format!("export VAULTSUDO_BIN={}", quote(&plan.programs)),

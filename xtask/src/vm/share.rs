@@ -15,8 +15,8 @@ use super::Lent;
 use crate::command::as_root;
 use crate::setup;
 
-/// QEMU brings the first on Debian 12. The second is a package of its own on Debian 13.
-const SERVERS: [&str; 2] = ["/usr/lib/qemu/virtiofsd", "/usr/libexec/virtiofsd"];
+/// QEMU brings it on Debian 12. It is a package of its own on Debian 13.
+const SERVER: &str = "/usr/lib/qemu/virtiofsd";
 const SOCKET: &str = "socket";
 const LOG: &str = "log";
 
@@ -28,11 +28,9 @@ pub struct Share {
 impl Share {
     /// Each folder is named by its index.
     pub fn serve(lent: &[Lent]) -> Result<Self> {
-        let find = || SERVERS.into_iter().find(|server| Path::new(server).exists());
-        if find().is_none() {
+        if !Path::new(SERVER).exists() {
             setup::packages(&["virtiofsd"])?;
         }
-        let program = find().context("virtiofsd is missing: install it")?;
 
         // Whoever connects reads as root, so the socket is in a private folder.
         let private = fs::Permissions::from_mode(0o700);
@@ -44,8 +42,8 @@ impl Share {
         for (index, Lent { folder, .. }) in lent.iter().enumerate() {
             server.arg("--ro-bind").arg(folder).arg(format!("/share/{index}"));
         }
-        server.args(["--remount-ro", "/", program, "--fd=0"]);
-        server.args(["-o", "source=/share,cache=always,sandbox=chroot,log_level=err"]);
+        server.args(["--remount-ro", "/", SERVER, "--fd=0"]);
+        server.args(["-o", "source=/share,cache=always,sandbox=chroot"]);
         // sudo passes on no other descriptor.
         server.stdin(OwnedFd::from(UnixListener::bind(folder.path().join(SOCKET))?));
         server.stderr(File::create(folder.path().join(LOG))?);
