@@ -26,8 +26,8 @@ const KERNEL_OPTIONS: &[&str] = &[
     "mitigations=off cryptomgr.notests init_on_alloc=0",
     // QEMU translates a program again for each address that it runs at.
     "norandmaps",
-    // A busy host makes the guest's clocks jump.
-    "no_timer_check tsc=reliable nosoftlockup rcupdate.rcu_cpu_stall_suppress=1",
+    // A busy host stalls the guest, and spoils its measurement of the TSC's rate.
+    "no_timer_check clocksource=hpet nosoftlockup rcupdate.rcu_cpu_stall_suppress=1",
 ];
 
 pub fn run(plan: &Plan, kernel: &Kernel) -> Result<()> {
@@ -38,7 +38,9 @@ pub fn run(plan: &Plan, kernel: &Kernel) -> Result<()> {
     let console = scratch.path().join("console");
 
     let arch = plan.arch.facts();
-    let mut qemu = Command::new(format!("qemu-system-{}", arch.name));
+    // A guest must not outlive xtask, which takes the share with it.
+    let mut qemu = Command::new("setpriv");
+    qemu.args(["--pdeathsig", "KILL", &format!("qemu-system-{}", arch.name)]);
     qemu.args(["-nodefaults", "-no-user-config", "-no-reboot", "-display", "none", "-nic", "none"]);
     qemu.args(["-machine", &format!("{},memory-backend=memory", arch.machine), "-cpu", arch.cpu]);
     qemu.args(["-accel", "tcg,thread=multi", "-smp", &plan.cpus.to_string(), "-m", MEMORY]);
