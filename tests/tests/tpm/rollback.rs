@@ -66,11 +66,11 @@ fn a_rollback_to_before_the_tpm_is_caught() {
 fn a_cut_tail_is_caught_even_with_a_head_note_to_match() {
     let (host, _tpm) = anchored("");
     host.stop_daemon(Signal::TERM);
-    host.sh("cp state/audit.head /srv/note; cat audit/* | wc -c > /srv/length").succeeds();
+    host.sh("cp state/audit.head /srv/note; cat audit/*.jsonl | wc -c > /srv/length").succeeds();
     host.start_daemon();
     approve_a_delete(&host);
     host.stop_daemon(Signal::TERM);
-    host.sh("truncate -s $(cat /srv/length) audit/*").succeeds();
+    host.sh("truncate -s $(cat /srv/length) audit/*.jsonl").succeeds();
     host.verify().fails().mentions("the tail was cut");
     host.sh("cp /srv/note state/audit.head").succeeds();
     host.cli(&["audit", "verify", "--no-tpm"]).succeeds();

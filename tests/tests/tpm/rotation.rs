@@ -74,7 +74,7 @@ fn survives_a_crash(call: &str, file: &str, rotations: usize) {
 
 cases! { survives_a_crash:
     a_crash_before_the_new_key_is_stored("/^rename", "state/audit.key.next.new", 0);
-    a_crash_before_the_record_is_written("pwrite64", "audit/*", 0);
+    a_crash_before_the_record_is_written("pwrite64", "audit/*.jsonl", 0);
     a_crash_before_the_head_note_is_signed_anew("/^rename", "state/audit.head.new", 1);
     a_crash_before_the_new_key_is_published("/^rename", "audit.pub.new", 1);
     a_crash_before_the_old_key_is_replaced("/^rename", "state/audit.key.next", 1);

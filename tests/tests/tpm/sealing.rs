@@ -101,7 +101,7 @@ fn the_daemons_memory_can_reach_neither_swap_nor_a_core_dump() {
 fn stops_the_daemon(change: fn(&Host, Swtpm) -> Option<Swtpm>, cause: &str) {
     let (host, tpm) = anchored("pcrs = [16]");
     host.stop_daemon(Signal::TERM);
-    let state = || host.sh("cat audit/* audit.pub state/audit.key").succeeds().text();
+    let state = || host.sh("cat audit/*.jsonl audit.pub state/audit.key").succeeds().text();
     let before = state();
     let _tpm = change(&host, tpm);
     host.will_not_start().mentions(cause).mentions("vaultsudo audit recover");
