@@ -100,9 +100,25 @@ pub fn path(layout: &Layout, session: &str) -> PathBuf {
     folders::layers(layout).join(session).with_extension("json")
 }
 
+pub async fn keep_current(daemon: &Daemon, live: &Live) {
+    tokio::join!(follow_files(daemon, live), keep_texts(daemon, live));
+}
+
+/// A change to the administrator's rules changes the session's, which its next record may name.
+async fn keep_texts(daemon: &Daemon, live: &Live) {
+    let mut editions = daemon.rulebook.follow();
+    editions.mark_changed();
+    while editions.changed().await.is_ok() {
+        let all = live.edition(&editions.borrow());
+        if let Ok(all) = all {
+            all.keep().await;
+        }
+    }
+}
+
 /// Looks at the files again and again. Unlike inotify, that works through symlinks, for folders
 /// that do not exist yet, and on network file systems.
-pub async fn keep_current(daemon: &Daemon, live: &Live) {
+async fn follow_files(daemon: &Daemon, live: &Live) {
     let (mut taken, mut seen) = (None, None);
     let mut pause = *limits::POLICY_LOOK.start();
     loop {

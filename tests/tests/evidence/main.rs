@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::Value;
-use vaultsudo_tests::{ALEX, Host, Job, Signal};
+use vaultsudo_tests::{ALEX, Host, Job, Signal, wait_until};
 
 const KEY: &str = "/srv/vaultsudo/audit.pub";
 
@@ -60,6 +60,20 @@ fn a_bundle_tells_a_sessions_story_with_no_daemon_and_survives_no_change() {
     host.write("~/forged", &host.read("~/one").replace("notes.txt", "other.txt"));
     verify("forged").fails().mentions("was changed");
     host.bare("vaultsudo audit verify ~/one").fails().mentions("--key");
+}
+
+#[test]
+fn a_running_sessions_policy_is_kept_when_the_administrator_changes_it() {
+    let host = Host::new();
+    let session = host.run("echo ready; sleep 600");
+    session.prints("ready");
+    host.write_policy("late.toml", "[[rule]]\nname='late'\nverdict='never'\nwrite=['/opt/x']\n");
+    wait_until("the session's new policy to be kept", || {
+        let files = fs::read_dir(host.root().join("audit/policies")).unwrap();
+        let mut texts = files.flat_map(|file| fs::read_to_string(file.unwrap().path()));
+        // Only a session's rules have the second.
+        texts.any(|text| text.contains(r#""late""#) && text.contains("vaultsudo-user-policy"))
+    });
 }
 
 #[test]
