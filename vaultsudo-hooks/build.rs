@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
 fn main() -> ExitCode {
-    for input in ["src", "Cargo.toml", "Cargo.lock", "../vaultsudo-common/src/kernel.rs"] {
+    let shared = ["../vaultsudo-common/src/kernel.rs", "../vaultsudo-common/src/kernel/lsm.rs"];
+    for input in ["src", "Cargo.toml", "Cargo.lock"].iter().chain(&shared) {
         println!("cargo::rerun-if-changed=../vaultsudo-ebpf/{input}");
     }
     match check_tools().and_then(|()| build()) {
-        Ok(object) => {
-            println!("cargo::rustc-env=VAULTSUDO_EBPF={}", object.display());
+        Ok(objects) => {
+            println!("cargo::rustc-env=VAULTSUDO_EBPF={}", objects.display());
             ExitCode::SUCCESS
         }
         Err(cause) => {
@@ -50,7 +51,7 @@ fn build() -> Result<PathBuf, String> {
     if !status.success() {
         return Err("see the compiler's messages above".into());
     }
-    Ok(folder.join(target).join("release/vaultsudo-ebpf"))
+    Ok(folder.join(target).join("release"))
 }
 
 fn output(command: &mut Command) -> Option<String> {

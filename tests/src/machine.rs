@@ -87,6 +87,7 @@ impl Machine {
         for folder in ["/home", "/root", "/run", "/srv"] {
             mount("tmpfs", folder, "tmpfs", MountFlags::empty(), c"mode=755").unwrap();
         }
+        mount("bpf", "/sys/fs/bpf", "bpf", MountFlags::empty(), c"mode=700").unwrap();
         mount("devpts", "/dev/pts", "devpts", MountFlags::empty(), c"ptmxmode=666").unwrap();
         fs::create_dir(BIN).unwrap();
         move_mount(programs, "", CWD, BIN, MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH).unwrap();

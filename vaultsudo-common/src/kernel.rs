@@ -1,6 +1,11 @@
 //! Layouts shared with the eBPF programs. `vaultsudo-ebpf` compiles this same file, so it uses
 //! nothing but `core`. No type here has hidden padding, which the verifier would refuse to read.
 
+// The LSM programs are an object of their own, which compiles that file alone.
+#[cfg(not(target_arch = "bpf"))]
+#[path = "kernel/lsm.rs"]
+pub mod lsm;
+
 /// The `getsockopt` level at which the hooks answer a gateway. The kernel has no such level.
 pub const SOL_VAULTSUDO: i32 = 0x7653;
 /// Gives the [`Origin`] of a connection that the gateway accepted. A new layout takes a new number.

@@ -23,6 +23,10 @@ impl BootTime {
         Self(self.0.saturating_add(wait.as_millis().try_into().unwrap_or(u64::MAX)))
     }
 
+    pub fn as_millis(self) -> u64 {
+        self.0
+    }
+
     pub fn elapsed(self) -> Duration {
         Duration::from_millis(Self::now().0.saturating_sub(self.0))
     }

@@ -53,11 +53,27 @@ impl Tree {
 
     /// Names a session's cgroup, and does not make it.
     pub fn place(&self, launcher: &Process, session: &str) -> Result<Cgroup> {
-        let own = PathBuf::from(path_of(launcher).context("cannot read the launcher's cgroup")?);
-        let below = own.strip_prefix(&self.mount_root).with_context(|| {
-            format!("the launcher's cgroup {} is not in {}", own.display(), self.mount.display())
+        let own = self.folder_of(launcher).context("cannot find the launcher's cgroup")?;
+        Ok(Cgroup(own.join(&self.name).join(session).into()))
+    }
+
+    /// Names a cgroup beneath the daemon's own, in which to try the LSM programs.
+    pub fn for_trial(&self) -> Result<PathBuf> {
+        let own = self.folder_of(&Process::open(std::process::id(), None)?)?;
+        Ok(own.join(format!("{}-trial", self.name)))
+    }
+
+    /// Differs between daemons that run side by side.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn folder_of(&self, process: &Process) -> Result<PathBuf> {
+        let path = PathBuf::from(path_of(process)?);
+        let below = path.strip_prefix(&self.mount_root).with_context(|| {
+            format!("the cgroup {} is not in {}", path.display(), self.mount.display())
         })?;
-        Ok(Cgroup(self.mount.join(below).join(&self.name).join(session).into()))
+        Ok(self.mount.join(below))
     }
 
     pub fn locate(&self, process: &Process) -> io::Result<Whereabouts> {

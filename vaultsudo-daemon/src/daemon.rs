@@ -13,7 +13,7 @@ use vaultsudo_audit::anchor::Custody;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::session::Account;
-use vaultsudo_hooks::Hooks;
+use vaultsudo_hooks::{Hooks, Log};
 
 use crate::anchor::Anchor;
 use crate::bus::{self, Bus};
@@ -22,6 +22,7 @@ use crate::folders::{self, Claim};
 use crate::grants::{Grants, uses};
 use crate::journal::Journal;
 use crate::launcher::OwnLauncher;
+use crate::lsm::{self, Wall};
 use crate::peer::{Credentials, Party, Peer, Side};
 use crate::process::Process;
 use crate::recorder::Recorder;
@@ -43,6 +44,7 @@ pub struct Daemon {
     pub gateway_user: Account,
     pub cgroups: Tree,
     pub hooks: Hooks,
+    pub lsm: Wall,
     pub journal: Journal,
     pub recorder: Recorder,
     pub anchor: Anchor,
@@ -96,6 +98,8 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
         false => Some(OwnLauncher::start(&daemon.programs, layout).await?),
     };
     crate::browser::install(daemon)?;
+    // It first runs once every session is known, so that no waiting report is dropped.
+    tokio::spawn(lsm::serve(daemon.clone()));
     sessions::adopt(daemon).await?;
     daemon
         .grants
@@ -144,6 +148,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
             let _ = tokio::time::timeout(limits::SLOW_DISK, live.ended()).await;
         }
     }
+    daemon.lsm.stop().await;
     if let Some(launcher) = launcher {
         launcher.stop().await;
     }
@@ -164,6 +169,7 @@ impl Daemon {
             rulebook: Rulebook::open(layout, recorder.clone(), journal.clone())?,
             cgroups: Tree::find(layout)?,
             hooks: load_hooks(&journal)?,
+            lsm: Wall::default(),
             sessions: Sessions::default(),
             requests: Requests::new(recorder.clone(), grants.clone()),
             grants,
@@ -225,12 +231,17 @@ fn load_hooks(journal: &Journal) -> Result<Hooks> {
     log::set_boxed_logger(Box::new(journal.clone()))?;
     log::set_max_level(log::LevelFilter::Info);
     let mut hooks = Hooks::load()?;
-    let mut lines = sys::watch_log(hooks.take_log().expect("nobody has taken it"))?;
+    relay_log(hooks.take_log().expect("nobody has taken it"))?;
+    Ok(hooks)
+}
+
+pub fn relay_log(log: Log) -> Result<()> {
+    let mut lines = sys::watch_log(log)?;
     tokio::spawn(async move {
         while let Ok(mut ready) = lines.readable_mut().await {
             ready.get_inner_mut().flush();
             ready.clear_ready();
         }
     });
-    Ok(hooks)
+    Ok(())
 }

@@ -16,6 +16,7 @@ use vaultsudo_policy::{Policy, scope};
 use crate::daemon::Daemon;
 use crate::door::Connection;
 use crate::grants::uses;
+use crate::lsm::tickets;
 use crate::requests::{Case, Hold};
 use crate::sessions::Live;
 use crate::{alarm, limits, prompt};
@@ -57,7 +58,8 @@ pub async fn ask(
             Standing::Granted(grant) => {
                 let lease = Some(Lease::of(&grant));
                 uses::record(&daemon.recorder, &live, grant.id, &case);
-                answer(warden, Decision::Approved { by: grant.by }, hash, lease).await;
+                let answer = answer(warden, Decision::Approved { by: grant.by }, hash, lease);
+                tickets::during(daemon, &live, Some(&case.question), answer).await;
                 return;
             }
             Standing::Barred(decision) => {
@@ -79,7 +81,9 @@ pub async fn ask(
         until = hold.until;
         found = standing(daemon, &live, &case).await;
     };
-    if let Some(outcome) = answer(warden, decision, hash, hold.pending.lease()).await {
+    let approved = decision.lets_through().then_some(&case.question);
+    let answer = answer(warden, decision, hash, hold.pending.lease());
+    if let Some(outcome) = tickets::during(daemon, &live, approved, answer).await {
         let (request, summary) = (hold.pending.id.clone(), hold.pending.case.summary.clone());
         let finished = Event::Finished { request, hash, summary, outcome };
         daemon.recorder.queue([hold.pending.live.entry(finished)]);

@@ -24,7 +24,7 @@ use crate::peer::Peer;
 use crate::process::Process;
 use crate::rulebook::Edition;
 use crate::sessions::{self, Dossier, Live};
-use crate::{id, launcher, limits, places, view};
+use crate::{id, launcher, limits, lsm, places, view};
 
 /// What a session's record says stood around it. It does not start without all three.
 const WALLS: [&str; 3] = ["floor", "supervisor", "cgroup-hooks"];
@@ -88,8 +88,12 @@ pub async fn launch(
     live.current.layers.send_replace(layers.clone());
 
     let saved = layers.save(&daemon.layout, &live.dossier.session.id).await;
-    let folders = match saved.and_then(|()| prepare(daemon, &live)) {
-        Ok(folders) => folders,
+    let prepared = async {
+        let folders = saved.and_then(|()| prepare(daemon, &live))?;
+        anyhow::Ok((folders, lsm::raise(daemon, &live).await?))
+    };
+    let (folders, lsm) = match prepared.await {
+        Ok(prepared) => prepared,
         Err(error) => {
             sessions::clear_away(daemon, &live).await;
             return Err(error);
@@ -97,12 +101,13 @@ pub async fn launch(
     };
     let fds = [client.process.as_fd(), control.as_fd(), folders[0].as_fd(), folders[1].as_fd()];
     let session = live.dossier.session.clone();
-    let walls = WALLS.map(String::from).into();
+    let walls =
+        WALLS.into_iter().chain(lsm.is_ok().then_some(lsm::NAME)).map(String::from).collect();
     let started = Event::SessionStarted {
         session: session.clone(),
         drill: order.drill,
         walls,
-        walls_off: Vec::new(),
+        walls_off: lsm.err().map(|cause| format!("{}: {cause}", lsm::NAME)).into_iter().collect(),
         policy: edition.digest,
     };
     daemon.recorder.queue([live.entry(started)]);

@@ -29,6 +29,7 @@ mod launcher;
 mod layers;
 mod limits;
 mod listeners;
+mod lsm;
 mod peer;
 mod places;
 mod polkit;

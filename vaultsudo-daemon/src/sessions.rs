@@ -22,6 +22,7 @@ use crate::cgroup::{Cgroup, Whereabouts};
 use crate::daemon::Daemon;
 use crate::grants::uses::{self, Uses};
 use crate::layers::{self, Current, Layers};
+use crate::lsm::{self, Ward};
 use crate::peer::Party;
 use crate::process::{Identity, Process};
 use crate::prompt::Lull;
@@ -59,6 +60,7 @@ pub struct Live {
     /// Held by the one request of this session that is in line for a dialog.
     pub dialog: tokio::sync::Mutex<()>,
     pub uses: Mutex<Uses>,
+    pub ward: Ward,
     /// Whether a drill has had its one approval with no password.
     pub was_waved_through: AtomicBool,
     policy: Mutex<Option<(Digest, Arc<Policy>)>>,
@@ -135,6 +137,7 @@ impl Live {
             pages: broadcast::Sender::new(limits::PAGES),
             dialog: tokio::sync::Mutex::default(),
             uses: Mutex::default(),
+            ward: Ward::default(),
             was_waved_through: AtomicBool::new(false),
             policy: Mutex::default(),
             phase,
@@ -272,6 +275,7 @@ pub async fn attend(daemon: Arc<Daemon>, live: Arc<Live>, keeper: Option<Process
         tokio::select! {
             () = keeper.ended() => {}
             () = layers::keep_current(&daemon, &live) => {}
+            () = lsm::keep_current(&daemon, &live) => {}
             _ = phase.wait_for(|phase| *phase != Phase::Running) => keeper.terminate(),
         }
     }
@@ -283,6 +287,7 @@ pub async fn attend(daemon: Arc<Daemon>, live: Arc<Live>, keeper: Option<Process
     daemon.requests.end_session(&live);
     daemon.grants.end_session(&live.dossier.session.id);
     uses::flush(&daemon.recorder, &live);
+    lsm::collect(&daemon, &live).await;
     let record = daemon.recorder.queue([live.entry(Event::SessionEnded { killed_by })]);
     clear_away(&daemon, &live).await;
     record.settled().await;
@@ -300,6 +305,9 @@ pub async fn clear_away(daemon: &Daemon, live: &Live) {
     }
     match destroyed {
         Ok(()) => {
+            lsm::release(daemon, live).await;
+            // While the file is there, the next daemon records the end if this one could not.
+            let _ = tokio::time::timeout(limits::SLOW_DISK, daemon.recorder.flush()).await;
             let _ = fs::remove_file(layers::path(&daemon.layout, &live.dossier.session.id));
             let _ = fs::remove_file(live.dossier.path(&daemon.layout));
         }

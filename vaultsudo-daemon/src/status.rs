@@ -45,6 +45,10 @@ pub async fn report(daemon: &Arc<Daemon>, peer: &Peer) -> Status {
         check("launcher", launcher),
         // The daemon does not start without them.
         check("network hooks", Ok("the eBPF cgroup programs are loaded".into())),
+        match daemon.lsm.get().await {
+            Ok(_) => check("LSM wall", Ok("the eBPF LSM programs refused a trial delete".into())),
+            Err(cause) => off("LSM wall", &format!("{cause}. The other walls do not need it.")),
+        },
         caches(daemon, peer),
         bus,
         polkit,

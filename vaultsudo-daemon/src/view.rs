@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, ensure};
 use nix::unistd::{setfsgid, setfsuid};
-use rustix::fs::{Gid, Mode, OFlags, ResolveFlags, Uid, openat2};
+use rustix::fs::{Dir, Gid, Mode, OFlags, ResolveFlags, Uid, openat2};
 use rustix::io::Errno;
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 use tokio::sync::{Semaphore, oneshot};
@@ -96,6 +96,13 @@ impl View {
     pub fn metadata(&self, path: &Path) -> io::Result<Metadata> {
         File::from(pin(&self.root, path, Look::Resolve.flags(), ResolveFlags::NO_SYMLINKS)?)
             .metadata()
+    }
+
+    /// The names in a folder of any size. Follows no symlink.
+    pub fn names(&self, folder: &Path) -> io::Result<impl Iterator<Item = Bytes> + use<>> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let entries = Dir::new(pin(&self.root, folder, flags, ResolveFlags::NO_SYMLINKS)?)?;
+        Ok(entries.map_while(Result::ok).map(|entry| entry.file_name().to_bytes().into()))
     }
 }
 

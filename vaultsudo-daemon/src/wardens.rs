@@ -94,6 +94,8 @@ async fn follow(daemon: &Daemon, live: &Live, socket: &Connection) -> Option<()>
             _ = grants.changed() => News::Grants(daemon.grants.roll(&live.dossier.session)),
             () = socket.hang_up() => return Some(()),
         };
+        // The kernel must allow what the supervisor is about to.
+        crate::lsm::refresh(daemon, live).await;
         wire::send_async(socket, &news, &[]).await.ok()?;
     }
 }

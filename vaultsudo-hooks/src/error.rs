@@ -18,11 +18,25 @@ pub enum Error {
         cgroup.display()
     )]
     Attach { cgroup: PathBuf, cause: io::Error },
+    /// Why the LSM wall is off.
+    #[error("{0}")]
+    Lsm(String),
 }
 
 impl Error {
-    /// aya puts the errno at the end of a chain of sources, and the verifier's whole trace in one.
     pub(crate) fn load(error: impl std::error::Error) -> Self {
+        Self::Load { cause: Self::explain(error) }
+    }
+
+    pub(crate) fn lsm(error: impl std::error::Error) -> Self {
+        Self::Lsm(format!(
+            "the programs do not load: {}. They need CONFIG_BPF_LSM and CONFIG_SECURITY_PATH",
+            Self::explain(error)
+        ))
+    }
+
+    /// aya puts the errno at the end of a chain of sources, and the verifier's whole trace in one.
+    fn explain(error: impl std::error::Error) -> String {
         let mut cause = error.to_string();
         for source in std::iter::successors(error.source(), |error| error.source()) {
             let text = source.to_string();
@@ -34,6 +48,6 @@ impl Error {
         if lines.len() > VERDICT_LINES + 2 {
             lines.splice(1..lines.len() - VERDICT_LINES, ["..."]);
         }
-        Self::Load { cause: lines.join(" ") }
+        lines.join(" ")
     }
 }

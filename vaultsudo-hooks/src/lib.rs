@@ -1,6 +1,8 @@
 //! Loads the eBPF programs once, and attaches them to each session's cgroups.
 
+mod btf;
 mod error;
+mod lsm;
 #[allow(unsafe_code)]
 mod sys;
 
@@ -19,8 +21,10 @@ use vaultsudo_common::kernel::SessionState;
 use vaultsudo_common::session::GATEWAY;
 
 pub use crate::error::Error;
+pub use crate::lsm::{Entry, Lsm};
 
-static OBJECT: &[u8] = aya::include_bytes_aligned!(env!("VAULTSUDO_EBPF"));
+static OBJECT: &[u8] =
+    aya::include_bytes_aligned!(concat!(env!("VAULTSUDO_EBPF"), "/vaultsudo-ebpf"));
 
 /// For the session's own cgroup, and so for all three beneath it.
 const SESSION_HOOKS: &[(&str, bpf_attach_type)] = &[

@@ -1,11 +1,77 @@
 //! The calls that aya does not offer.
 
-use std::io;
-use std::os::fd::{AsRawFd, BorrowedFd};
+use std::ffi::CString;
+use std::fs::File;
+use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::net::UnixStream;
+use std::os::unix::process::CommandExt;
+use std::path::Path;
+use std::process::Command;
 use std::ptr::from_ref;
 
-use aya_obj::generated::{BPF_F_ALLOW_MULTI, bpf_attach_type, bpf_cmd};
+use aya::Pod;
+use aya_obj::generated::{BPF_F_ALLOW_MULTI, bpf_attach_type, bpf_cmd, bpf_prog_type};
+use rustix::net::{self, AddressFamily, SendAncillaryBuffer, SendAncillaryMessage, SocketType};
 use vaultsudo_common::kernel::SessionState;
+use vaultsudo_common::kernel::lsm::{Key, Member, Report, Terms};
+
+/// Lets aya pass a shared layout to the kernel.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Plain<T>(pub T);
+
+// SAFETY: it is all integers, with no padding.
+unsafe impl Pod for Plain<Key> {}
+// SAFETY: likewise.
+unsafe impl Pod for Plain<Member> {}
+// SAFETY: likewise.
+unsafe impl Pod for Plain<Terms> {}
+
+pub fn read_report(bytes: &[u8]) -> Report {
+    assert_eq!(bytes.len(), size_of::<Report>(), "a new layout has new pins");
+    // SAFETY: there are enough bytes, and any make a report.
+    unsafe { bytes.as_ptr().cast::<Report>().read_unaligned() }
+}
+
+/// Offers the kernel an LSM program that names no hook. One that takes such programs finds it
+/// invalid, and one that does not refuses before it looks.
+pub fn lsm_refusal() -> Option<io::Error> {
+    const RETURN_ZERO: [[u8; 8]; 2] = [[0xb7, 0, 0, 0, 0, 0, 0, 0], [0x95, 0, 0, 0, 0, 0, 0, 0]];
+    #[repr(C)]
+    struct Load {
+        kind: u32,
+        length: u32,
+        code: u64,
+        license: u64,
+    }
+    let (code, license) = (from_ref(&RETURN_ZERO) as u64, c"GPL".as_ptr() as u64);
+    let request = Load { kind: bpf_prog_type::BPF_PROG_TYPE_LSM as u32, length: 2, code, license };
+    // SAFETY: the kernel only reads the two constants.
+    let error = unsafe { bpf(bpf_cmd::BPF_PROG_LOAD, &request) }.err();
+    error.filter(|error| error.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// Has a child join the cgroup, send a new socket, and delete the files. Gives its first error.
+pub fn delete_from_cgroup(procs: File, to: UnixStream, files: [&Path; 2]) -> io::Result<io::Error> {
+    let [first, second] = files.map(|file| CString::new(file.as_os_str().as_bytes()));
+    let files = [first?, second?];
+    let work = move || {
+        rustix::io::write(&procs, b"0")?;
+        let socket = net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?;
+        let (fds, mut room) = ([socket.as_fd()], [MaybeUninit::uninit(); 64]);
+        let mut message = SendAncillaryBuffer::new(&mut room);
+        message.push(SendAncillaryMessage::ScmRights(&fds));
+        net::sendmsg(&to, &[IoSlice::new(&[0])], &mut message, net::SendFlags::empty())?;
+        files.iter().try_for_each(|file| rustix::fs::unlink(file.as_c_str()))?;
+        Err(rustix::io::Errno::CANCELED.into())
+    };
+    // SAFETY: `work` only makes system calls. It always fails, so nothing is executed.
+    let child = unsafe { Command::new("/").pre_exec(work).spawn() };
+    child.err().ok_or_else(|| io::Error::other("its process was killed"))
+}
 
 /// Attaches with no link, so the cgroup itself holds the program: there is nothing to pin, and
 /// nothing that the daemon's death could release. No cgroup beneath can override it.
@@ -48,5 +114,14 @@ pub fn return_freed_memory() {
     // SAFETY: touches only memory that is free.
     unsafe {
         libc::malloc_trim(0);
+    }
+}
+
+/// For the heaps of other threads than the first, whose ends `malloc_trim` leaves alone.
+pub fn keep_no_freed_memory() {
+    #[cfg(target_env = "gnu")]
+    // SAFETY: sets a number.
+    unsafe {
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 128 << 10);
     }
 }

@@ -72,6 +72,19 @@ fn doctor_performs_a_real_hold_and_leaves_nothing() {
 }
 
 #[test]
+fn doctor_and_a_sessions_record_agree_on_the_lsm_wall_and_on_why_it_is_off() {
+    let host = Host::new();
+    let checks = host.cli(&["doctor", "--json"]).succeeds().list();
+    let check = checks.iter().find(|check| check["name"] == "LSM wall").unwrap();
+    let started = &host.events("session_started")[0];
+    let is_up = started["walls"].as_array().unwrap().contains(&"lsm".into());
+    assert_eq!(check["health"], if is_up { "ok" } else { "off" });
+    let cause = started["walls_off"][0].as_str().and_then(|it| it.strip_prefix("lsm: "));
+    let detail = check["detail"].as_str().unwrap();
+    assert_eq!(cause.map(|cause| detail.starts_with(cause)), (!is_up).then_some(true));
+}
+
+#[test]
 fn without_a_daemon_commands_fail_and_say_how_to_start_one() {
     let host = Host::new();
     host.stop_daemon(Signal::KILL);
