@@ -28,7 +28,7 @@ use suite::Suite;
 const PACKAGES: &[&str] = &["bubblewrap", "busybox-static", "cpio", "kmod"];
 const CPUS: u8 = 2;
 /// The suites that cannot run outside a guest.
-const GUEST_ONLY: [&str; 1] = ["guest"];
+const GUEST_ONLY: [&str; 2] = ["guest", "lsm"];
 /// Tests of the session suite that between them use most of what a session needs of the kernel.
 const SMOKE: [&str; 8] = [
     "crashes::a_session_asks_again_after_the_daemon_is_killed",
@@ -47,7 +47,7 @@ pub struct Options {
     #[arg(long)]
     kernel: Option<Series>,
     /// A test program, such as session, lsm, hooks or gateway. May be repeated
-    #[arg(long, value_name = "NAME", default_values = ["session"])]
+    #[arg(long, value_name = "NAME", default_values = ["session", "lsm"])]
     suite: Vec<String>,
     /// Take the programs from this folder, and do not build them
     #[arg(long, value_name = "DIR")]
