@@ -40,7 +40,7 @@ fn a_typed_password_finishes_a_held_delete_and_the_journal_shows_it() {
     assert_eq!(field("VAULTSUDO_UID"), "1000");
     assert_eq!(field("VAULTSUDO_ACTION_HASH"), request.hash);
     assert_mentions(field("VAULTSUDO_RECORD"), field("VAULTSUDO_SIGNATURE"));
-    assert_mentions(&system.sh("cat /var/lib/vaultsudo/audit/*"), field("VAULTSUDO_RECORD"));
+    assert_mentions(&system.sh("cat /var/lib/vaultsudo/audit/*.jsonl"), field("VAULTSUDO_RECORD"));
     assert_mentions(field("MESSAGE"), "delete ~/notes.txt");
     assert_mentions(&system.sh("journalctl -u vaultsudo"), field("MESSAGE"));
     assert_eq!(sam.run("vaultsudo audit verify"), 0);
