@@ -50,6 +50,9 @@ impl Record {
                 format!("grant {} made by {}: {}", grant.id, approver(&grant.by), grant.summary())
             }
             Event::GrantUsed { grant, summary, .. } => format!("grant {grant} used: {summary}"),
+            Event::Activity(activity) => {
+                format!("session {session} was allowed {}", activity.summary())
+            }
             Event::GrantTally { grant, uses } => format!("grant {grant} used {uses} more times"),
             Event::Revoked { grant, summary, by: Some(uid) } => {
                 format!("grant {grant} revoked by uid {uid}: {summary}")
@@ -157,6 +160,7 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::HoldExpired { .. } => ("hold_expired", NOTICE),
         Event::Granted { .. } => ("granted", NOTICE),
         Event::GrantUsed { .. } => ("grant_used", INFO),
+        Event::Activity(_) => ("activity", INFO),
         Event::GrantTally { .. } => ("grant_tally", INFO),
         Event::Revoked { .. } => ("revoked", NOTICE),
         Event::Never { .. } => ("never", WARNING),
@@ -221,8 +225,10 @@ fn outcome(event: &Event) -> Option<&'static str> {
 
 fn rule(event: &Event) -> Option<&str> {
     match event {
-        Event::Asked { question, .. } | Event::Never { question, .. } => Some(&question.rule.name),
-        Event::Decided { decision: Decision::Never { rule }, .. } => Some(&rule.name),
+        Event::Asked { question, .. }
+        | Event::Never { question, .. }
+        | Event::GrantUsed { question, .. } => Some(&question.rule.name),
+        Event::Decided { rule, .. } => Some(rule),
         _ => None,
     }
 }

@@ -1,6 +1,7 @@
 //! What VaultSudo's programs share: the action, the rule, and the messages between them.
 
 pub mod action;
+pub mod activity;
 mod canonical;
 pub mod client;
 pub mod control;

@@ -110,8 +110,9 @@ impl Line {
         delivered
     }
 
-    fn deliver(&self, refused: Task) -> io::Result<()> {
-        let daemon = self.open(refused)?;
+    /// Hands over something to be recorded.
+    pub fn deliver(&self, task: Task) -> io::Result<()> {
+        let daemon = self.open(task)?;
         daemon.set_read_timeout(Some(PATIENCE))?;
         match wire::receive(&daemon) {
             // A slow daemon still has the message, and would record a second one too.

@@ -29,6 +29,21 @@ impl Page {
         self.port
     }
 
+    /// All that follows the host and the port.
+    pub fn rest(&self) -> &str {
+        let (_, after_scheme) = self.url.split_once("://").expect("it was parsed");
+        after_scheme.find(['/', '?', '#']).map_or("", |start| &after_scheme[start..])
+    }
+
+    /// With nothing after the host and the port.
+    pub fn origin(&self) -> Self {
+        Self { url: self.url[..self.url.len() - self.rest().len()].into(), ..self.clone() }
+    }
+
+    pub fn with_rest(&self, rest: &str) -> Option<Self> {
+        (self.origin().url + rest).try_into().ok()
+    }
+
     /// The host, if it is no name.
     pub fn address(&self) -> Option<IpAddr> {
         let v6 = || self.host.strip_prefix('[')?.strip_suffix(']')?.parse::<Ipv6Addr>().ok();

@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
+use crate::activity::Activity;
 use crate::grant::Grant;
-use crate::request::{Decision, Question};
+use crate::request::{Approver, Decision, Question};
 use crate::session::Session;
 use crate::warden::Outcome;
 
-/// Every `summary` is a sentence that is safe to print.
+/// Every `summary` is a sentence that is safe to print. docs/records.md describes each field.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub enum Event {
@@ -41,6 +42,7 @@ pub enum Event {
         hash: Digest,
         summary: String,
         question: Question,
+        policy: Digest,
     },
     /// A call failed for want of an answer. Its request stays open.
     HoldExpired {
@@ -53,6 +55,10 @@ pub enum Event {
         hash: Digest,
         summary: String,
         decision: Decision,
+        rule: String,
+        policy: Digest,
+        /// The grant that answered, if it was made while this request was open.
+        grant: Option<String>,
     },
     Finished {
         request: String,
@@ -68,7 +74,12 @@ pub enum Event {
         grant: String,
         hash: Digest,
         summary: String,
+        question: Question,
+        policy: Digest,
+        by: Approver,
     },
+    /// Allowed work.
+    Activity(Activity),
     /// Uses that came too fast for a record each.
     GrantTally {
         grant: String,
@@ -85,6 +96,7 @@ pub enum Event {
         hash: Digest,
         summary: String,
         question: Question,
+        policy: Digest,
     },
     /// A process inside a session tried something that only a person outside may do.
     Trespass {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::activity::{Activity, Connects};
 use crate::lease::{Lease, Roll};
 use crate::request::{Decision, Process, Question};
 use crate::rule::Rule;
@@ -32,6 +33,8 @@ pub enum Task {
     Ask(Question),
     /// A `never` rule refused this. The daemon records it and sends `()`.
     Refused(Question),
+    /// The daemon records it and sends `()`.
+    Report(Activity),
     /// The daemon sends each kind of [`News`] now, and again when it changes.
     Follow,
     /// The daemon sends an `Option<String>`: which program holds the socket with this inode.
@@ -80,7 +83,7 @@ fn abridge(json: &mut Value) {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Answer {
     pub decision: Decision,
-    /// The hash of the action that was decided.
+    /// The hash of the action that was decided, with nothing redacted. It must never be recorded.
     pub hash: Digest,
     /// When an approval lapses unused.
     pub expires: BootTime,
@@ -126,6 +129,8 @@ pub enum FromGateway {
     Unresolved { cookie: u64, host: String, cause: String },
     /// The same for a connection whose grant has ended.
     Cut { cookie: u64, action: Box<Action> },
+    /// Connections that the rules allowed, for the record. The answer is empty.
+    Allowed { connects: Vec<Connects>, lost: u64 },
 }
 
 /// Empty if the supervisor did not see the connect, or the process has ended.

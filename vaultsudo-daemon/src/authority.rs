@@ -81,7 +81,9 @@ pub async fn grant(
     by: Approver,
     reach: Reach,
 ) -> Result<()> {
-    let first = match gate::standing(daemon, &pending.live, &pending.case).await {
+    let standing = gate::standing(daemon, &pending.live, &pending.case).await;
+    *pending.policy.lock().unwrap() = gate::policy_hash(daemon, &pending.live);
+    let first = match standing {
         Standing::Barred(decision) => daemon.requests.decide(pending, decision),
         Standing::Granted(_) | Standing::Open(_) => {
             let grant = daemon.grants.draft(pending, reach, by.clone())?;
@@ -106,7 +108,8 @@ async fn release_covered(daemon: &Daemon, uid: u32) {
         if let Standing::Granted(grant) = gate::standing(daemon, &pending.live, &pending.case).await
             && daemon.requests.release(&pending, &grant)
         {
-            uses::record(&daemon.recorder, &pending.live, grant.id, &pending.case);
+            *pending.policy.lock().unwrap() = gate::policy_hash(daemon, &pending.live);
+            uses::record(&daemon.recorder, &pending.live, &grant, &pending.case);
             released.push(pending);
         }
     }

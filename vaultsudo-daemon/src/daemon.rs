@@ -73,6 +73,7 @@ pub struct Guest {
 pub async fn run(root: Option<&Path>, journal: Journal) -> Result<()> {
     let claim = Claim::stake(root)?;
     let (chain, custody) = Custody::open(&claim.layout)?;
+    crate::secrets::open(&claim.layout)?;
     let recorder = Recorder::start(chain, journal.clone());
     let anchor = Anchor::start(custody, recorder.clone(), journal.clone()).await?;
     recorder.note(Event::DaemonStarted { version: env!("CARGO_PKG_VERSION").into() });

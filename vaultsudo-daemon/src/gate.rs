@@ -17,7 +17,7 @@ use crate::daemon::Daemon;
 use crate::door::Connection;
 use crate::grants::uses;
 use crate::lsm::tickets;
-use crate::requests::{Case, Hold};
+use crate::requests::{Case, Hold, shorten};
 use crate::sessions::Live;
 use crate::{alarm, limits, prompt};
 
@@ -37,7 +37,7 @@ pub async fn ask(
     warden: &Connection,
     turn: MutexGuard<'_, ()>,
 ) {
-    let (hash, session) = (case.hash, &live.dossier.session);
+    let (hash, session) = (case.exact, &live.dossier.session);
     let mut found = standing(daemon, &live, &case).await;
     // Granted work bounds its own records, and so is never slowed.
     if !matches!(found, Standing::Granted(_)) {
@@ -45,6 +45,7 @@ pub async fn ask(
         found = standing(daemon, &live, &case).await;
     }
     drop(turn);
+    case.policy = policy_hash(daemon, &live);
 
     let mut until = None;
     let (hold, decision) = loop {
@@ -57,9 +58,14 @@ pub async fn ask(
             }
             Standing::Granted(grant) => {
                 let lease = Some(Lease::of(&grant));
-                uses::record(&daemon.recorder, &live, grant.id, &case);
+                let is_listed = uses::record(&daemon.recorder, &live, &grant, &case);
                 let answer = answer(warden, Decision::Approved { by: grant.by }, hash, lease);
-                tickets::during(daemon, &live, Some(&case.question), answer).await;
+                let outcome = tickets::during(daemon, &live, Some(&case.question), answer).await;
+                if let Some(outcome) = outcome.filter(|_| is_listed) {
+                    let (request, hash, summary) = (grant.id, case.hash, shorten(&case.recorded));
+                    let finished = Event::Finished { request, hash, summary, outcome };
+                    daemon.recorder.queue([live.entry(finished)]);
+                }
                 return;
             }
             Standing::Barred(decision) => {
@@ -84,8 +90,8 @@ pub async fn ask(
     let approved = decision.lets_through().then_some(&case.question);
     let answer = answer(warden, decision, hash, hold.pending.lease());
     if let Some(outcome) = tickets::during(daemon, &live, approved, answer).await {
-        let (request, summary) = (hold.pending.id.clone(), hold.pending.case.summary.clone());
-        let finished = Event::Finished { request, hash, summary, outcome };
+        let (request, summary) = (hold.pending.id.clone(), case.recorded);
+        let finished = Event::Finished { request, hash: case.hash, summary, outcome };
         daemon.recorder.queue([hold.pending.live.entry(finished)]);
     }
 }
@@ -114,9 +120,15 @@ pub async fn standing(daemon: &Daemon, live: &Live, case: &Case) -> Standing {
 
 pub async fn record_never(daemon: &Daemon, live: &Live, case: Case) {
     daemon.requests.note_never(live, &case);
-    let Case { mut question, hash, summary, .. } = case;
-    question.diff = None;
-    daemon.recorder.queue([live.entry(Event::Never { hash, summary, question })]).settled().await;
+    let Case { question, hash, recorded: summary, .. } = case;
+    let never = Event::Never { hash, summary, question, policy: policy_hash(daemon, live) };
+    daemon.recorder.queue([live.entry(never)]).settled().await;
+}
+
+/// Of all the session's rules, as its `session_started` and `policy_loaded` records have it.
+pub fn policy_hash(daemon: &Daemon, live: &Live) -> Digest {
+    // A session whose profile is unknown gets no question answered.
+    live.edition(&daemon.rulebook.follow().borrow()).map(|all| all.digest).unwrap_or_default()
 }
 
 /// Waits until someone has decided, or else says how the call ends without an answer.

@@ -253,7 +253,9 @@ pub fn serves(grant: &Grant, session: &Session) -> bool {
 }
 
 pub fn revoked(grant: &Grant, by: Option<u32>) -> Entry {
-    let event = Event::Revoked { grant: grant.id.clone(), summary: grant.summary(), by };
+    let mut redacted = grant.clone();
+    crate::secrets::redactor("").scope(&mut redacted.scope);
+    let event = Event::Revoked { grant: grant.id.clone(), summary: redacted.summary(), by };
     Entry { session: grant.term.session().map(Into::into), uid: Some(grant.uid), event }
 }
 

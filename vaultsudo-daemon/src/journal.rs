@@ -16,7 +16,9 @@ use rustix::net::{
     SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketAddrUnix, sendmsg_addr,
 };
 use vaultsudo_audit::Record;
+use vaultsudo_common::record::Event;
 use vaultsudo_common::text::printable;
+use vaultsudo_redact::conceal;
 
 const JOURNALD: &str = "/run/systemd/journal/socket";
 const QUEUE: usize = 1024;
@@ -46,7 +48,11 @@ impl Journal {
         Self(sync_channel(0).0)
     }
 
+    /// Allowed work would drown the rest, and is only in the chain.
     pub fn mirror(&self, record: Record) {
+        if matches!(record.entry.event, Event::Activity(_)) {
+            return;
+        }
         let _ = self.0.try_send(Line::Record(Box::new(record)));
     }
 
@@ -86,7 +92,7 @@ fn write(line: Line, journald: Option<&UnixDatagram>) {
     let (text, fields) = match line {
         Line::Record(record) => (record.summary(), record.journal_fields()),
         Line::Message { priority, text } => {
-            let text = printable(&text);
+            let text = printable(&conceal(&text));
             (text.clone(), vec![("MESSAGE", text), ("PRIORITY", priority.to_string())])
         }
         Line::Flush(done) => return done.send(()).unwrap_or_default(),

@@ -5,6 +5,7 @@
 //! An answer comes through [`clients`], [`dbus`] or a [`prompt`], and [`authority`] says whether
 //! it counts.
 
+mod activity;
 mod advice;
 mod alarm;
 mod anchor;
@@ -39,6 +40,7 @@ mod recorder;
 mod requests;
 mod rulebook;
 mod seats;
+mod secrets;
 mod sessions;
 mod sources;
 mod status;

@@ -106,7 +106,8 @@ fn write(
 ) {
     while let Ok(first) = queue.recv() {
         let mut jobs: Vec<_> = std::iter::once(first).chain(queue.try_iter().take(QUEUE)).collect();
-        let entries: Vec<_> = jobs.iter_mut().flat_map(|job| job.entries.drain(..)).collect();
+        let mut entries: Vec<_> = jobs.iter_mut().flat_map(|job| job.entries.drain(..)).collect();
+        entries.iter_mut().for_each(crate::secrets::redact);
         let mut result = Ok(());
         if !entries.is_empty() {
             result = chain

@@ -19,6 +19,7 @@ struct Allowance {
     all: Throttle,
     /// Shared by the user's trespassers from sessions that are not this daemon's.
     strangers: Throttle,
+    activity: Throttle,
 }
 
 #[derive(Default)]
@@ -38,6 +39,17 @@ impl Throttles {
     /// Pays for the records of a session's start and of its end.
     pub async fn admit_launch(&self, uid: u32, bytes: usize) {
         self.of(uid).admit(bytes + 2 * ENVELOPE).await;
+    }
+
+    /// Pays for a record of allowed work, unless that would mean a wait.
+    pub fn affords_activity(&self, uid: u32, bytes: usize) -> bool {
+        let throttle = &self.of(uid).activity;
+        let before = *throttle.paid_off.lock().unwrap();
+        let affords = throttle.charge(bytes + ENVELOPE, Instant::now()).is_zero();
+        if !affords {
+            *throttle.paid_off.lock().unwrap() = before;
+        }
+        affords
     }
 
     fn of(&self, uid: u32) -> Arc<Allowance> {
@@ -85,6 +97,15 @@ mod tests {
         assert!(waits(throttles.admit_launch(1000, 64 << 20)).await);
         assert!(waits(throttles.admit(1000, None, 1)).await);
         assert!(!waits(throttles.admit(1001, None, 1)).await);
+    }
+
+    #[tokio::test]
+    async fn allowed_work_has_its_own_allowance_and_pays_only_for_what_fits() {
+        let throttles = Throttles::default();
+        assert!(!throttles.affords_activity(1000, 2 * RECORD_BURST_BYTES));
+        assert!(throttles.affords_activity(1000, RECORD_BURST_BYTES - ENVELOPE));
+        assert!(!throttles.affords_activity(1000, RECORD_BURST_BYTES / 2));
+        assert!(!waits(throttles.admit(1000, None, RECORD_BURST_BYTES / 2)).await);
     }
 
     #[test]

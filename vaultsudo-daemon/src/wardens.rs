@@ -50,6 +50,11 @@ async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)
             let found = tokio::task::spawn_blocking(move || crate::listeners::describe(inode));
             return wire::send_async(&socket, &found.await.ok()?, &[]).await.ok();
         }
+        Task::Report(activity) => {
+            drop(turn);
+            crate::activity::record(&daemon, &live, activity).await?;
+            return wire::send_async(&socket, &(), &[]).await.ok();
+        }
         Task::Follow => {
             drop(turn);
             return follow(&daemon, &live, &socket).await;
@@ -75,6 +80,7 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
                 Action::Connect { .. } | Action::ConnectHost { .. } | Action::Listen { .. }
             )
         }
+        Task::Report(_) => false,
         Task::Follow | Task::WhoListens { .. } => true,
     };
     holds(&dossier.supervisor_token) | (holds(&dossier.gateway_token) & gateways_business)

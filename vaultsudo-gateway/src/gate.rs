@@ -25,6 +25,7 @@ use vaultsudo_policy::{Policy, Ruling};
 use crate::client::{Client, Presence};
 use crate::leases::Leased;
 use crate::supervisor::Supervisor;
+use crate::tally::Tally;
 
 /// How far past its own deadlines the daemon may be before it counts as hung.
 const GRACE: Duration = Duration::from_secs(3);
@@ -36,6 +37,7 @@ pub struct Gate {
     pub rolls: watch::Receiver<Roll>,
     line: Arc<Line>,
     pub supervisor: Supervisor,
+    pub tally: Tally,
     hold: Duration,
 }
 
@@ -84,6 +86,7 @@ impl Gate {
             rolls,
             line,
             supervisor,
+            tally: Tally::default(),
             hold: Duration::from_millis(session.timeout_ms),
         })
     }
@@ -101,6 +104,7 @@ impl Gate {
         detail: impl Future<Output = Option<String>>,
     ) -> Result<Permit, Box<Refusal>> {
         let Some(objection) = self.consult(&judge) else {
+            self.tally.count(action);
             return Ok(Permit { request: None, leased: None });
         };
         if objection.verdict == Verdict::Never {

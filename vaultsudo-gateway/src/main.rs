@@ -19,6 +19,7 @@ mod route;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
+mod tally;
 
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -72,6 +73,7 @@ async fn serve(Commission { charter, line, peer, .. }: Commission) -> anyhow::Re
     let gate = Gate::new(charter, line, supervisor)?;
     let gateway = Arc::new(Gateway { gate, names: Names::default(), proxies });
     callers::attend(gateway.clone()).context("cannot make a socket")?;
-    doors.serve(gateway);
+    doors.serve(gateway.clone());
+    tokio::spawn(async move { gateway.gate.tally.report(&gateway.gate.supervisor).await });
     conversation.await.context("cannot understand the supervisor")
 }

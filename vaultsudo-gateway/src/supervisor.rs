@@ -34,12 +34,14 @@ pub fn link(
 impl Supervisor {
     /// None if the answer is late. It never decides a verdict, so the connection goes on without.
     pub async fn call(&self, message: FromGateway) -> Option<Caller> {
+        tokio::time::timeout(PATIENCE, self.notify(message)).await.ok()?
+    }
+
+    /// Waits for as long as it takes.
+    pub async fn notify(&self, message: FromGateway) -> Option<Caller> {
         let (reply, answer) = oneshot::channel();
-        let exchange = async {
-            self.0.send((message, reply)).await.ok()?;
-            answer.await.ok()
-        };
-        tokio::time::timeout(PATIENCE, exchange).await.ok()?
+        self.0.send((message, reply)).await.ok()?;
+        answer.await.ok()
     }
 }
 

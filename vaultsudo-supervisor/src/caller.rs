@@ -18,7 +18,7 @@ use crate::sys;
 
 const PAGE: usize = 4096;
 /// How much of a command line a request shows, and how many ancestors.
-const SHOWN_BYTES: u64 = 4096;
+const SHOWN_BYTES: u64 = vaultsudo_common::client::COMMAND_BYTES as u64;
 const SHOWN_PROCESSES: usize = 32;
 
 pub struct Caller {

@@ -10,6 +10,7 @@ use vaultsudo_common::text::printable;
 use vaultsudo_common::warden::{self, FromGateway};
 use vaultsudo_common::wire;
 
+use crate::activity::Log;
 use crate::caller::Caller;
 use crate::{leases, patience};
 
@@ -42,7 +43,7 @@ impl Gateway {
     }
 
     /// Runs until the gateway is gone, which ends the session.
-    pub fn answer(&self, session: &Session) -> io::Result<()> {
+    pub fn answer(&self, session: &Session, activity: &Log) -> io::Result<()> {
         loop {
             let caller = match wire::receive(&self.link)? {
                 FromGateway::Ready => {
@@ -53,6 +54,10 @@ impl Gateway {
                 FromGateway::Unresolved { cookie, host, cause } => {
                     let text = printable(&format!("cannot find the address of {host}: {cause}"));
                     self.caller(cookie).inspect(|caller| patience::tell(caller, &text))
+                }
+                FromGateway::Allowed { connects, lost } => {
+                    activity.connected(connects, lost);
+                    None
                 }
                 FromGateway::Cut { cookie, action } => {
                     let text = leases::cut(&action, session.home.as_path());

@@ -4,6 +4,7 @@
 //! that really is, [`guards`] gathers what policy has against it, the [`gate`] decides, and a
 //! handler in [`calls`] performs it. [`serve`] runs that, and [`hold`] waits for a person.
 
+mod activity;
 mod brief;
 mod call;
 mod caller;
@@ -65,14 +66,16 @@ fn main() -> Result<()> {
         line,
         gateway,
         drafts: Drafts::default(),
+        activity: activity::Log::default(),
         leases: leases::Leases::default(),
         state: Mutex::new(state),
     };
     let supervisor: &'static Supervisor = Box::leak(Box::new(supervisor));
 
     thread::spawn(move || probes::Probes::hear(supervisor, &at_launch, probes));
+    thread::spawn(|| supervisor.activity.report(&supervisor.line));
     thread::spawn(|| leases::enforce(supervisor));
-    thread::spawn(|| supervisor.gateway.answer(&supervisor.session));
+    thread::spawn(|| supervisor.gateway.answer(&supervisor.session, &supervisor.activity));
     thread::spawn(move || {
         supervisor.line.follow(|news| match news {
             News::Grants(roll) => supervisor.leases.update(roll),
@@ -88,6 +91,7 @@ fn main() -> Result<()> {
         // The init asks once every process is gone, and ends the session on the answer.
         wire::receive::<()>(&init)?;
         supervisor.drafts.wait_for_all();
+        supervisor.activity.finish();
         wire::send(&init, &(), &[])
     });
     supervisor.serve()

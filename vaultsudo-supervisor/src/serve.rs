@@ -36,6 +36,7 @@ pub struct Supervisor {
     pub caches: crate::calls::Caches,
     pub drafts: Drafts,
     pub leases: Leases,
+    pub activity: crate::activity::Log,
     /// Held from pinning to performing, so that no other call of the session comes between.
     pub state: Mutex<State>,
 }

@@ -1,5 +1,7 @@
 //! The chain tells the story, and shows tampering.
 
+mod records;
+
 use std::fs;
 
 use vaultsudo_tests::{Host, SAM, Signal};

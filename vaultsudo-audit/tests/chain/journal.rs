@@ -57,7 +57,7 @@ fn fields_say_what_the_stored_line_says() {
             ("VAULTSUDO_REQUEST", stored(&["/request", "/grant", "/grant/id"])),
             ("VAULTSUDO_ACTION_HASH", stored(&["/hash"])),
             ("VAULTSUDO_OUTCOME", stored(&["/decision/outcome", "/outcome/result"]).or(never)),
-            ("VAULTSUDO_RULE", stored(&["/question/rule/name", "/decision/rule/name"])),
+            ("VAULTSUDO_RULE", stored(&["/question/rule/name", "/rule"])),
         ] {
             assert_eq!(fields.get(name).map(String::as_str), value, "{name} of {}", record.seq);
         }

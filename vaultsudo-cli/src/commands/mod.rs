@@ -11,6 +11,7 @@ mod password;
 mod policy;
 mod quote;
 mod requests;
+mod salt;
 mod sessions;
 mod watch;
 mod why;
@@ -73,6 +74,8 @@ enum Order {
     /// Read, check, export or prune the signed chain of decisions
     #[command(subcommand)]
     Audit(audit::Order),
+    /// Print the salt and the commitment of a redacted text, given on standard input
+    Salt { session: String },
     /// The agent's part in `doctor`
     #[command(subcommand, hide = true)]
     Drill(drill::Part),
@@ -112,6 +115,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
         Order::Audit(order) => audit::obey(order),
+        Order::Salt { session } => salt::run(&session),
         Order::Drill(part) => part.play(),
     }
 }

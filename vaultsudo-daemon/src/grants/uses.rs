@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use vaultsudo_common::grant::Grant;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::time::BootTime;
 
@@ -11,6 +12,9 @@ use crate::limits;
 use crate::recorder::Recorder;
 use crate::requests::{Case, shorten};
 use crate::sessions::Live;
+
+/// A use counts once for each so many bytes of its record.
+const USE_BYTES: usize = 4096;
 
 /// One session's uses in the current period.
 #[derive(Default)]
@@ -21,16 +25,26 @@ pub struct Uses {
     unlisted: BTreeMap<String, u64>,
 }
 
-pub fn record(recorder: &Recorder, live: &Arc<Live>, grant: String, case: &Case) {
+/// Returns whether the use got a record of its own.
+pub fn record(recorder: &Recorder, live: &Arc<Live>, grant: &Grant, case: &Case) -> bool {
     let mut uses = live.uses.lock().unwrap();
     if uses.period_ends.is_none_or(BootTime::has_passed) {
         (uses.period_ends, uses.listed) = (Some(BootTime::after(limits::USE_PERIOD)), 0);
     }
-    if uses.listed < limits::USES_LISTED {
-        uses.listed += 1;
-        let summary = shorten(&case.summary);
-        recorder.queue([live.entry(Event::GrantUsed { grant, hash: case.hash, summary })]);
-        return;
+    let listed = uses.listed + case.weight.div_ceil(USE_BYTES);
+    if listed <= limits::USES_LISTED {
+        uses.listed = listed;
+        let Case { question, hash, recorded, policy, .. } = case.clone();
+        let (summary, by, grant) = (shorten(&recorded), grant.by.clone(), grant.id.clone());
+        recorder.queue([live.entry(Event::GrantUsed {
+            grant,
+            hash,
+            summary,
+            question,
+            policy,
+            by,
+        })]);
+        return true;
     }
     if uses.unlisted.is_empty() {
         let (recorder, live) = (recorder.clone(), live.clone());
@@ -39,7 +53,8 @@ pub fn record(recorder: &Recorder, live: &Arc<Live>, grant: String, case: &Case)
             flush(&recorder, &live);
         });
     }
-    *uses.unlisted.entry(grant).or_default() += 1;
+    *uses.unlisted.entry(grant.id.clone()).or_default() += 1;
+    false
 }
 
 /// Records the counts so far.

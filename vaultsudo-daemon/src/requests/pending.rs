@@ -1,7 +1,7 @@
 //! One request, and the calls that are held on it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -13,19 +13,28 @@ use vaultsudo_common::request::{Decision, Question, Request, program_name};
 use vaultsudo_common::text::printable;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::{Action, Digest};
+use vaultsudo_redact::conceal;
 
-use crate::limits;
 use crate::sessions::Live;
+use crate::{limits, secrets};
 
 /// A warden's question, with what the daemon works out for itself.
 #[derive(Clone)]
 pub struct Case {
     pub question: Question,
+    /// Of the action as it is recorded, whose commitments bind it to the real one.
     pub hash: Digest,
+    /// Of the action as its warden has it. A reader could test guesses at a secret against this.
+    pub exact: Digest,
+    /// For the approver.
     pub summary: String,
+    /// The same, redacted.
+    pub recorded: String,
+    /// The hash of the rules in force when it came.
+    pub policy: Digest,
     /// About how many bytes it takes, in memory and in the chain.
     pub weight: usize,
-    /// Otherwise `hash` is of more than `question` shows.
+    /// Otherwise `exact` is of more than `question` shows.
     pub is_whole: bool,
     /// What a grant would cover.
     pub offer: Option<Scope>,
@@ -39,7 +48,10 @@ pub struct Pending {
     pub(super) calls: watch::Sender<Calls>,
     pub(super) outcome: watch::Sender<Option<Decision>>,
     is_spent: AtomicBool,
-    lease: OnceLock<Lease>,
+    /// With the grant's id.
+    lease: OnceLock<(String, Lease)>,
+    /// The hash of the rules that it was last judged by.
+    pub policy: Mutex<Digest>,
 }
 
 #[derive(Clone, Copy)]
@@ -56,26 +68,34 @@ pub(super) struct Calls {
 impl Case {
     pub fn new(live: &Live, question: Question) -> Self {
         let session = &live.dossier.session;
-        let wish = question.action.describe(session.home.as_path());
+        let mut redacted = question.action.clone();
+        secrets::redactor(&session.id).action(&mut redacted);
         let detail = question.detail.as_ref().map(|detail| format!(" ({})", printable(detail)));
         let agent = program_name(&session.command);
-        let summary = format!("{agent} wants to {wish}{}", detail.unwrap_or_default());
+        let detail = detail.unwrap_or_default();
+        let summary = |action: &Action| {
+            format!("{agent} wants to {}{detail}", action.describe(session.home.as_path()))
+        };
+        let recorded = conceal(&summary(&redacted));
         let stored = serde_json::to_vec(&question).expect("a question is plain data").len();
         // Three records repeat the summary: asked, decided and finished.
-        let weight = stored + 3 * summary.len();
+        let weight = stored + 3 * recorded.len();
         Self {
-            hash: question.action.hash(),
+            hash: redacted.hash(),
+            exact: question.action.hash(),
             weight,
-            summary,
+            summary: summary(&question.action),
+            recorded,
+            policy: Digest::default(),
             question,
             is_whole: true,
             offer: None,
         }
     }
 
-    pub fn abridged(live: &Live, question: Question, hash: Digest) -> Self {
+    pub fn abridged(live: &Live, question: Question, exact: Digest) -> Self {
         let detail = Some("abridged: too large to record in full".into());
-        Self { hash, is_whole: false, ..Self::new(live, Question { detail, ..question }) }
+        Self { exact, is_whole: false, ..Self::new(live, Question { detail, ..question }) }
     }
 }
 
@@ -91,6 +111,7 @@ impl Pending {
         });
         Self {
             id,
+            policy: Mutex::new(case.policy),
             case,
             live,
             opened,
@@ -107,11 +128,11 @@ impl Pending {
 
     /// Ties the approval to a grant that is in force now.
     pub(super) fn rest_on(&self, grant: &Grant) {
-        self.lease.get_or_init(|| Lease::of(grant));
+        self.lease.get_or_init(|| (grant.id.clone(), Lease::of(grant)));
     }
 
     pub fn lease(&self) -> Option<Lease> {
-        self.lease.get().copied()
+        self.lease.get().map(|(_, lease)| *lease)
     }
 
     pub fn waiting(&self) -> usize {
@@ -155,7 +176,7 @@ impl Pending {
     /// Whether that is the same question from the same session.
     pub(super) fn equals(&self, live: &Arc<Live>, case: &Case) -> bool {
         Arc::ptr_eq(&self.live, live)
-            && self.case.hash == case.hash
+            && self.case.exact == case.exact
             && self.case.question.rule == case.question.rule
             && self.case.is_whole == case.is_whole
     }
@@ -254,19 +275,27 @@ impl Pending {
     }
 
     pub(super) fn asked(&self) -> Entry {
-        let (request, Case { question, hash, summary, .. }) = (self.id.clone(), &self.case);
-        let question = Question { diff: None, ..question.clone() };
-        self.live.entry(Event::Asked { request, hash: *hash, summary: summary.clone(), question })
+        let Case { question, hash, recorded: summary, policy, .. } = self.case.clone();
+        self.live.entry(Event::Asked { request: self.id.clone(), hash, summary, question, policy })
     }
 
     pub(super) fn hold_expired(&self) -> Entry {
-        let (request, summary) = (self.id.clone(), shorten(&self.case.summary));
+        let (request, summary) = (self.id.clone(), shorten(&self.case.recorded));
         self.live.entry(Event::HoldExpired { request, hash: self.case.hash, summary })
     }
 
     pub(super) fn decided(&self, decision: Decision) -> Entry {
-        let (request, summary) = (self.id.clone(), self.case.summary.clone());
-        self.live.entry(Event::Decided { request, hash: self.case.hash, summary, decision })
+        let rule =
+            if let Decision::Never { rule } = &decision { rule } else { &self.case.question.rule };
+        self.live.entry(Event::Decided {
+            request: self.id.clone(),
+            hash: self.case.hash,
+            summary: self.case.recorded.clone(),
+            rule: rule.name.clone(),
+            policy: *self.policy.lock().unwrap(),
+            grant: self.lease.get().map(|(grant, _)| grant.clone()),
+            decision,
+        })
     }
 }
 

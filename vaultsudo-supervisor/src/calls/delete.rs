@@ -40,6 +40,7 @@ impl Attempt<'_> {
         let permit = self.pass_to_delete(&entry, &file, flags.contains(AtFlags::REMOVEDIR))?;
         entry.not_mounted_on()?;
         entry.folder.with(permit, |folder| fs::unlinkat(folder, &entry.name[..], flags))?;
+        self.count(entry.path.as_deref(), |it| &mut it.deleted);
         if let Some(path) = &entry.path {
             self.guards.scratch.forget(path, &file);
         }

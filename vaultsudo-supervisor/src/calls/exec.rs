@@ -51,7 +51,8 @@ impl Attempt<'_> {
         let file_names = || names.iter().filter_map(|name| name.as_path().file_name());
         let policy = self.guards.policy.clone();
         let watched = file_names().any(|name| policy.watches_program(name.as_encoded_bytes()));
-        let _permit = if watched || file_names().any(|name| WIPERS.iter().any(|it| name == *it)) {
+        let program_path = path.clone();
+        let permit = if watched || file_names().any(|name| WIPERS.iter().any(|it| name == *it)) {
             let (argv, cwd) = (self.command_line(argv)?, self.caller.link("cwd")?);
             let program = Target { path, folder: None, object: Some(runnable(&file)?.identity()) };
             self.stop_wipe(&argv, &cwd)?;
@@ -60,6 +61,9 @@ impl Attempt<'_> {
         } else {
             self.gate.harmless()?
         };
+        if !permit.approved {
+            self.supervisor.activity.ran(program_path, self.caller, argv);
+        }
         self.memory.intents.exec(self.caller);
         Ok(Reply::Release)
     }

@@ -34,6 +34,7 @@ impl Attempt<'_> {
             New::Symlink { points_to } => fs::symlinkat(&points_to[..], folder, name),
         })?;
         self.made(&entry);
+        self.count(entry.path.as_deref(), |it| &mut it.created);
         Ok(DONE)
     }
 

@@ -19,11 +19,13 @@ mod umask;
 
 use std::collections::HashSet;
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::sync::Arc;
 
 use rustix::io::Errno;
 use vaultsudo_common::Action;
 use vaultsudo_common::action::{Identity, Target};
+use vaultsudo_common::activity::Changes;
 
 pub use self::caches::Caches;
 pub use self::staged::Commit;
@@ -132,6 +134,13 @@ impl Attempt<'_> {
     fn place_by_another_name(&mut self, stat: &Stat) -> Result<Place, Errno> {
         let name = self.guards.any_name(self.views, stat).ok_or(Errno::PERM)?;
         self.views.confirm(name, stat).ok_or(Errno::PERM)
+    }
+
+    /// For the record's summary.
+    fn count(&self, path: Option<&Path>, count: fn(&mut Changes) -> &mut u64) {
+        if let Some((workspace, path)) = self.supervisor.session.workspace.as_ref().zip(path) {
+            self.supervisor.activity.changed(workspace, path, count);
+        }
     }
 
     /// Against changing this inode. Nothing stands against what only the session can see.

@@ -79,6 +79,7 @@ impl Attempt<'_> {
             fs::openat(folder, &entry.name[..], exactly, Mode::from_raw_mode(mode))
         })?;
         self.made(entry);
+        self.count(entry.path.as_deref(), |it| &mut it.created);
         if approved {
             self.memory.created.insert(Stat::of(&fd)?.identity());
         }
@@ -184,6 +185,7 @@ impl Attempt<'_> {
             Ok(Action::Write { file: target(file)?, how, mode: None })
         })?;
 
+        self.count(file.path(), |it| &mut it.changed);
         Ok(file.with(permit, |fd| rustix::io::fcntl_dupfd_cloexec(fd, 0))?)
     }
 

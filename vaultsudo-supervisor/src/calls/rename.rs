@@ -42,6 +42,12 @@ impl Attempt<'_> {
             }
         }
         self.guards.renamed();
+        self.count(from.path.as_deref(), |it| &mut it.renamed);
+        if from.path.as_deref().is_none_or(|old| {
+            self.supervisor.session.workspace.iter().any(|it| !old.starts_with(it.as_path()))
+        }) {
+            self.count(to.path.as_deref(), |it| &mut it.created);
+        }
         self.made(&to);
         if exchange {
             self.made(&from);
@@ -106,6 +112,7 @@ impl Attempt<'_> {
             fs::linkat(CWD, by_descriptor(file), folder, &to.name[..], AtFlags::SYMLINK_FOLLOW)
         })?;
         self.made(&to);
+        self.count(to.path.as_deref(), |it| &mut it.created);
         if let (Some(old), Some(new)) = (file.path(), &to.path) {
             self.guards.linked(&file.stat, old, new);
         }

@@ -8,6 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use rustix::fs::{self, AtFlags, FileType, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use vaultsudo_common::activity::Connects;
 use vaultsudo_common::{Action, Bytes};
 
 pub use self::names::Bound;
@@ -85,6 +86,9 @@ impl Attempt<'_> {
         };
         if is_engine && permit.approved {
             self.memory.intents.approved_run(self.caller, action.clone(), lease);
+        }
+        if !permit.approved {
+            self.supervisor.activity.connected([Connects { action: action.clone(), count: 1 }], 0);
         }
         if let Some(lease) = lease {
             self.supervisor.leases.tie(socket, lease, action)?;

@@ -130,6 +130,10 @@ impl Attempt<'_> {
         })?;
         entry.folder.with(permit, |folder| seal::replace(folder, name, content, metadata))?;
         self.made(entry);
+        match entry.found {
+            Ok(_) => self.count(Some(path), |it| &mut it.changed),
+            Err(_) => self.count(Some(path), |it| &mut it.created),
+        }
         Ok(DONE)
     }
 }

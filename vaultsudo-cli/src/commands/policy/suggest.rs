@@ -1,6 +1,7 @@
 //! `policy suggest`.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
 
 use anyhow::{Context, Result};
 use vaultsudo_common::record::Event;
@@ -8,6 +9,7 @@ use vaultsudo_common::request::{Decision, Question};
 use vaultsudo_common::session::Session;
 use vaultsudo_common::text::printable;
 use vaultsudo_policy::{Asked, Profile, suggest};
+use vaultsudo_redact::MARK;
 
 use super::{in_force, places};
 use crate::commands::{audit, output};
@@ -53,7 +55,11 @@ fn history(wanted: Option<&str>) -> Result<(Session, Vec<Asked>)> {
             let which = wanted.map_or("that asked anything".into(), printable);
             format!("you have no session {which} on record. Try `vaultsudo-run --observe` first.")
         })?;
-    let asked = |(request, question)| Asked { denied: denied.contains(&request), question };
+    // A marker in a rule would be read as a pattern, so it is left out as a denial is.
+    let asked = |(request, question): (String, Question)| {
+        let is_redacted = question.action.describe(Path::new("/")).contains(MARK);
+        Asked { denied: denied.contains(&request) || is_redacted, question }
+    };
     Ok((session, questions.into_iter().map(asked).collect()))
 }
 

@@ -1,0 +1,24 @@
+//! Records a session's allowed work. It has an allowance of its own, and loses detail beyond that,
+//! so it never slows a question and cannot fill the disk faster than questions can.
+
+use vaultsudo_common::activity::Activity;
+use vaultsudo_common::record::Event;
+
+use crate::daemon::Daemon;
+use crate::secrets;
+use crate::sessions::Live;
+
+/// `None` has the supervisor send it again.
+pub async fn record(daemon: &Daemon, live: &Live, mut activity: Activity) -> Option<()> {
+    let session = &live.dossier.session;
+    let weight = |activity: &Activity| {
+        let mut stored = activity.clone();
+        secrets::redactor(&session.id).activity(&mut stored);
+        serde_json::to_vec(&stored).expect("it is plain data").len()
+    };
+    while !daemon.throttles.affords_activity(session.uid, weight(&activity)) && activity.shed() {}
+    let is_last = activity.last;
+    let receipt = daemon.recorder.queue([live.entry(Event::Activity(activity))]);
+    // A session's end does not wait for the disk.
+    if is_last { Some(()) } else { receipt.durable().await.ok() }
+}

@@ -1,0 +1,161 @@
+//! Where the agent's text stands in an action and in a record. The matches have no wildcard, so a new
+//! kind of either does not compile until it is listed.
+
+use vaultsudo_common::action::Change;
+use vaultsudo_common::activity::Activity;
+use vaultsudo_common::client::COMMAND_BYTES;
+use vaultsudo_common::grant::Scope;
+use vaultsudo_common::record::Event;
+use vaultsudo_common::request::{Decision, Question};
+use vaultsudo_common::warden::Outcome;
+use vaultsudo_common::{Action, Bytes};
+
+use crate::{Redactor, conceal};
+
+impl Redactor<'_> {
+    pub fn action(&self, action: &mut Action) {
+        match action {
+            Action::Attributes { file, change } => {
+                self.text(&mut file.path);
+                if let Change::SetXattr { name, .. } | Change::RemoveXattr { name } = change {
+                    self.text(name);
+                }
+            }
+            Action::Read { file }
+            | Action::Write { file, .. }
+            | Action::MakeRepository { file, .. }
+            | Action::Replace { file, .. }
+            | Action::Truncate { file, .. }
+            | Action::MakeFolder { file, .. }
+            | Action::MakeNode { file, .. }
+            | Action::Delete { file }
+            | Action::DeleteTree { file }
+            | Action::ConnectUnix { socket: file } => self.text(&mut file.path),
+            Action::Symlink { file, points_to } => self.texts([&mut file.path, points_to]),
+            Action::Link { from, to, .. } | Action::Rename { from, to, .. } => {
+                self.texts([&mut from.path, &mut to.path]);
+            }
+            Action::Run { program, names, argv, cwd, .. } => {
+                self.texts(names.iter_mut().chain([&mut program.path, cwd]));
+                self.command(argv);
+            }
+            Action::ConnectHost { host, .. } => self.string(host),
+            Action::ConnectAbstract { name } => self.text(name),
+            Action::Browse { page } => {
+                let (mut rest, whole) = (page.rest().to_owned(), page.rest().as_bytes());
+                self.string(&mut rest);
+                // Markers can make it too long for a page.
+                let all = || page.with_rest(&format!("/{}", self.marker("rest", whole)));
+                *page = page.with_rest(&rest).or_else(all).unwrap_or_else(|| page.origin());
+            }
+            Action::Connect { .. } | Action::Listen { .. } => {}
+        }
+    }
+
+    pub fn scope(&self, scope: &mut Scope) {
+        match scope {
+            Scope::WriteIn(text)
+            | Scope::DeleteIn(text)
+            | Scope::Delete(text)
+            | Scope::Socket(text)
+            | Scope::AbstractSocket(text) => self.text(text),
+            Scope::Write(paths) => self.texts(paths),
+            Scope::Run { program, arguments, folder, .. } => {
+                // The program's name decides what its flags mean.
+                arguments.insert(0, std::mem::take(program));
+                self.command(arguments);
+                *program = arguments.remove(0);
+                self.text(folder);
+            }
+            Scope::Connect(to) => self.string(to),
+            Scope::Listen(_) => {}
+        }
+    }
+
+    /// A summary must have been made from a redacted action: in a sentence, the bounds of an
+    /// argument are no longer sure.
+    pub fn event(&self, event: &mut Event) {
+        let prose = |text: &mut String| *text = conceal(text);
+        match event {
+            Event::SessionStarted { session, .. } => {
+                self.excerpt(&mut session.command);
+                self.texts(session.workspace.iter_mut().chain([&mut session.home]));
+            }
+            Event::Asked { summary, question, .. }
+            | Event::Never { summary, question, .. }
+            | Event::GrantUsed { summary, question, .. } => {
+                self.question(question);
+                prose(summary);
+            }
+            Event::Decided { summary, decision, .. } => {
+                if let Decision::Denied { note: Some(text), .. }
+                | Decision::Unavailable { cause: text } = decision
+                {
+                    prose(text);
+                }
+                prose(summary);
+            }
+            Event::Finished { summary, outcome, .. } => {
+                if let Outcome::Failed { error } = outcome {
+                    prose(error);
+                }
+                prose(summary);
+            }
+            Event::Granted { grant } => self.scope(&mut grant.scope),
+            Event::Activity(activity) => self.activity(activity),
+            Event::PolicyRejected { cause: text }
+            | Event::HoldExpired { summary: text, .. }
+            | Event::Revoked { summary: text, .. }
+            | Event::Trespass { summary: text }
+            | Event::KernelRefused { summary: text } => prose(text),
+            Event::DaemonStarted { .. }
+            | Event::PolicyLoaded { .. }
+            | Event::SessionEnded { .. }
+            | Event::GrantTally { .. }
+            | Event::KeyRotated { .. }
+            | Event::Pruned { .. }
+            | Event::Checkpoint(_)
+            | Event::Recovered(_)
+            | Event::KernelLost { .. } => {}
+        }
+    }
+
+    pub fn activity(&self, activity: &mut Activity) {
+        for run in &mut activity.runs {
+            self.text(&mut run.program);
+            self.command(&mut run.argv);
+        }
+        activity.connects.iter_mut().for_each(|connects| self.action(&mut connects.action));
+        self.texts(activity.changes.iter_mut().map(|changes| &mut changes.folder));
+    }
+
+    fn question(&self, question: &mut Question) {
+        let Question { action, rule: _, processes, detail, diff, folder } = question;
+        self.action(action);
+        processes.iter_mut().for_each(|process| self.excerpt(&mut process.argv));
+        *detail = detail.as_deref().map(conceal);
+        // No pattern knows all the secrets that a file can hold.
+        *diff = None;
+        self.texts(folder);
+    }
+
+    /// For a command line that may have been cut in the middle of a secret.
+    fn excerpt(&self, argv: &mut Vec<Bytes>) {
+        let is_full =
+            argv.iter().map(|argument| argument.0.len() + 1).sum::<usize>() >= COMMAND_BYTES;
+        if let Some(last) = argv.last_mut().filter(|_| is_full) {
+            last.0.extend("…".bytes());
+        }
+        self.command(argv);
+    }
+
+    fn texts<'t>(&self, texts: impl IntoIterator<Item = &'t mut Bytes>) {
+        texts.into_iter().for_each(|text| self.text(text));
+    }
+
+    fn string(&self, text: &mut String) {
+        let mut bytes = Bytes::from(text.as_str());
+        self.text(&mut bytes);
+        *text = String::from_utf8_lossy(&bytes.0).into();
+    }
+}
