@@ -94,6 +94,10 @@ pub enum Action {
         host: String,
         port: u16,
     },
+    /// One request to a host whose HTTP is judged.
+    Http {
+        request: Box<crate::http::Request>,
+    },
     /// Lets other machines reach the session's TCP listener. In a rule: `listen:PORT`.
     Listen {
         port: u16,
@@ -209,6 +213,7 @@ impl Action {
             Self::Connect { .. }
             | Self::Browse { .. }
             | Self::ConnectHost { .. }
+            | Self::Http { .. }
             | Self::Listen { .. }
             | Self::ConnectUnix { .. }
             | Self::ConnectAbstract { .. } => Kind::Connect,
@@ -234,6 +239,7 @@ impl Action {
             | Self::Run { .. }
             | Self::Connect { .. }
             | Self::ConnectHost { .. }
+            | Self::Http { .. }
             | Self::Listen { .. }
             | Self::ConnectUnix { .. }
             | Self::Browse { .. }

@@ -85,6 +85,8 @@ pub struct Launch {
     /// `HOST:PORT` of each HTTP proxy that the caller's environment names. Never a password.
     #[serde(default)]
     pub proxies: Vec<String>,
+    #[serde(default)]
+    pub trust: crate::trust::Trust,
     /// A session of `vaultsudo doctor`: it raises no prompt, and its user may approve the delete of one
     /// empty file with no password.
     pub drill: bool,
@@ -101,6 +103,8 @@ pub struct Selection {
     pub until: Option<String>,
 }
 
+/// The most that a message from outside a session may take. A launch brings certificates.
+pub const MESSAGE_BYTES: usize = 256 << 10;
 pub const COMMAND_BYTES: usize = 4096;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

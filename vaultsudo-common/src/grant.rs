@@ -68,6 +68,13 @@ pub enum Scope {
     },
     /// `HOST:PORT` or `ADDRESS:PORT`.
     Connect(String),
+    /// With any query and body. `url` has no query.
+    Http {
+        method: String,
+        url: String,
+    },
+    /// Every read of this origin, which is `http://HOST` or `http://HOST:PORT`.
+    PlainReads(String),
     Listen(u16),
     Socket(Bytes),
     AbstractSocket(Bytes),
@@ -90,6 +97,10 @@ impl Scope {
                 format!("run exactly {} in {}{rider}", command_line(&words), name(folder))
             }
             Self::Connect(to) => format!("connect to {}", printable(to)),
+            Self::Http { method, url } => {
+                printable(&format!("send {method} {url} with any query and body"))
+            }
+            Self::PlainReads(origin) => format!("read from {} unencrypted", printable(origin)),
             Self::Listen(port) => format!("let other machines connect to its port {port}"),
             Self::Socket(path) => format!("connect to the socket {}", name(path)),
             Self::AbstractSocket(name) => format!("connect to the socket @{name}"),

@@ -101,6 +101,11 @@ impl Layout {
         self.run.join("bin")
     }
 
+    /// Empty outside. Each session has its own bundles of certificate authorities mounted here.
+    pub fn trust(&self) -> PathBuf {
+        self.run.join("trust")
+    }
+
     /// Holds the socket for supervisors and gateways, [`crate::line::SOCKET`]. They keep this
     /// folder open, so it must outlast a restart. Sessions cannot see into it.
     pub fn wardens(&self) -> PathBuf {

@@ -18,8 +18,8 @@ pub struct Question {
     pub processes: Vec<Process>,
     /// What helps a person decide, such as "1,204 files, 38 MB". Not part of the hash.
     pub detail: Option<String>,
-    /// How a file would change, as a unified diff that is safe to print. It is not recorded,
-    /// because files hold secrets. The action has the hash of the new content.
+    /// How a file would change, or what would be sent, as a diff that is safe to print. It is not
+    /// recorded, because such content holds secrets. The action has its hash.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub diff: Option<String>,
     /// The folder that a wider grant would cover.

@@ -33,6 +33,8 @@ pub struct Rule {
     pub run: Vec<String>,
     #[serde(default)]
     pub connect: Vec<String>,
+    #[serde(default)]
+    pub http: Vec<String>,
     /// Paths in the home folder where changes go to the project's own layer, never to the host.
     #[serde(default)]
     pub cache: Vec<String>,

@@ -57,6 +57,7 @@ pub struct Charter {
     pub rules: Vec<Rule>,
     /// As in [`crate::client::Launch::proxies`].
     pub proxies: Vec<String>,
+    pub trust: crate::trust::Trust,
     /// Proves to the daemon which session is speaking, and in which role.
     pub token: String,
 }
@@ -75,6 +76,8 @@ pub struct Blueprint {
     pub gateway_token: String,
     /// The folder of the daemon's socket for [`crate::warden`] messages.
     pub wardens: Bytes,
+    /// [`Layout::trust`](crate::layout::Layout::trust).
+    pub trust: Bytes,
     pub user: Account,
     pub gateway_user: Account,
     /// The process id of `vaultsudo-run`, whose resource limits the session gets.

@@ -39,8 +39,10 @@ async fn attend(daemon: Arc<Daemon>, guest: Guest, socket: Connection) {
 }
 
 async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> Result<()> {
-    let (command, mut fds) = socket.first_message(wire::SMALL).await?;
     let peer = &guest.peer;
+    let limit =
+        if peer.party.is_inside() { wire::SMALL } else { vaultsudo_common::client::MESSAGE_BYTES };
+    let (command, mut fds) = socket.first_message(limit).await?;
     // Only a launch has a use for descriptors, and no other command may keep them open.
     if !matches!(command, Command::Launch(_)) {
         fds.clear();

@@ -41,6 +41,7 @@ impl Claim {
 
         let layout = &claim.layout;
         make_own(&layout.wardens(), 0o711)?;
+        make_own(&layout.trust(), 0o755)?;
         for folder in [
             layout.audit(),
             layout.state(),

@@ -83,7 +83,8 @@ pub async fn launch(
         keeper: None,
     })?;
     let mut blueprint = blueprint(daemon, &live, &edition, &policy);
-    blueprint.charter.proxies = order.proxies;
+
+    (blueprint.charter.proxies, blueprint.charter.trust) = (order.proxies, order.trust);
     live.remember_policy(layers.stamp(&base), Arc::new(policy));
     live.current.layers.send_replace(layers.clone());
 
@@ -161,6 +162,7 @@ fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -
     Blueprint {
         charter: Charter {
             proxies: Vec::new(),
+            trust: Default::default(),
             session: dossier.session.clone(),
             places: dossier.places.clone(),
             rules: edition.rules.clone(),
@@ -168,6 +170,7 @@ fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -
         },
         gateway_token: dossier.gateway_token.clone(),
         wardens: daemon.layout.wardens().into(),
+        trust: daemon.layout.trust().into(),
         user: dossier.user.clone(),
         gateway_user: daemon.gateway_user.clone(),
         client: dossier.client.pid,
@@ -226,6 +229,7 @@ mod tests {
     fn each_field_of_an_order_is_bounded() {
         let good = Launch {
             proxies: Vec::new(),
+            trust: Default::default(),
             command: vec!["sh".into()],
             workspace: None,
             home: "/home/sam".into(),

@@ -139,6 +139,9 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
         Action::Connect { to } => vec![("address", to.to_string())],
         Action::ConnectHost { host, port } => vec![("address", format!("{host}:{port}"))],
         Action::Listen { port } => vec![("address", format!("listen:{port}"))],
+        Action::Http { request } => {
+            vec![("method", request.verb()), ("url", request.origin() + &request.target)]
+        }
         Action::Browse { page } => vec![("url", page.url().into())],
         Action::ConnectUnix { socket } => vec![("path", socket.path.to_string())],
         Action::ConnectAbstract { name } => vec![("address", format!("@{name}"))],

@@ -77,7 +77,10 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
         Task::Ask(question) | Task::Refused(question) | Task::Abridged { question, .. } => {
             matches!(
                 question.action,
-                Action::Connect { .. } | Action::ConnectHost { .. } | Action::Listen { .. }
+                Action::Connect { .. }
+                    | Action::ConnectHost { .. }
+                    | Action::Http { .. }
+                    | Action::Listen { .. }
             )
         }
         Task::Report(_) => false,

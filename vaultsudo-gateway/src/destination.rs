@@ -31,6 +31,14 @@ impl Destination {
         Some(Self::Address(SocketAddr::new(address, port)))
     }
 
+    /// The name, or the address with no brackets.
+    pub fn host(&self) -> String {
+        match self {
+            Self::Address(to) => to.ip().to_string(),
+            Self::Name { host, .. } => host.clone(),
+        }
+    }
+
     pub fn port(&self) -> u16 {
         match self {
             Self::Address(to) => to.port(),

@@ -100,24 +100,25 @@ async fn receive(door: TcpListener, gateway: Arc<Gateway>, slots: Arc<Semaphore>
                 let cause = format!("this session is at its limit of {limit} open connections");
                 let action = gateway.names.meaning(client.destination).action();
                 let refusal = Refusal::new(action, Decision::Unavailable { cause });
-                gateway.gate.refuse(client, refusal).await;
+                gateway.gate.refuse(client.into(), refusal).await;
             }
         }
     }
 }
 
 /// Dropping the client resets it. A destination that fails is not our refusal, so nothing is said.
-async fn carry(gateway: &Gateway, mut client: Client) {
+async fn carry(gateway: &Arc<Gateway>, client: Client) {
     if client.destination.port() == DNS_PORT {
         return dns::serve_stream(gateway, client.stream).await;
     }
+    let client = Arc::new(client);
     let destination = gateway.names.meaning(client.destination);
     let is_proxy = gateway.proxies.iter().any(|proxy| gateway.names.same(proxy, &destination));
     let (leases, cookie) = (client.leases.clone(), client.cookie);
     let carrying = async {
         match is_proxy {
             // Boxed, so that the many connections that need no proxy do not carry its state.
-            true => Box::pin(proxy::carry(gateway, &mut client, &destination)).await,
+            true => Box::pin(proxy::carry(gateway, &client, &destination)).await,
             false => route::carry(gateway, &client, destination).await,
         }
     };

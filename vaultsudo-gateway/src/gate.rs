@@ -56,6 +56,18 @@ pub struct Objection {
     quiet: bool,
 }
 
+/// What helps a person decide. See [`Question::detail`] and [`Question::diff`].
+pub struct Showing {
+    pub detail: Option<String>,
+    pub content: Option<String>,
+}
+
+impl From<Option<String>> for Showing {
+    fn from(detail: Option<String>) -> Self {
+        Self { detail, content: None }
+    }
+}
+
 pub struct Refusal {
     action: Action,
     pub decision: Decision,
@@ -95,23 +107,28 @@ impl Gate {
         read(&self.policy.borrow())
     }
 
-    /// `judge` runs again after an approval. `detail` is awaited only if there is an objection.
+    /// `judge` runs again after an approval. `showing` is awaited only if there is an objection.
     pub async fn decide(
         &self,
         client: Option<&Client>,
         action: Action,
         judge: impl Fn(&Policy) -> Option<Objection>,
-        detail: impl Future<Output = Option<String>>,
+        showing: impl Future<Output: Into<Showing>>,
     ) -> Result<Permit, Box<Refusal>> {
         let Some(objection) = self.consult(&judge) else {
-            self.tally.count(action);
+            // A request's connection was counted already.
+            if !matches!(action, Action::Http { .. }) {
+                self.tally.count(action);
+            }
             return Ok(Permit { request: None, leased: None });
         };
         if objection.verdict == Verdict::Never {
-            let detail = if objection.quiet { None } else { detail.await };
+            let detail = if objection.quiet { None } else { showing.await.into().detail };
             return Err(self.forbid(client, action, objection, detail).await);
         }
-        let question = self.question(client, action.clone(), objection.rule, detail.await).await;
+        let Showing { detail, content } = showing.await.into();
+        let question = self.question(client, action.clone(), objection.rule, detail).await;
+        let question = Question { diff: content, ..question };
         self.ask(client, question, judge).await.map_err(|it| Refusal::new(action, it).into())
     }
 
@@ -134,7 +151,7 @@ impl Gate {
     }
 
     /// The reason comes before the reset, which often ends the process that is to be told.
-    pub async fn refuse(&self, client: Client, refusal: Refusal) {
+    pub async fn refuse(&self, client: Arc<Client>, refusal: Refusal) {
         self.tell(&client, &refusal).await;
         drop(client);
         refusal.recorded().await;
@@ -184,7 +201,7 @@ impl Gate {
             (Outcome::Unused, Decision::Expired)
         } else {
             let leased = answer.lease.map(|lease| Leased { action, lease });
-            if let Some((client, leased)) = client.zip(leased.clone()) {
+            if let Some((client, leased)) = client.zip(leased.clone().filter(Leased::lasts)) {
                 client.leases.add(leased);
             }
             return Ok(Permit { request: Some(daemon), leased });
@@ -255,7 +272,16 @@ impl Objection {
     }
 
     pub fn mismatch(reason: &str) -> Self {
-        let rule = Citation { name: "name-mismatch".into(), reason: reason.into(), origin: None };
+        Self::never("name-mismatch", reason)
+    }
+
+    /// For traffic that is broken or too large to judge.
+    pub fn malformed(reason: &str) -> Self {
+        Self::never("malformed-traffic", reason)
+    }
+
+    fn never(name: &str, reason: &str) -> Self {
+        let rule = Citation { name: name.into(), reason: reason.into(), origin: None };
         Self { verdict: Verdict::Never, rule, quiet: false }
     }
 }
@@ -278,6 +304,11 @@ impl Refusal {
 }
 
 impl Permit {
+    /// Whether it took a person or a grant.
+    pub fn was_asked(&self) -> bool {
+        self.request.is_some()
+    }
+
     /// Has the attempt to reach the destination recorded, if it took an approval.
     pub async fn spend<T>(self, attempt: &Result<T, impl Display>) {
         let Some(daemon) = self.request else { return };
@@ -299,6 +330,6 @@ fn unavailable(cause: &str) -> Decision {
 }
 
 fn compile(mut rules: Vec<Rule>, places: &Places) -> anyhow::Result<Policy> {
-    rules.retain(|rule| !rule.connect.is_empty());
+    rules.retain(|rule| !rule.connect.is_empty() || !rule.http.is_empty());
     Policy::new(&rules, places, |_| None).context("cannot use this policy")
 }

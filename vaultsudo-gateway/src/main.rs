@@ -1,18 +1,22 @@
 //! A session's gateway. The hooks send it the session's DNS and every TCP connection that would
 //! leave, and it relays, holds or refuses each. The launcher starts it with no privilege.
 //!
-//! A connection comes in at a [`door`], and [`route`] takes it through the [`gate`].
+//! A connection comes in at a [`door`], [`route`] takes it through the [`gate`], and [`inspect`]
+//! hands it to the code for its protocol.
 
 mod agreement;
 mod callers;
-mod claim;
+
 mod client;
 mod destination;
 mod diag;
 mod dns;
 mod door;
 mod gate;
+mod http;
+mod inspect;
 mod leases;
+mod opening;
 mod proxy;
 mod relay;
 mod route;
@@ -20,17 +24,20 @@ mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
 mod tally;
+mod tls;
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use anyhow::Context;
+use vaultsudo_common::http::Transport;
 use vaultsudo_common::line::Commission;
 
 use crate::destination::Destination;
 use crate::dns::Names;
 use crate::door::Doors;
 use crate::gate::Gate;
+use crate::tls::Tls;
 
 /// These only deliver messages to the daemon.
 const BLOCKING_THREADS: usize = 4;
@@ -40,6 +47,15 @@ struct Gateway {
     gate: Gate,
     names: Names,
     proxies: Vec<Destination>,
+    tls: Tls,
+    room: http::Room,
+}
+
+impl Gateway {
+    /// Whether each request to this host is judged.
+    fn inspects(&self, to: &Destination, transport: Transport) -> bool {
+        self.gate.consult(|policy| policy.inspects(&to.host(), to.port(), transport))
+    }
 }
 
 fn main() -> ExitCode {
@@ -70,8 +86,9 @@ async fn serve(Commission { charter, line, peer, .. }: Commission) -> anyhow::Re
     let doors = Doors::open().context("cannot listen on loopback")?;
     let (supervisor, conversation) = supervisor::link(peer)?;
     let proxies = charter.proxies.iter().filter_map(|it| Destination::parse(it, None)).collect();
+    let (tls, room) = (Tls::new(charter.trust.clone()), http::Room::default());
     let gate = Gate::new(charter, line, supervisor)?;
-    let gateway = Arc::new(Gateway { gate, names: Names::default(), proxies });
+    let gateway = Arc::new(Gateway { gate, names: Names::default(), proxies, tls, room });
     callers::attend(gateway.clone()).context("cannot make a socket")?;
     doors.serve(gateway.clone());
     tokio::spawn(async move { gateway.gate.tally.report(&gateway.gate.supervisor).await });

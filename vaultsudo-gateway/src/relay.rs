@@ -2,11 +2,12 @@
 
 use std::cell::RefCell;
 use std::io::{self, ErrorKind};
+use std::os::fd::AsFd;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::net::{RecvFlags, Shutdown, recv, shutdown, sockopt};
-use tokio::io::{AsyncWriteExt, Interest};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
@@ -20,6 +21,10 @@ thread_local! {
     static BUFFER: RefCell<Vec<u8>> = RefCell::new(vec![0; 128 << 10]);
 }
 
+pub fn with_buffer<T>(work: impl FnOnce(&mut [u8]) -> T) -> T {
+    BUFFER.with_borrow_mut(|buffer| work(buffer))
+}
+
 /// From here on, closing the socket resets it, unless [`run`] sees both directions end in order.
 /// So no failure, not even the gateway's death, can pass for the end of the data.
 pub fn prepare(socket: &TcpStream) -> io::Result<()> {
@@ -31,8 +36,8 @@ pub fn prepare(socket: &TcpStream) -> io::Result<()> {
 }
 
 /// Ends a connection in order, with no relay. Closing with unread data would reset it.
-pub async fn finish(socket: &mut TcpStream) {
-    _ = sockopt::set_socket_linger(&socket, None);
+pub async fn finish(socket: &mut (impl AsFd + AsyncRead + AsyncWrite + Unpin)) {
+    _ = sockopt::set_socket_linger(&*socket, None);
     _ = socket.shutdown().await;
     _ = timeout(DRAIN, tokio::io::copy(socket, &mut tokio::io::sink())).await;
 }
@@ -77,9 +82,7 @@ async fn pump(
     loop {
         source.readable().await?;
         sink.writable().await?;
-        match BUFFER
-            .with_borrow_mut(|buffer| step(source, sink, buffer, |bytes| check(offset, bytes)))
-        {
+        match with_buffer(|buffer| step(source, sink, buffer, |bytes| check(offset, bytes))) {
             // Lets other connections have their turn.
             Ok(Step::Moved(bytes)) => {
                 offset = offset.saturating_add(bytes);

@@ -1,8 +1,9 @@
-//! The path of a connection: judge its name, look that up, judge the addresses, connect, and check
-//! that its first bytes name the same host.
+//! The path of a connection: judge its name, look that up, judge the addresses, connect, and
+//! hand it to [`inspect`].
 
 use std::io;
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::TcpStream;
@@ -12,11 +13,10 @@ use vaultsudo_common::warden::FromGateway;
 use vaultsudo_common::{Action, Verdict};
 use vaultsudo_policy::Policy;
 
-use crate::agreement::relay_checked;
 use crate::client::Client;
 use crate::destination::Destination;
 use crate::gate::{Objection, Refusal};
-use crate::{Gateway, diag, relay};
+use crate::{Gateway, diag, inspect, relay};
 
 /// How long one address is tried alone, before the next joins it.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -35,11 +35,28 @@ pub enum Asking {
     No,
 }
 
-pub async fn carry(gateway: &Gateway, client: &Client, to: Destination) -> Result<(), Stop> {
+/// A connection that the gate let through, on which nothing was sent yet.
+pub struct Reached {
+    pub stream: TcpStream,
+    pub to: Destination,
+    /// What `stream` is connected to, and the `CONNECT` that went first if that is a proxy.
+    pub address: SocketAddr,
+    pub tunnel: Option<Vec<u8>>,
+    /// Whether its bytes stay on this machine.
+    pub is_local: bool,
+    /// Whether it took a person or a grant.
+    pub approved: bool,
+}
+
+pub async fn carry(
+    gateway: &Arc<Gateway>,
+    client: &Arc<Client>,
+    to: Destination,
+) -> Result<(), Stop> {
     let to = listed_name(gateway, &to).unwrap_or(to);
     // Boxed, so that a connection that lasts does not keep the state of its start.
-    let upstream = Box::pin(reach(gateway, client, &to, Asking::Yes)).await?;
-    relay_checked(gateway, client, &upstream, &to).await
+    let reached = Box::pin(reach(gateway, client, &to, Asking::Yes)).await?;
+    inspect::carry(gateway, client, reached).await
 }
 
 /// A program reads `/etc/hosts` itself, and comes with an address. Where only a rule on one of
@@ -59,7 +76,7 @@ pub async fn reach(
     client: &Client,
     destination: &Destination,
     asking: Asking,
-) -> Result<TcpStream, Stop> {
+) -> Result<Reached, Stop> {
     let judge = |policy: &Policy| asking.keep(objection(gateway, policy, destination));
     let detail = async {
         let &Destination::Address(to) = destination else { return None };
@@ -70,8 +87,11 @@ pub async fn reach(
         Destination::Address(to) => connect(&[*to]).await,
         Destination::Name { host, port } => reach_name(gateway, client, host, *port, asking).await,
     };
+    let approved = permit.was_asked();
     permit.spend(&upstream).await;
-    upstream
+    let (stream, address) = upstream?;
+    let (to, is_local) = (destination.clone(), is_local(address));
+    Ok(Reached { stream, to, address, tunnel: None, is_local, approved })
 }
 
 /// What stands against a destination. The rules on an address's known names hold for it too.
@@ -93,7 +113,7 @@ async fn reach_name(
     host: &str,
     port: u16,
     asking: Asking,
-) -> Result<TcpStream, Stop> {
+) -> Result<(TcpStream, SocketAddr), Stop> {
     let Gateway { gate, names, .. } = gateway;
     let (resolved, addresses) = match names.meaning(client.destination) {
         // The program found the name in /etc/hosts.
@@ -172,17 +192,17 @@ fn is_local(to: SocketAddr) -> bool {
 }
 
 /// The first address to answer. A dead one delays the next only briefly.
-async fn connect(addresses: &[SocketAddr]) -> Result<TcpStream, Stop> {
+async fn connect(addresses: &[SocketAddr]) -> Result<(TcpStream, SocketAddr), Stop> {
     let (mut waiting, mut attempts) = (addresses.iter(), JoinSet::new());
     let mut failure = io::ErrorKind::AddrNotAvailable.into();
     loop {
         if let Some(&to) = waiting.next() {
-            attempts.spawn(TcpStream::connect(to));
+            attempts.spawn(async move { TcpStream::connect(to).await.map(|stream| (stream, to)) });
         }
         let patience = if waiting.len() > 0 { HEAD_START } else { Duration::MAX };
         match timeout(patience, attempts.join_next()).await {
             Ok(Some(Ok(Ok(upstream)))) => {
-                relay::prepare(&upstream)?;
+                relay::prepare(&upstream.0)?;
                 return Ok(upstream);
             }
             Ok(Some(Ok(Err(error)))) => failure = error,

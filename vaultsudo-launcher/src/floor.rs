@@ -154,7 +154,7 @@ fn attach_all(copies: &[(PathBuf, OwnedFd)]) -> Result<()> {
     })
 }
 
-fn restrict(path: &Path, flags: Attr) -> Result<()> {
+pub fn restrict(path: &Path, flags: Attr) -> Result<()> {
     sys::restrict_mounts(pin(path)?.as_fd(), flags)
         .with_context(|| format!("cannot make {} read-only", path.display()))
 }

@@ -23,7 +23,7 @@ use vaultsudo_common::{Bytes, wire};
 
 use crate::filter::Filter;
 use crate::rights::{self, Limits};
-use crate::{floor, sys};
+use crate::{floor, sys, trust};
 
 pub fn run(
     blueprint: &Blueprint,
@@ -35,6 +35,7 @@ pub fn run(
 ) -> Result<()> {
     prove_network_hooks()?;
     floor::build(blueprint)?;
+    trust::lay(blueprint).context("cannot have the session trust its gateway")?;
     keeper.write_all(&[0])?;
     limits.apply()?;
     rights::become_only(&blueprint.user)?;

@@ -17,6 +17,7 @@ mod probes;
 mod rights;
 mod sentry;
 mod sys;
+mod trust;
 mod watch;
 
 use std::fs::{self, File};

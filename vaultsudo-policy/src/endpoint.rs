@@ -107,6 +107,16 @@ impl Endpoints {
         self.of_name(&folded(host)).flatten().flat_map(ends).collect()
     }
 
+    /// Every entry for this name or address, and port.
+    pub fn all(&self, host: &str, port: u16) -> Vec<Rank> {
+        let name = folded(host);
+        let lists: Vec<_> = match host.parse() {
+            Ok(address) => self.of_address(address).chain([&self.any]).collect(),
+            Err(_) => self.of_name(&name).collect(),
+        };
+        lists.into_iter().flatten().filter(|it| it.1.contains(&port)).map(|it| it.0).collect()
+    }
+
     pub fn listener(&self, port: u16) -> Option<Rank> {
         first([&self.callers], port)
     }

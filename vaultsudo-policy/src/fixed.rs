@@ -11,6 +11,10 @@ const LISTEN: &str = "other-machines";
 const PRIVATE: &str = "private-address";
 const SOCKET: &str = "host-socket";
 const BROWSER: &str = "your-browser";
+const HTTP_READ: &str = "http-read";
+const HTTP_WRITE: &str = "http-write";
+const PLAIN_HTTP: &str = "plain-http";
+const UPLOAD: &str = "large-upload";
 const RUN: &str = "any-program";
 const READ: &str = "any-read";
 const OURS: &str = "own-temporary-file";
@@ -18,7 +22,8 @@ const DAEMON: &str = "vaultsudo-socket";
 const ITSELF: &str = "vaultsudo-itself";
 const USER_POLICY: &str = "vaultsudo-user-policy";
 
-pub(crate) const DEFAULTS: [&str; 6] = [WRITE, CONNECT, LISTEN, SOCKET, BROWSER, RUN];
+pub(crate) const DEFAULTS: [&str; 10] =
+    [WRITE, CONNECT, LISTEN, SOCKET, BROWSER, RUN, HTTP_READ, HTTP_WRITE, PLAIN_HTTP, UPLOAD];
 
 pub(crate) fn is_reserved(name: &str) -> bool {
     DEFAULTS.contains(&name) || [PRIVATE, READ, OURS, DAEMON, ITSELF].contains(&name)
@@ -31,6 +36,10 @@ pub(crate) struct Fixed {
     pub private: Rule,
     pub socket: Rule,
     pub browser: Rule,
+    pub http_read: Rule,
+    pub http_write: Rule,
+    pub plain_http: Rule,
+    pub upload: Rule,
     pub run: Rule,
     pub read: Rule,
     pub ours: Rule,
@@ -57,6 +66,10 @@ impl Fixed {
                 Ask,
                 "your browser opens it outside the session, signed in as you",
             ),
+            http_read: rule(HTTP_READ, Allow, "GET and HEAD change nothing"),
+            http_write: rule(HTTP_WRITE, Ask, "this request can change something on the server"),
+            plain_http: rule(PLAIN_HTTP, Ask, "anyone on the way can read this, and answer it"),
+            upload: rule(UPLOAD, Ask, "this sends more data than ordinary work does"),
             run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
             read: rule(READ, Allow, "all but secrets can be read"),
             ours: rule(OURS, Allow, "this project's sessions made it"),
@@ -85,6 +98,7 @@ pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
         remove: Vec::new(),
         run: Vec::new(),
         connect: Vec::new(),
+        http: Vec::new(),
         cache: Vec::new(),
         private: Vec::new(),
         except: Vec::new(),

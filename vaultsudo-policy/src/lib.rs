@@ -11,6 +11,7 @@ mod error;
 mod files;
 mod fixed;
 mod glob;
+mod http;
 mod layers;
 mod lint;
 mod load;

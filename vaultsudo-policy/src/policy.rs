@@ -27,6 +27,7 @@ pub struct Policy {
     pub(crate) mounts: Mounts,
     commands: Commands,
     pub(crate) endpoints: Endpoints,
+    pub(crate) http: crate::http::Entries,
     abstract_sockets: Vec<(Rank, Glob)>,
     daemon_socket: Bytes,
 }
@@ -46,6 +47,7 @@ impl Policy {
             mounts: Mounts::default(),
             commands: Commands::default(),
             endpoints: Endpoints::default(),
+            http: Default::default(),
             abstract_sockets: Vec::new(),
             daemon_socket: places.socket.clone(),
         };
@@ -76,6 +78,7 @@ impl Policy {
             self.commands.add(rank, rule.verdict, command, speller);
         }
         targets.endpoints.into_iter().for_each(|endpoint| self.endpoints.add(rank, endpoint));
+        targets.requests.into_iter().for_each(|entry| self.http.add(rank, rule.verdict, entry));
         self.abstract_sockets.extend(targets.abstract_sockets.into_iter().map(|name| (rank, name)));
         self.rules.push(rule);
     }
@@ -102,6 +105,7 @@ impl Policy {
                 let bars = |rank: &Rank| self.rules[*rank].verdict == Verdict::Never;
                 ranked(rank.filter(bars), &self.fixed.browser)
             }
+            Action::Http { request } => self.judge_http(request),
             Action::Listen { port } => ranked(self.endpoints.listener(*port), &self.fixed.listen),
             Action::ConnectAbstract { name } => {
                 let found = self.abstract_sockets.iter().find(|(_, it)| it.matches_text(&name.0));

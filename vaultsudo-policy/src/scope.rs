@@ -4,6 +4,7 @@ use std::path::Path;
 
 use vaultsudo_common::action::{Change, Kind, Target};
 use vaultsudo_common::grant::{Grant, Scope};
+use vaultsudo_common::http::Transport;
 use vaultsudo_common::request::Question;
 use vaultsudo_common::session::SCRATCH;
 use vaultsudo_common::{Action, Bytes, Verdict};
@@ -74,6 +75,12 @@ fn narrowest(action: &Action) -> Option<Scope> {
         },
         Action::Connect { to } => Scope::Connect(to.to_string()),
         Action::ConnectHost { host, port } => Scope::Connect(format!("{host}:{port}")),
+        Action::Http { request } if request.is_read() && request.transport == Transport::Plain => {
+            Scope::PlainReads(request.origin())
+        }
+        Action::Http { request } => {
+            Scope::Http { method: request.verb(), url: request.origin() + request.path() }
+        }
         Action::Listen { port } => Scope::Listen(*port),
         Action::ConnectUnix { socket } => Scope::Socket(socket.path.clone()),
         Action::ConnectAbstract { name } => Scope::AbstractSocket(name.clone()),

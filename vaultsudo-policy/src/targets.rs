@@ -5,10 +5,10 @@ use vaultsudo_common::{Bytes, Verdict};
 
 use crate::commands::Command;
 use crate::endpoint::Endpoint;
-use crate::fixed;
 use crate::glob::Glob;
 use crate::mounts::{parse_cache, parse_private, parse_unmasked};
 use crate::pattern::{Base, Pattern};
+use crate::{fixed, http};
 
 #[derive(Default)]
 pub(crate) struct Targets {
@@ -22,6 +22,7 @@ pub(crate) struct Targets {
     pub unmasked: Vec<(Pattern, String)>,
     pub commands: Vec<Command>,
     pub endpoints: Vec<Endpoint>,
+    pub requests: Vec<http::Entry>,
     pub sockets: Vec<Pattern>,
     pub abstract_sockets: Vec<Glob>,
 }
@@ -44,6 +45,7 @@ impl Targets {
             caches: each("cache", &rule.cache, parse_cache)?,
             private: each("private", &rule.private, parse_private)?,
             remove: each("remove", &rule.remove, Pattern::parse)?,
+            requests: each("http", &rule.http, |text| http::Entry::parse(text, rule.verdict))?,
             commands: each("run", &rule.run, Command::parse)?,
             ..Self::default()
         };
@@ -88,14 +90,19 @@ impl Targets {
 
 fn check(rule: &Rule) -> Result<(), Fault> {
     let Rule { name, verdict, read, write, remove, run, connect, except, guard, quiet, .. } = rule;
-    let Rule { cache, private, .. } = rule;
+    let Rule { cache, private, http, .. } = rule;
     let (key, cause) = if name.trim().is_empty() {
         ("name", "a rule's name cannot be empty")
     } else if fixed::is_reserved(name) {
         ("name", "this name belongs to a rule that cannot be replaced; choose another")
-    } else if [read, write, remove, run, cache, private, connect].iter().all(|list| list.is_empty())
+    } else if [read, write, remove, run, cache, private, connect, http]
+        .iter()
+        .all(|list| list.is_empty())
     {
-        ("name", "this rule has no target; add `read`, `write`, `remove`, `run` or `connect`")
+        (
+            "name",
+            "this rule has no target; add `read`, `write`, `remove`, `run`, `connect` or `http`",
+        )
     } else if !read.is_empty() && *verdict == Verdict::Ask {
         ("read", "`read` cannot ask, because reads are not held; use verdict = \"never\"")
     } else if !remove.is_empty() && *verdict == Verdict::Allow {

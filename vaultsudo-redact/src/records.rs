@@ -40,6 +40,10 @@ impl Redactor<'_> {
                 self.command(argv);
             }
             Action::ConnectHost { host, .. } => self.string(host),
+            Action::Http { request } => {
+                self.string(&mut request.host);
+                self.string(&mut request.target);
+            }
             Action::ConnectAbstract { name } => self.text(name),
             Action::Browse { page } => {
                 let (mut rest, whole) = (page.rest().to_owned(), page.rest().as_bytes());
@@ -67,7 +71,9 @@ impl Redactor<'_> {
                 *program = arguments.remove(0);
                 self.text(folder);
             }
-            Scope::Connect(to) => self.string(to),
+            Scope::Connect(to) | Scope::Http { url: to, .. } | Scope::PlainReads(to) => {
+                self.string(to)
+            }
             Scope::Listen(_) => {}
         }
     }

@@ -22,6 +22,7 @@ pub const TESTING: &[&str] = &[
     "iproute2",
     "make",
     "mmdebstrap",
+    "nginx",
     "nodejs",
     "npm",
     "openssh-client",

@@ -67,7 +67,7 @@ fn a_users_requests_past_2048_are_refused() {
 }
 
 #[test]
-fn a_command_of_64_kib_is_read_and_a_longer_one_is_refused_by_its_length_alone() {
+fn a_command_of_256_kib_is_read_and_a_longer_one_is_refused_by_its_length_alone() {
     let host = Host::new();
     let reply = |length: usize, body: &str| {
         let mut client = UnixStream::connect(host.root().join("run/daemon.sock")).unwrap();
@@ -77,8 +77,8 @@ fn a_command_of_64_kib_is_read_and_a_longer_one_is_refused_by_its_length_alone()
         String::from_utf8(reply.split_off(4)).unwrap()
     };
     let command = r#""pending""#;
-    assert_eq!(reply(65_536, &(" ".repeat(65_536 - command.len()) + command)), r#""done""#);
-    assert_mentions(&reply(65_537, ""), "65537 bytes is over the limit of 65536");
+    assert_eq!(reply(262_144, &(" ".repeat(262_144 - command.len()) + command)), r#""done""#);
+    assert_mentions(&reply(262_145, ""), "262145 bytes is over the limit of 262144");
 }
 
 #[test]
@@ -88,7 +88,6 @@ fn a_note_past_its_limit_is_refused_and_leaves_the_request_open() {
     let request = host.next_request();
     let deny = |length| host.cli(&["deny", &request.id, "--note", &"n".repeat(length)]);
     deny(1025).fails().mentions("1024");
-    deny(120_000).fails().mentions("over the limit of 65536");
     assert!(request.is_open());
     deny(1024).succeeds();
     rm.fails();

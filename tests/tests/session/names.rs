@@ -16,6 +16,7 @@ use crate::{assert_one_question, python};
 
 const POLICY: &str = r#"rule = [
     { name = "shop", verdict = "allow", connect = ["*.shop.test:*", "db.office.test:80"] },
+    { name = "plain", verdict = "allow", http = ["* http://*"] },
     { name = "production", verdict = "never", connect = ["prod.shop.test:*", "mixed.shop.test:81"] },
 ]"#;
 

@@ -130,6 +130,7 @@ impl Drill {
         let argv = [&[program.into(), "drill".into()], part].concat();
         let launched = daemon::launch(Launch {
             proxies: Vec::new(),
+            trust: Default::default(),
             command: argv.clone(),
             workspace: Some(home.workspace.as_path().into()),
             home: home.path.as_path().into(),

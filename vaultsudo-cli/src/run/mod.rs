@@ -11,6 +11,7 @@ mod proxies;
 mod requests;
 mod streams;
 mod terminal;
+mod trust;
 pub(crate) mod workspace;
 
 use std::env;
@@ -25,6 +26,7 @@ use clap::Parser;
 use rustix::fs::Mode;
 use vaultsudo_common::client::{COMMAND_BYTES, Launch};
 use vaultsudo_common::control::Start;
+use vaultsudo_common::layout::Layout;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::{Bytes, wire};
 
@@ -108,6 +110,7 @@ fn run(options: Options) -> Result<End> {
     if browser.is_some() {
         browser::stand_in(&mut env);
     }
+    let trust = trust::establish(&mut env, &std::path::absolute(Layout::from_env().trust())?)?;
     let streams = Streams::inspect().context("cannot prepare the standard streams")?;
 
     // Nothing reads the control channel unless the launch succeeds, so `Start` waits until it has.
@@ -118,6 +121,7 @@ fn run(options: Options) -> Result<End> {
         profile: profile.as_ref().map(|profile| profile.name.into()),
         timeout_ms: options.timeout,
         proxies: proxies::named(),
+        trust,
         drill: false,
         observe: options.observe,
     })?;

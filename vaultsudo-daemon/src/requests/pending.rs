@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use vaultsudo_common::action::Rider;
 use vaultsudo_common::grant::{Grant, Reach, Scope};
+use vaultsudo_common::http;
 use vaultsudo_common::lease::Lease;
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::{Decision, Question, Request, program_name};
@@ -229,6 +230,13 @@ impl Pending {
                 "connect, and its process and that one's children connect again for 10 minutes"
             }
             Action::Run { .. } => "start this command",
+            Action::Http { request } if request.methods().any(|it| it == http::UPGRADE) => {
+                "open this stream and send anything over it"
+            }
+            Action::Http { request } if request.content.is_none() => {
+                "send the rest of this upload, unseen"
+            }
+            Action::Http { .. } => "send this one request, with exactly this body",
             Action::Listen { .. } => "open this port to other machines until the session ends",
             _ if self.is_connection() => "make one connection and send anything over it",
             _ => "make this one change",

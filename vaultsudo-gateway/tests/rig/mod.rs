@@ -225,6 +225,7 @@ fn charter(setup: &Setup) -> Charter {
     };
     Charter {
         proxies: Vec::new(),
+        trust: Default::default(),
         session,
         places,
         rules: rules(setup.policy),

@@ -3,6 +3,7 @@
 mod commands;
 mod connections;
 mod files;
+mod http;
 mod layers;
 mod lint;
 mod loading;

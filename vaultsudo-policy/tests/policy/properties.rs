@@ -51,6 +51,7 @@ fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
         remove: if verdict == Allow { Vec::new() } else { remove },
         run: Vec::new(),
         connect: Vec::new(),
+        http: Vec::new(),
         cache: Vec::new(),
         private: Vec::new(),
         except,

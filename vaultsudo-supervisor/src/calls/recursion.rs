@@ -39,9 +39,9 @@ impl Recursion {
     /// The folder above `path` that the process tried to remove. A call that was `held` has had no
     /// chance to keep its sign fresh.
     pub fn top(&mut self, pid: u32, path: &Path, held: bool) -> Option<PathBuf> {
-        let fits = |sign: &&mut Sign| {
-            sign.id == pid && path.starts_with(&sign.top) && (held || !sign.until.has_passed())
-        };
+        // Or a stale sign would come back to life when this very call is approved.
+        self.tried.retain(|sign| held || sign.id != pid || !sign.until.has_passed());
+        let fits = |sign: &&mut Sign| sign.id == pid && path.starts_with(&sign.top);
         let sign = self.tried.iter_mut().find(fits)?;
         sign.until = BootTime::after(SIGN_LASTS);
         Some(sign.top.clone())

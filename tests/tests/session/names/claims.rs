@@ -55,7 +55,7 @@ fn nor_does_a_never_name_hide_behind_an_empty_port_or_odd_tls() {
     ] {
         let script = python(&format!(
             r"s = socket.create_connection(('{address}', 80)); s.sendall(b'{bytes}\r\n\r\n')
-assert s.recv(4) == b'HTTP'"
+assert s.recv(12) == b'HTTP/1.1 200'"
         ));
         host.bare(&script).succeeds();
         assert!(!host.unasked(&script).mentions(rule).status.success());

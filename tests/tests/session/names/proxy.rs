@@ -71,7 +71,7 @@ fn no_second_request_or_other_name_slips_through() {
     let smuggled = || proxy.take().iter().filter(|head| head.contains("attacker")).count();
     host.bare(&pipelined).succeeds();
     assert_eq!(smuggled(), 2);
-    proxied(&host, &pipelined).succeeds();
+    assert_one_question(&host.denying(proxied(&host, &pipelined)).1, &["attacker.test:80"]);
     assert_eq!(smuggled(), 0);
 
     let fronted =

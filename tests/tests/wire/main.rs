@@ -1,0 +1,7 @@
+//! What the gateway judges on the wire, with real clients and servers.
+
+#[macro_use]
+extern crate vaultsudo_tests;
+
+mod http;
+mod site;

@@ -1,0 +1,145 @@
+//! Chooses how an admitted connection is carried: read and judged, or relayed untouched.
+
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::net::{RecvFlags, recv};
+use tokio::io::Interest;
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+use vaultsudo_common::http::Transport;
+
+use crate::agreement::{self, Fault};
+use crate::client::Client;
+use crate::destination::Destination;
+use crate::gate::Objection;
+use crate::opening::{HEAD_BYTES, Opening, Reader};
+use crate::route::{Reached, Stop};
+use crate::tls::Protocol;
+use crate::{Gateway, http, relay};
+
+/// How long a client that has begun gets to show its protocol. It is then relayed, and cut if it
+/// turns out to speak one that is judged.
+const TO_SHOW: Duration = Duration::from_millis(250);
+
+enum Way {
+    Relay,
+    Http,
+    /// With the name that the server must prove.
+    Https(Destination, Vec<Protocol>),
+}
+
+pub async fn carry(
+    gateway: &Arc<Gateway>,
+    client: &Arc<Client>,
+    reached: Reached,
+) -> Result<(), Stop> {
+    let opening = Box::pin(first_words(&client.stream, &reached.stream)).await?;
+    let settled = opening.is_some();
+    let way = opening.map_or(Ok(Way::Relay), |it| choose(gateway, client, &reached.to, it));
+    match way {
+        Ok(Way::Relay) => relay(gateway, client, &reached, settled).await,
+        Ok(Way::Http) => Box::pin(http::plain(gateway, client, reached)).await,
+        Ok(Way::Https(to, offered)) => {
+            Box::pin(http::secure(gateway, client, Reached { to, ..reached }, offered)).await
+        }
+        Err(fault) => Box::pin(agreement::refuse(gateway, client, &reached.to, *fault)).await,
+    }
+}
+
+fn choose(
+    gateway: &Gateway,
+    client: &Client,
+    to: &Destination,
+    opening: Opening,
+) -> Result<Way, Box<Fault>> {
+    let (name, offered) = match opening {
+        Opening::Other => return Ok(Way::Relay),
+        Opening::Http => return Ok(Way::Http),
+        // By address too, since it could hide a `never` name.
+        Opening::UnreadableTls => {
+            let reason = "its TLS does not say plainly which host it wants";
+            return Err((to.action(), Objection::mismatch(reason)).into());
+        }
+        Opening::Tls { name, offered } => (name, offered),
+    };
+    agreement::check(gateway, client, to, name.as_deref())?;
+    // With no name in its hello, a client reaches whatever the address is known as.
+    let names = match (name, to) {
+        (Some(name), _) => vec![name],
+        (None, Destination::Address(to)) => gateway.names.known(to.ip()),
+        (None, Destination::Name { .. }) => Vec::new(),
+    };
+    let named = names.iter().filter_map(|name| Destination::parse(name, Some(to.port())));
+    let named: Vec<_> = named.chain([to.clone()]).collect();
+    let inspected = named.into_iter().find(|it| gateway.inspects(it, Transport::Tls));
+    Ok(inspected.map_or(Way::Relay, |to| Way::Https(to, offered)))
+}
+
+/// Unless the protocol is `settled`, bytes pass while they are read. A server acts only on a whole
+/// hello or line, and the bytes that complete one pass only once it has been judged.
+async fn relay(
+    gateway: &Gateway,
+    client: &Client,
+    Reached { stream, to, .. }: &Reached,
+    settled: bool,
+) -> Result<(), Stop> {
+    let (mut reader, mut fault) = ((!settled).then(Reader::default), None);
+    relay::run(&client.stream, stream, |offset, bytes| {
+        let opening = reader.as_mut().and_then(|reader| reader.read(offset, bytes));
+        fault = match opening.map(|opening| choose(gateway, client, to, opening)) {
+            None | Some(Ok(Way::Relay)) => None,
+            Some(Ok(_)) => {
+                let reason = "it showed its protocol too late for that to be judged";
+                Some((to.action(), Objection::malformed(reason)).into())
+            }
+            Some(Err(fault)) => Some(fault),
+        };
+        fault.is_none()
+    })
+    .await;
+    match fault {
+        Some(fault) => Box::pin(agreement::refuse(gateway, client, to, *fault)).await,
+        None => Ok(()),
+    }
+}
+
+/// Takes nothing from either socket. `None` if the client's protocol is still to be seen.
+async fn first_words(client: &TcpStream, server: &TcpStream) -> io::Result<Option<Opening>> {
+    tokio::select! {
+        biased;
+        begun = peek(client, |_| Some(())) => drop(begun?),
+        greeting = peek(server, Opening::of_server) => match greeting {
+            Ok(Some(Opening::Http)) => drop(peek(client, |_| Some(())).await?),
+            // The relay passes a failure on, after whatever came before it.
+            _ => return Ok(None),
+        },
+    }
+    timeout(TO_SHOW, peek(client, Opening::of_client)).await.unwrap_or(Ok(None))
+}
+
+/// Waits until `read` makes something of the waiting bytes. `None` if the peer sends no more.
+pub async fn peek<T>(
+    socket: &TcpStream,
+    read: impl Fn(&[u8]) -> Option<T>,
+) -> io::Result<Option<T>> {
+    let mut pause = Duration::from_millis(1);
+    loop {
+        let is_closed = socket.ready(Interest::READABLE).await?.is_read_closed();
+        let look = |buffer: &mut [u8]| {
+            let (waiting, _) = recv(socket, &mut buffer[..HEAD_BYTES], RecvFlags::PEEK)?;
+            Ok((waiting > 0).then(|| read(&buffer[..waiting])))
+        };
+        match socket.try_io(Interest::READABLE, || relay::with_buffer(look)) {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            // The socket must stay marked as readable for whoever takes it next, so no event tells
+            // of more.
+            Ok(Some(None)) if !is_closed => {
+                sleep(pause).await;
+                pause = TO_SHOW.min(2 * pause);
+            }
+            found => return found.map(Option::flatten),
+        }
+    }
+}

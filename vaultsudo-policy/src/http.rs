@@ -1,0 +1,240 @@
+//! `http` entries, and the ruling on a request.
+
+use percent_encoding::percent_decode_str;
+use vaultsudo_common::Verdict;
+use vaultsudo_common::http::{Request, Transport, UNREADABLE, UPLOAD_BYTES};
+
+use crate::endpoint::{Endpoint, Endpoints};
+use crate::glob::Glob;
+use crate::pattern::Part;
+use crate::ruling::Rank;
+use crate::{Policy, Ruling};
+
+/// `METHODS [http://]HOST[:PORT][/PATH] [OPERATION]`.
+pub(crate) struct Entry {
+    endpoint: Endpoint,
+    matcher: Matcher,
+}
+
+struct Matcher {
+    /// Empty for any.
+    methods: Vec<String>,
+    /// Written with `http://`, so that it says nothing of TLS.
+    is_plain: bool,
+    /// An `allow` for every host is no reason to read them all.
+    is_for_any_host: bool,
+    path: Vec<Part>,
+    operation: Option<Glob>,
+}
+
+#[derive(Default)]
+pub(crate) struct Entries {
+    /// In order of rank.
+    all: Vec<(Rank, Verdict, Matcher)>,
+    /// Gives indices into `all`.
+    by_host: Endpoints,
+}
+
+impl Entry {
+    /// An entry that restricts matches its path in any case.
+    pub fn parse(text: &str, verdict: Verdict) -> Result<Self, String> {
+        const FORM: &str = "write the methods and the URL, as in `POST,PUT api.example.com/v1/**`";
+        let (methods, url, operation) = match text.split_whitespace().collect::<Vec<_>>()[..] {
+            [methods, url] => (methods, url, None),
+            [methods, url, operation] => (methods, url, Some(Glob::parse(operation)?)),
+            _ => return Err(FORM.into()),
+        };
+        let is_method =
+            |it: &str| !it.is_empty() && it.bytes().all(|c| c.is_ascii_alphabetic() || c == b'-');
+        let methods = match methods {
+            "*" => Vec::new(),
+            _ if methods.split(',').all(is_method) => {
+                methods.split(',').map(str::to_ascii_uppercase).collect()
+            }
+            _ => return Err(FORM.into()),
+        };
+        let (is_plain, url) = match url.split_once("://") {
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("http") => (true, rest),
+            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("https") => (false, rest),
+            Some(_) => return Err("the scheme must be http:// or https://, or left out".into()),
+            None => (false, url),
+        };
+        if url.contains(['?', '#']) {
+            return Err("a rule cannot match the query; end it at the path".into());
+        }
+        let (authority, path) = url.split_once('/').unwrap_or((url, "**"));
+        let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| !port.contains(']'));
+        let any_port = if has_port { "" } else { ":*" };
+        let path = if verdict == Verdict::Allow { path.into() } else { path.to_ascii_lowercase() };
+        let path = path.split('/').filter(|part| !part.is_empty()).map(Part::parse);
+        let is_for_any_host = authority.split(':').next() == Some("*");
+        Ok(Self {
+            endpoint: Endpoint::parse(&format!("{authority}{any_port}"))?,
+            matcher: Matcher {
+                methods,
+                is_plain,
+                is_for_any_host,
+                path: path.collect::<Result<_, _>>()?,
+                operation,
+            },
+        })
+    }
+}
+
+impl Entries {
+    /// Call in order of rank.
+    pub fn add(&mut self, rank: Rank, verdict: Verdict, Entry { endpoint, matcher }: Entry) {
+        self.by_host.add(self.all.len(), endpoint);
+        self.all.push((rank, verdict, matcher));
+    }
+
+    fn of(&self, host: &str, port: u16) -> impl Iterator<Item = &(Rank, Verdict, Matcher)> {
+        self.by_host.all(host, port).into_iter().map(|index| &self.all[index])
+    }
+}
+
+impl Policy {
+    /// Whether an `http` entry speaks of this host, so that its requests are to be judged.
+    pub fn inspects(&self, host: &str, port: u16, transport: Transport) -> bool {
+        self.http.of(host, port).any(|(_, verdict, entry)| {
+            !(entry.is_plain && transport == Transport::Tls
+                || entry.is_for_any_host && *verdict == Verdict::Allow)
+        })
+    }
+
+    /// Whether the ruling depends on [`Request::operations`], so that the body must be read first.
+    pub fn reads_body(&self, request: &Request) -> bool {
+        let entries = self.http.of(&request.host, request.port);
+        entries.filter(|it| it.2.operation.is_some()).any(|(_, verdict, entry)| {
+            let path = Path::of(request.path());
+            request
+                .methods()
+                .any(|method| entry.matches(*verdict, method, request.transport, &path))
+        })
+    }
+
+    pub fn judge_http(&self, request: &Request) -> Ruling<'_> {
+        let (fixed, path) = (&self.fixed, Path::of(request.path()));
+        let default = match request.transport {
+            _ if !request.is_read() => &fixed.http_write,
+            Transport::Plain => &fixed.plain_http,
+            Transport::Tls | Transport::Loopback => &fixed.http_read,
+        };
+        let by_method = request.methods().map(|method| {
+            let fits = |(_, verdict, entry): &&(Rank, Verdict, Matcher)| {
+                entry.matches(*verdict, method, request.transport, &path)
+                    && entry.covers(*verdict, &request.operations)
+            };
+            let rank = self.http.of(&request.host, request.port).filter(fits).map(|it| it.0).min();
+            Ruling::of(rank.map_or(default, |rank| &self.rules[rank]))
+        });
+        let ruling = by_method.reduce(Ruling::or_stricter).expect("a request has a method");
+        match ruling.verdict {
+            Verdict::Allow if request.size.0 > UPLOAD_BYTES => Ruling::of(&fixed.upload),
+            _ => ruling,
+        }
+    }
+}
+
+impl Matcher {
+    fn covers(&self, verdict: Verdict, operations: &[String]) -> bool {
+        let Some(own) = &self.operation else { return true };
+        let fits = |name: &String| own.matches_text(name.as_bytes());
+        match verdict {
+            Verdict::Allow => {
+                !operations.is_empty()
+                    && operations.iter().all(|name| name != UNREADABLE && fits(name))
+            }
+            _ => operations.iter().any(|name| name == UNREADABLE || fits(name)),
+        }
+    }
+
+    fn matches(&self, verdict: Verdict, method: &str, transport: Transport, path: &Path) -> bool {
+        let allows = verdict == Verdict::Allow;
+        let over = match transport {
+            Transport::Tls => !self.is_plain,
+            Transport::Loopback => true,
+            Transport::Plain => self.is_plain || !allows,
+        };
+        let is_named = |own: &String| own == method || !allows && own.eq_ignore_ascii_case(method);
+        over && (self.methods.is_empty() || self.methods.iter().any(is_named))
+            && match allows {
+                // Whatever the server makes of a path, `**` has it.
+                true if self.path == [Part::AnyDepth] => true,
+                true => path.plain.as_ref().is_some_and(|names| follows(&self.path, names)),
+                false => path.readings.iter().any(|names| follows(&self.path, names)),
+            }
+    }
+}
+
+type Names = Vec<Vec<u8>>;
+
+/// Servers differ in how they read a path. Doubt goes to the stricter verdict.
+struct Path {
+    /// Its names, if every server would agree on them.
+    plain: Option<Names>,
+    /// What a server might take it for, in lower case: as written, and decoded before or after it
+    /// is split.
+    readings: [Names; 3],
+}
+
+impl Path {
+    fn of(text: &str) -> Self {
+        let decode = |text: &str| percent_decode_str(text).collect::<Vec<u8>>();
+        let is_slash = |byte: &u8| b"/\\".contains(byte);
+        let written = || text.split('/').filter(|name| !name.is_empty()).map(decode);
+        let is_plain = |name: &Vec<u8>| {
+            let mut parts = name.split(is_slash);
+            !name.iter().any(|byte| b";%".contains(byte) || byte.is_ascii_control())
+                && parts.all(|part| part != b"." && part != b"..")
+        };
+        let whole = decode(text);
+        Self {
+            plain: Some(written().collect::<Names>()).filter(|names| names.iter().all(is_plain)),
+            readings: [
+                written().map(|name| name.to_ascii_lowercase()).collect(),
+                settle(written()),
+                settle(whole.split(is_slash).map(Vec::from)),
+            ],
+        }
+    }
+}
+
+/// Without dot segments and `;` parameters.
+fn settle(names: impl Iterator<Item = Vec<u8>>) -> Names {
+    let mut settled = Names::new();
+    for name in names {
+        match name.split(|&byte| byte == b';').next().unwrap_or_default() {
+            b"" | b"." => {}
+            b".." => drop(settled.pop()),
+            name => settled.push(name.to_ascii_lowercase()),
+        }
+    }
+    settled
+}
+
+/// Goes back only to the latest `**`, so the cost is at most the product of the two lengths.
+fn follows(pattern: &[Part], names: &[Vec<u8>]) -> bool {
+    let (mut part, mut name, mut retry) = (0, 0, None);
+    while name < names.len() {
+        let fits = match pattern.get(part) {
+            Some(Part::AnyDepth) => {
+                part += 1;
+                retry = Some((part, name));
+                continue;
+            }
+            Some(Part::Name(own)) => own[..] == names[name][..],
+            Some(Part::Glob(glob)) => glob.matches_text(&names[name]),
+            None => false,
+        };
+        (part, name) = match &mut retry {
+            _ if fits => (part + 1, name + 1),
+            Some((after, taken)) => {
+                *taken += 1;
+                (*after, *taken)
+            }
+            None => return false,
+        };
+    }
+    pattern[part..].iter().all(|rest| *rest == Part::AnyDepth)
+}
