@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use vaultsudo_common::layout::PROGRAMS;
 
 use crate::command::{Run, root_prefix};
-use crate::{setup, tools, vm};
+use crate::{python, setup, tools, vm};
 
 pub fn workspace() -> PathBuf {
     // Cargo does not rebuild after a checkout moves, so the compiled-in path comes second.
@@ -91,6 +91,7 @@ fn test_as_root(programs: &Path, variable: String) -> Result<Command> {
 pub fn lint() -> Result<()> {
     setup::for_building()?;
     let ebpf = workspace().join("vaultsudo-ebpf");
+    python::lint()?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo().args(["fmt", "--check"]).current_dir(&ebpf).run()?;
     cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run()?;

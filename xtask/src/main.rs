@@ -5,6 +5,7 @@ mod cargo;
 mod command;
 mod daemon;
 mod install;
+mod python;
 mod run;
 mod setup;
 mod tools;
@@ -39,7 +40,7 @@ enum Task {
     Vm(vm::Options),
     /// Run the hostile suite, also under the other sandboxes on PATH, and update docs/attacks.md
     Attacks,
-    /// Check formatting and run clippy
+    /// Check formatting, and run clippy, ruff and mypy
     Lint,
     /// Time VaultSudo beside a bare run and the other sandboxes on PATH
     Bench(bench::Options),

@@ -28,6 +28,7 @@ pub const TESTING: &[&str] = &[
     "openssh-client",
     "openssl",
     "python3",
+    "python3-cryptography",
     "python3-venv",
     "ripgrep",
     "strace",

@@ -12,7 +12,7 @@ use crate::command::Run;
 
 const PINS: [&str; 3] = ["package.json", "package-lock.json", "requirements.txt"];
 /// The tests' users can reach this one, unlike a Python in somebody's home folder.
-const PYTHON: &str = "/usr/bin/python3";
+pub const PYTHON: &str = "/usr/bin/python3";
 const PJDFSTEST: &str = "pjdfstest@0.2.2";
 
 /// Returns their folder.

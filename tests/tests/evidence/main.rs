@@ -1,5 +1,7 @@
 //! Reading, exporting and pruning the chain, as root and as users.
 
+mod second_verifier;
+
 use std::fs;
 
 use serde_json::Value;

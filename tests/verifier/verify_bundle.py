@@ -1,0 +1,331 @@
+#!/usr/bin/python3
+"""Verifies a VaultSudo audit bundle: verify_bundle.py BUNDLE KEY_FILE
+
+This follows docs/audit-format.md and shares no code with VaultSudo, so the two check each other.
+Change it from that page, never from the Rust. It exits with 0 if the bundle holds, 1 if it does
+not, and 2 if it could not be checked.
+"""
+
+import argparse
+import hashlib
+import io
+import json
+import re
+import sys
+from collections import defaultdict
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+MIB = 1 << 20
+MAX_BUNDLE = 256 * MIB
+MAX_RECORD = 32 * MIB
+MAX_MANIFEST = MIB
+
+HEADER = b'{"bundle":"vaultsudo-audit","v":1}\n'
+MANIFEST_START = b'{"manifest":'
+RECORD_PURPOSE = b"vaultsudo-audit-record-v1"
+MANIFEST_PURPOSE = b"vaultsudo-audit-manifest-v1"
+
+LINE = re.compile(
+    rb'\{"hash":"(?P<hash>[0-9a-f]{64})",'
+    rb'(?:"key":"(?P<key>[0-9a-f]{64})","sig":"(?P<sig>[0-9a-f]{128})",)?'
+    rb'"body":(?P<body>\{"v":1,[\x20-\x7e]*)\}'
+)
+RECORD_START = re.compile(
+    rb'\{"v":1,"seq":(?P<seq>[1-9][0-9]{0,19}),"prev":"(?P<prev>[0-9a-f]{64})",'
+)
+KEY_FILE = re.compile(r"vaultsudo-ed25519-public-v1 ([0-9a-f]{64})")
+
+T = TypeVar("T")
+Object = dict[str, object]
+
+
+class InvalidError(Exception):
+    """A check failed. The message quotes nothing from the bundle but numbers and hex."""
+
+
+def require(holds: bool, otherwise: str) -> None:
+    if not holds:
+        raise InvalidError(otherwise)
+
+
+def sha256(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
+
+
+def parse_object(text: bytes) -> Object:
+    try:
+        value = json.loads(text.decode())
+    except (ValueError, RecursionError) as error:
+        raise InvalidError("it is not JSON") from error
+    if not isinstance(value, dict):
+        raise InvalidError("it is not a JSON object")
+    return value
+
+
+def member(parent: Object, name: str, kind: type[T]) -> T:
+    value = parent.get(name)
+    if not isinstance(value, kind):
+        raise InvalidError(f"`{name}` is missing or of the wrong type")
+    return value
+
+
+def strings(parent: Object, name: str) -> list[str]:
+    values = member(parent, name, list)
+    require(all(isinstance(value, str) for value in values), f"`{name}` must hold only strings")
+    return values
+
+
+def canonical(value: object) -> str:
+    """RFC 8785, for what an action can hold. Python escapes strings just as it requires."""
+    if isinstance(value, dict):
+        names = sorted(value, key=lambda name: name.encode("utf-16-be"))
+        return "{" + ",".join(f"{canonical(name)}:{canonical(value[name])}" for name in names) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(canonical, value)) + "]"
+    if isinstance(value, (int, float)):
+        require(isinstance(value, int) and 0 <= value < 1 << 32, "a number is out of range")
+    return json.dumps(value, ensure_ascii=False)
+
+
+@dataclass(frozen=True)
+class Line:
+    """A line whose form and hash hold."""
+
+    hash: str
+    link: str
+    key: bytes | None
+    signature: bytes | None
+    body: bytes
+
+    @staticmethod
+    def parse(text: bytes) -> "Line":
+        found = LINE.fullmatch(text)
+        if found is None:
+            raise InvalidError("it has neither of a line's two forms")
+        digest = found["hash"].decode()
+        require(sha256(found["body"]) == digest, "its body does not match its hash")
+        link = sha256(text[: found.start("body")])
+        return Line(digest, link, found["key"], found["sig"], found["body"])
+
+    def signer(self, purpose: bytes) -> str:
+        """The line's own key, once its signature holds. That does not make the key trusted."""
+        if self.key is None or self.signature is None:
+            raise InvalidError("it is not signed")
+        key = self.key.decode()
+        try:
+            Ed25519PublicKey.from_public_bytes(bytes.fromhex(key)).verify(
+                bytes.fromhex(self.signature.decode()), purpose + b"\0" + bytes.fromhex(self.hash)
+            )
+        except InvalidSignature as error:
+            raise InvalidError("its signature does not hold") from error
+        return key
+
+
+@dataclass(frozen=True)
+class Record:
+    line: Line
+    seq: int
+    prev: str
+    session: str | None
+    event: Object
+
+    @staticmethod
+    def parse(text: bytes) -> "Record":
+        require(len(text) < MAX_RECORD, "it is over 32 MiB")
+        line = Line.parse(text)
+        start = RECORD_START.match(line.body)
+        if start is None:
+            raise InvalidError("its body does not begin with `v`, `seq` and `prev`")
+        entry = member(parse_object(line.body), "entry", dict)
+        session = None if entry.get("session") is None else member(entry, "session", str)
+        event = member(entry, "event", dict)
+        return Record(line, int(start["seq"]), start["prev"].decode(), session, event)
+
+
+def last_heir(trusted: str, rotations: list[str]) -> str:
+    records = [Record.parse(rotation.encode()) for rotation in rotations]
+    heir = trusted
+    for record in sorted(records, key=lambda record: record.seq):
+        require(record.event.get("type") == "key_rotated", "a rotation is another kind of record")
+        new = member(record.event, "key", str)
+        if record.line.signer(RECORD_PURPOSE) == heir:
+            heir = new
+    return heir
+
+
+@dataclass
+class Case:
+    """What the bundle has said so far of one request or grant."""
+
+    asked: str | None = None
+    granted: set[str] = field(default_factory=set)
+    allowed_by_decisions: list[bool] = field(default_factory=list)
+
+
+class Contents:
+    """Step 5: the lines between the first and the last."""
+
+    def __init__(self, manifest: Object) -> None:
+        self.last = member(manifest, "last", int)
+        self.policies = set(strings(manifest, "lost_policies"))
+        self.cases: defaultdict[tuple[str | None, str], Case] = defaultdict(Case)
+        self.previous: Record | None = None
+        self.records = 0
+        self.unexplained: list[int] = []
+
+    def add_policy(self, text: bytes) -> None:
+        policy = parse_object(text)
+        digest = sha256(member(policy, "text", str).encode())
+        require(digest == member(policy, "policy", str), "the policy does not match its hash")
+        self.policies.add(digest)
+
+    def add_record(self, text: bytes) -> None:
+        record = Record.parse(text)
+        before, link = (
+            (self.previous.seq, self.previous.line.link) if self.previous else (0, "0" * 64)
+        )
+        require(before < record.seq <= self.last, f"record {record.seq} is out of order")
+        if record.seq == before + 1:
+            require(record.prev == link, f"record {record.seq} is not linked to the one before")
+        policy = record.event.get("policy")
+        if isinstance(policy, str) and re.fullmatch("[0-9a-f]{64}", policy):
+            require(policy in self.policies, f"policy {policy} is missing")
+        if not self.follow(record):
+            self.unexplained.append(record.seq)
+        self.previous = record
+        self.records += 1
+
+    def follow(self, record: Record) -> bool:
+        """Checks the event against its case. False if an earlier record of that case is absent."""
+        event = record.event
+        kind = member(event, "type", str)
+        if kind not in ("asked", "never", "grant_used", "hold_expired", "decided", "finished"):
+            return True
+        digest = member(event, "hash", str)
+        if kind in ("asked", "never", "grant_used"):
+            action = member(member(event, "question", dict), "action", dict)
+            require(
+                sha256(canonical(action).encode()) == digest, "the action does not match its hash"
+            )
+        if kind == "never":
+            return True
+
+        case = self.cases[
+            record.session, member(event, "grant" if kind == "grant_used" else "request", str)
+        ]
+        if kind == "asked":
+            case.asked, case.allowed_by_decisions = digest, []
+            return True
+        if kind == "grant_used":
+            case.granted.add(digest)
+            return True
+        if kind == "finished" and digest in case.granted:
+            return True
+        if case.asked is None:
+            return False
+
+        require(digest == case.asked, "it names another action than was asked")
+        if kind == "decided":
+            outcome = member(member(event, "decision", dict), "outcome", str)
+            case.allowed_by_decisions.append(outcome in ("approved", "observed"))
+        if kind == "finished":
+            if not case.allowed_by_decisions:
+                return False
+            require(any(case.allowed_by_decisions), "no decision allowed what it finished")
+        return True
+
+
+def trusted_manifest(last_line: bytes, trusted: str) -> Object:
+    """Steps 2 and 3."""
+    require(last_line.startswith(MANIFEST_START), "the last line is not a manifest")
+    text = last_line[len(MANIFEST_START) : -len(b"}\n")]
+    require(len(text) <= MAX_MANIFEST, "it is over 1 MiB")
+    line = Line.parse(text)
+    key = line.signer(MANIFEST_PURPOSE)
+    manifest = parse_object(line.body)
+    heir = last_heir(trusted, strings(manifest, "rotations"))
+    require(key == heir, f"it was signed by {key}, and the trusted key leads to {heir}")
+    return manifest
+
+
+def verify(bundle: bytes, trusted: str) -> list[str]:
+    """The lines of the report, or `InvalidError`."""
+    require(len(bundle) <= MAX_BUNDLE, "the file is over 256 MiB")
+    require(bundle.startswith(HEADER), "the first line is not that of a version 1 bundle")
+    require(bundle.endswith(b"}\n"), "the file does not end in `}` and a newline")
+    end = bundle.rfind(b"\n", 0, -1) + 1
+    try:
+        manifest = trusted_manifest(bundle[end:], trusted)
+    except (InvalidError, UnicodeError) as error:
+        raise InvalidError(f"the manifest: {error}") from error
+    content = bundle[:end]
+    require(
+        sha256(content) == member(manifest, "content", str), "the content is not what was signed"
+    )
+
+    contents = Contents(manifest)
+    lines = io.BytesIO(content)
+    lines.seek(len(HEADER))
+    for number, line in enumerate(lines, start=2):
+        add = contents.add_policy if line.startswith(b'{"policy":') else contents.add_record
+        try:
+            add(line[:-1])
+        except (InvalidError, UnicodeError) as error:
+            raise InvalidError(f"line {number}: {error}") from error
+    require(
+        contents.records == member(manifest, "records", int), "the manifest counts other records"
+    )
+
+    scope = {"uid": manifest.get("uid"), **member(manifest, "selection", dict)}
+    report = [f"verified {contents.records} records, selected by {json.dumps(scope)}"]
+    if (first := member(manifest, "first", int)) > 1:
+        report.append(f"warning: the records before {first} had been pruned")
+    for seq in contents.unexplained:
+        report.append(f"warning: the question or approval behind record {seq} is not in the bundle")
+    for policy in strings(manifest, "lost_policies"):
+        report.append(f"warning: the daemon had no text for policy {json.dumps(policy)}")
+    return report
+
+
+def read_at_most(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
+
+
+def read_key(path: Path) -> str | None:
+    """Also takes a copy that an editor or a mail program gave a byte order mark or CRLF."""
+    data = read_at_most(path, 4096)
+    encoding = "utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig"
+    found = KEY_FILE.fullmatch(data.decode(encoding, errors="replace").strip())
+    return found[1] if found else None
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description="Verifies a VaultSudo audit bundle.")
+    parser.add_argument("bundle", type=Path)
+    parser.add_argument(
+        "key", type=Path, help="a copy of audit.pub that did not come with the bundle"
+    )
+    arguments = parser.parse_args()
+    try:
+        trusted = read_key(arguments.key)
+        bundle = read_at_most(arguments.bundle, MAX_BUNDLE + 1)
+    except OSError as error:
+        parser.error(str(error))
+    if trusted is None:
+        parser.error(f"{arguments.key} is not a public key file. Give a copy of audit.pub.")
+    try:
+        print("\n".join(verify(bundle, trusted)))
+    except InvalidError as error:
+        print(f"NOT VERIFIED: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
