@@ -21,12 +21,14 @@ static CRYPTO: LazyLock<Arc<CryptoProvider>> = LazyLock::new(|| ring::default_pr
 
 /// A protocol's name in ALPN.
 pub type Protocol = Vec<u8>;
+/// The host that the gateway answers as, and the protocol that it chooses.
+type Guise = (String, Option<Protocol>);
 
 /// Nothing is parsed or made before a connection needs it.
 pub struct Tls {
     trust: Trust,
     to_servers: OnceLock<Arc<ClientConfig>>,
-    to_clients: Mutex<HashMap<(String, Option<Protocol>), Arc<ServerConfig>>>,
+    to_clients: Mutex<HashMap<Guise, Arc<ServerConfig>>>,
 }
 
 impl Tls {

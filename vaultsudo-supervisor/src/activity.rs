@@ -132,7 +132,10 @@ impl Pages<'_> {
     /// `None` if some were left out.
     fn arguments(&mut self, argv: u64, kept: &mut Vec<Bytes>) -> Option<()> {
         let mut room = COMMAND_BYTES;
-        while argv != 0 {
+        if argv == 0 {
+            return Some(());
+        }
+        loop {
             let slot = argv.checked_add(8 * kept.len() as u64)?;
             let address = u64::from_ne_bytes(*self.at(slot)?.first_chunk()?);
             if address == 0 {

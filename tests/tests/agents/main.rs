@@ -6,6 +6,7 @@ mod model;
 mod screen;
 mod settings;
 mod stage;
+mod vendors;
 
 use vaultsudo_tests::{assert_mentions, wait_until};
 

@@ -165,9 +165,10 @@ async fn judge(
 async fn large_upload(link: Arc<Link>, site: Arc<Site>, request: http::Request) -> io::Result<()> {
     let request = http::Request { size: Number(UPLOAD_BYTES + 1), ..request };
     match decide(&link, &site, true, request, None).await {
-        Ok(permit) => Ok(permit.spend(&io::Result::Ok(())).await),
-        Err(refusal) => Err(io::Error::other(tell(&link, *refusal).await)),
+        Ok(permit) => permit.spend(&io::Result::Ok(())).await,
+        Err(refusal) => return Err(io::Error::other(tell(&link, *refusal).await)),
     }
+    Ok(())
 }
 
 async fn decide(
