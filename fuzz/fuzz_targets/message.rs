@@ -61,7 +61,7 @@ fn consider(question: Question) {
     check_hash(action, hash);
 
     // The chain must give back the question that was asked.
-    let event = Event::Asked { request: "id".into(), hash, summary, question };
+    let event = Event::Asked { request: "id".into(), hash, summary, question, policy: hash };
     let stored = serde_json::to_vec(&event).unwrap();
     assert_eq!(serde_json::from_slice::<Event>(&stored).unwrap(), event);
 }

@@ -8,6 +8,7 @@ use crate::action::Number;
 /// Stands for the method of a request that turns its connection into another protocol, as a
 /// WebSocket's does. Anything can be sent from then on, so it is no read.
 pub const UPGRADE: &str = "UPGRADE";
+pub const CONNECT: &str = "CONNECT";
 /// Stands for the operations of a body that a server might understand, and the gateway does not.
 pub const UNREADABLE: &str = "unreadable";
 /// A larger body asks, even where a rule allows the request.
@@ -54,6 +55,11 @@ impl Request {
 
     pub fn is_read(&self) -> bool {
         self.is_empty() && self.methods().all(|method| ["GET", "HEAD"].contains(&method))
+    }
+
+    /// Whether what follows on its connection goes unjudged.
+    pub fn opens_stream(&self) -> bool {
+        self.methods().any(|method| [UPGRADE, CONNECT].contains(&method))
     }
 
     pub fn path(&self) -> &str {

@@ -41,11 +41,25 @@ impl Client {
         Ok(Self { stream, cookie: origin.cookie, destination, leases: Leases::default() })
     }
 
-    /// Reads nothing, so all that the client sent is still there if it is approved.
-    pub fn presence(&self) -> Presence {
+    /// Returns soon after the agent has closed its end, and all that it sent was read.
+    pub async fn departure(&self) {
+        loop {
+            tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+            if !self.ending().is_empty() && matches!(self.presence(), Presence::Gone) {
+                return;
+            }
+        }
+    }
+
+    fn ending(&self) -> PollFlags {
         let mut state = [PollFd::new(&self.stream, PollFlags::RDHUP)];
         _ = poll(&mut state, Some(&Timespec::default()));
-        let state = state[0].revents();
+        state[0].revents()
+    }
+
+    /// Reads nothing, so all that the client sent is still there if it is approved.
+    pub fn presence(&self) -> Presence {
+        let state = self.ending();
         if state.intersects(PollFlags::ERR | PollFlags::HUP) {
             return Presence::Gone;
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use tokio::time::timeout;
 use vaultsudo_common::lease::{Lease, Roll};
-use vaultsudo_common::{Action, Verdict, http};
+use vaultsudo_common::{Action, Verdict};
 
 use crate::gate::Gate;
 
@@ -28,7 +28,7 @@ impl Leased {
     /// Whether it goes on after it was let through. One request does not, unless it opens a stream.
     pub fn lasts(&self) -> bool {
         let Action::Http { request } = &self.action else { return true };
-        request.methods().any(|method| [http::UPGRADE, "CONNECT"].contains(&method))
+        request.opens_stream()
     }
 
     /// Whether neither a grant nor a rule allows it any longer.

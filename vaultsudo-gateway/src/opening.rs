@@ -6,6 +6,7 @@ use crate::tls::Protocol;
 
 /// The most of a hello or a head that is read.
 pub const HEAD_BYTES: usize = 64 << 10;
+const METHODS: [&str; 7] = ["GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE"];
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Opening {
@@ -27,6 +28,9 @@ impl Opening {
             [] => None,
             // TLS's record types. A server may skip records before a hello, or ignore a version.
             [20..=23, ..] => tls(bytes),
+            // A hello in SSL 2's form, from which a server may still go on to TLS.
+            [0x80..=0xff, _, 1, 3, ..] => Some(Self::UnreadableTls),
+            [0x80..=0xff] | [0x80..=0xff, _] | [0x80..=0xff, _, 1] => None,
             _ => http(bytes),
         }
     }
@@ -81,25 +85,28 @@ fn tls(bytes: &[u8]) -> Option<Opening> {
 /// A first line that begins with a token and names a version of HTTP. Some servers take any token
 /// for a method, and would then read further requests.
 fn http(bytes: &[u8]) -> Option<Opening> {
-    let line = bytes.trim_ascii_start().split_inclusive(|&byte| byte == b'\n').next();
-    let line = line.unwrap_or_default();
+    // All that some server splits a request line at.
+    let is_space = |byte: &u8| matches!(byte, 9..=13 | 0x1c..=0x20 | 0x85 | 0xa0);
     let is_token = |byte: &u8| byte.is_ascii_alphanumeric() || b"!#$%&'*+-.^_`|~".contains(byte);
-    if !line.iter().take_while(|byte| !byte.is_ascii_whitespace()).all(is_token) {
+    let start = bytes.iter().take_while(|byte| is_space(byte)).count();
+    let line = bytes[start..].split_inclusive(|&byte| byte == b'\n').next().unwrap_or_default();
+    let mut words = line.split(is_space).filter(|word| !word.is_empty());
+    let (method, target) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+    if !method.iter().all(is_token) {
         return Some(Opening::Other);
     }
-    let is_version = |word: &[u8]| {
-        word[0].is_ascii_whitespace()
-            && word[1..6].eq_ignore_ascii_case(b"HTTP/")
-            && word[6].is_ascii_digit()
-    };
-    if line.windows(7).any(is_version) {
+    let is_version =
+        |word: &[u8]| word.get(..5).is_some_and(|it| it.eq_ignore_ascii_case(b"HTTP/"));
+    // Some servers take a request with no version too.
+    let is_path = target.starts_with(b"/") || target.windows(3).any(|it| it == b"://");
+    if words.any(is_version) || is_path && METHODS.iter().any(|it| it.as_bytes() == method) {
         return Some(Opening::Http);
     }
     match line.last() {
         Some(b'\n') => Some(Opening::Other),
         _ if bytes.len() < HEAD_BYTES => None,
         // The version may still come, after a long path or after blank lines.
-        _ if line.is_empty() || line.iter().any(u8::is_ascii_whitespace) => Some(Opening::Http),
+        _ if line.is_empty() || line.iter().any(is_space) => Some(Opening::Http),
         _ => Some(Opening::Other),
     }
 }
@@ -137,7 +144,14 @@ mod tests {
     #[test]
     fn odd_http_is_not_taken_for_another_protocol() {
         let long = format!("GET /{} HTTP/1.1\r\n", "a".repeat(HEAD_BYTES));
-        for head in ["\r\nGET  / http/1.1\n", "1 /\tHTTP/1.1\r\n", "PRI * HTTP/2.0\r\n", &long] {
+        for head in [
+            "\r\nGET  / http/1.1\n",
+            "1 /\tHTTP/1.1\r\n",
+            "PRI * HTTP/2.0\r\n",
+            "DELETE /a\r\n",
+            "A\x0b/\x0bHTTP/1.1\n",
+            &long,
+        ] {
             let bytes = &head.as_bytes()[..head.len().min(HEAD_BYTES)];
             assert_eq!(Opening::of_client(bytes), Some(Opening::Http), "{head:.20}");
         }

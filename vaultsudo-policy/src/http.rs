@@ -2,7 +2,7 @@
 
 use percent_encoding::percent_decode_str;
 use vaultsudo_common::Verdict;
-use vaultsudo_common::http::{Request, Transport, UNREADABLE, UPLOAD_BYTES};
+use vaultsudo_common::http::{CONNECT, Request, Transport, UNREADABLE, UPLOAD_BYTES};
 
 use crate::endpoint::{Endpoint, Endpoints};
 use crate::glob::Glob;
@@ -41,7 +41,9 @@ impl Entry {
         const FORM: &str = "write the methods and the URL, as in `POST,PUT api.example.com/v1/**`";
         let (methods, url, operation) = match text.split_whitespace().collect::<Vec<_>>()[..] {
             [methods, url] => (methods, url, None),
-            [methods, url, operation] => (methods, url, Some(Glob::parse(operation)?)),
+            [methods, url, operation] => {
+                (methods, url, Some(Glob::parse(operation)?.to_lowercase()))
+            }
             _ => return Err(FORM.into()),
         };
         let is_method =
@@ -65,8 +67,14 @@ impl Entry {
         let (authority, path) = url.split_once('/').unwrap_or((url, "**"));
         let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| !port.contains(']'));
         let any_port = if has_port { "" } else { ":*" };
-        let path = if verdict == Verdict::Allow { path.into() } else { path.to_ascii_lowercase() };
-        let path = path.split('/').filter(|part| !part.is_empty()).map(Part::parse);
+        let path = path.split('/').filter(|part| !part.is_empty()).map(|part| {
+            let part = percent_decode_str(part).decode_utf8_lossy();
+            Part::parse(&if verdict == Verdict::Allow {
+                part.into()
+            } else {
+                part.to_ascii_lowercase()
+            })
+        });
         let is_for_any_host = authority.split(':').next() == Some("*");
         Ok(Self {
             endpoint: Endpoint::parse(&format!("{authority}{any_port}"))?,
@@ -139,7 +147,7 @@ impl Policy {
 impl Matcher {
     fn covers(&self, verdict: Verdict, operations: &[String]) -> bool {
         let Some(own) = &self.operation else { return true };
-        let fits = |name: &String| own.matches_text(name.as_bytes());
+        let fits = |name: &String| own.matches_text(name.to_lowercase().as_bytes());
         match verdict {
             Verdict::Allow => {
                 !operations.is_empty()
@@ -157,7 +165,9 @@ impl Matcher {
             Transport::Plain => self.is_plain || !allows,
         };
         let is_named = |own: &String| own == method || !allows && own.eq_ignore_ascii_case(method);
-        over && (self.methods.is_empty() || self.methods.iter().any(is_named))
+        // Nothing in a tunnel is judged, so only an entry that names it allows one.
+        over && (self.methods.is_empty() && !(allows && method == CONNECT)
+            || self.methods.iter().any(is_named))
             && match allows {
                 // Whatever the server makes of a path, `**` has it.
                 true if self.path == [Part::AnyDepth] => true,

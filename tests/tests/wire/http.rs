@@ -210,3 +210,27 @@ fn a_websocket_asks_and_then_carries_both_ways() {
     output.mentions("echo ping");
     assert_mentions(&questions.concat(), "UPGRADE https://api.shop.test/live");
 }
+
+#[test]
+fn a_names_rules_are_not_escaped_by_its_address() {
+    let host = Host::new().with_policy(&POLICY.replace("*.shop.test:*", "203.0.113.0/24:80"));
+    let site = Site::start(&host, &NAMES, "");
+    let curl = "curl -sS -X DELETE -H 'Host: api.shop.test' http://203.0.113.1/stock/1";
+    site.bare(curl).succeeds().mentions("welcome");
+    unasked(&host, &site, curl).mentions("name-mismatch");
+    assert_eq!(site.lines().len(), 1);
+}
+
+#[test]
+fn a_server_is_told_when_a_waiting_client_leaves() {
+    use std::io::{BufRead, Read};
+    let host = Host::new()
+        .with_policy(r#"rule = [{ name = "a", verdict = "allow", connect = ["localhost:81"] }]"#);
+    let server = std::net::TcpListener::bind("127.0.0.1:81").unwrap();
+    let session = host.run("curl -s http://127.0.0.1:81/ & read; kill $!; read");
+    let mut client = std::io::BufReader::new(server.accept().unwrap().0);
+    client.by_ref().lines().find(|line| line.as_ref().unwrap().is_empty());
+    session.send("\n");
+    client.get_ref().set_read_timeout(Some(vaultsudo_tests::DEADLINE)).unwrap();
+    assert_eq!(client.read(&mut [0]).unwrap(), 0);
+}

@@ -7,7 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use vaultsudo_common::action::Rider;
 use vaultsudo_common::grant::{Grant, Reach, Scope};
-use vaultsudo_common::http;
+
 use vaultsudo_common::lease::Lease;
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::{Decision, Question, Request, program_name};
@@ -230,7 +230,7 @@ impl Pending {
                 "connect, and its process and that one's children connect again for 10 minutes"
             }
             Action::Run { .. } => "start this command",
-            Action::Http { request } if request.methods().any(|it| it == http::UPGRADE) => {
+            Action::Http { request } if request.opens_stream() => {
                 "open this stream and send anything over it"
             }
             Action::Http { request } if request.content.is_none() => {

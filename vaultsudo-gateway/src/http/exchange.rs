@@ -111,13 +111,20 @@ fn evades_no_rules(
     to: &Destination,
     head: &Parts,
 ) -> Result<(), Box<agreement::Fault>> {
-    let Destination::Address(_) = to else { return Ok(()) };
-    let mut named = head::hosts(head).filter_map(|host| Destination::parse(host, Some(to.port())));
-    let has_rules = |it: &Destination| {
-        matches!(it, Destination::Name { .. }) && link.gateway.inspects(it, Transport::Tls)
+    let Destination::Address(address) = to else { return Ok(()) };
+    let name = |host: &str| {
+        Destination::parse(host, Some(to.port()))
+            .filter(|it| matches!(it, Destination::Name { .. }))
     };
+    let mut named: Vec<_> = head::hosts(head).filter_map(name).collect();
+    // With no name, a client reaches whatever the address is known as.
+    if named.is_empty() && !address.ip().is_loopback() {
+        named.extend(link.gateway.names.known(address.ip()).iter().filter_map(|it| name(it)));
+    }
+    let has_rules = |it: &Destination| link.gateway.inspects(it, Transport::Plain);
     let reason = "its requests are judged by name, and this connection is to an address";
     named
+        .into_iter()
         .find(has_rules)
         .map_or(Ok(()), |it| Err((it.action(), Objection::mismatch(reason)).into()))
 }
@@ -138,6 +145,10 @@ async fn judge(
         None if !by_body && size.is_none() && inspected => {
             let large = large_upload(link.clone(), site.clone(), request.clone());
             (None, body::metered(body, large))
+        }
+        // Its body may never end, and could not be shown anyway.
+        Some(Verdict::Ask) if !by_body && size.is_none() && head::is_grpc(head) => {
+            (None, body::streamed(body))
         }
         None | Some(Verdict::Never) if !by_body => (None, body::streamed(body)),
         _ => {
@@ -192,7 +203,8 @@ fn objection(
     let ruling = policy.judge_http(request);
     // Whoever approved a connection to this port has said that it may be plain.
     let may_be_plain = site.approved || site.transport != Transport::Plain;
-    let is_waived = ruling.is_default() && may_be_plain && (!inspected || request.is_read());
+    let is_free = request.is_read() || !inspected && request.method != http::CONNECT;
+    let is_waived = ruling.is_default() && may_be_plain && is_free;
     Objection::of(ruling).filter(|_| !is_waived)
 }
 

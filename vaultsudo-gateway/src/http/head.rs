@@ -1,8 +1,8 @@
 //! What a request's head says, and the changes that leave a server no other way to read it.
 
-use hyper::header::{CONTENT_LENGTH, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
+use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
 use hyper::http::request::Parts;
-use hyper::{Method, Uri};
+use hyper::{Method, Uri, Version};
 use percent_encoding::percent_decode_str;
 use vaultsudo_common::action::Number;
 use vaultsudo_common::{Digest, http};
@@ -44,6 +44,11 @@ pub fn hosts(head: &Parts) -> impl Iterator<Item = &str> {
     let in_url = head.uri.authority().map(|authority| authority.as_str());
     let all = headers.chain(in_url).filter(|host| !host.is_empty());
     all.filter(|_| head.method != Method::CONNECT)
+}
+
+pub fn is_grpc(head: &Parts) -> bool {
+    let kind = head.headers.get(CONTENT_TYPE).map_or(&[][..], |kind| kind.as_bytes());
+    head.version == Version::HTTP_2 && kind.starts_with(b"application/grpc")
 }
 
 pub fn is_upgrade(head: &Parts) -> bool {

@@ -120,7 +120,11 @@ async fn serve(
             let mut http = http1::Builder::new();
             http.preserve_header_case(true).auto_date_header(false).half_close(!is_tls);
             http.max_headers(HEADERS).max_buf_size(HEAD_BYTES);
-            http.serve_connection(stream, service).with_upgrades().await
+            // To allow a half-close, hyper reads nothing while it waits for a response.
+            tokio::select! {
+            served = http.serve_connection(stream, service).with_upgrades() => served,
+            () = client.departure(), if !is_tls => return Ok(()),
+            }
         }
         Version::Two => {
             let mut http = http2::Builder::new(tasks);
@@ -129,7 +133,8 @@ async fn serve(
         }
     };
     match served {
-        Ok(()) => scope.tunnels().await,
+        Ok(()) if scope.tunnels().await => {}
+        Ok(()) => return Err(std::io::Error::other("the tunnel broke").into()),
         Err(error) if error.is_parse() => {
             let objection = Objection::malformed(&format!("its HTTP cannot be read: {error}"));
             return agreement::refuse(gateway, client, &to, (to.action(), objection)).await;

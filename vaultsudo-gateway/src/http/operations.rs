@@ -8,15 +8,21 @@ use hyper::header::CONTENT_TYPE;
 use hyper::http::request::Parts;
 use percent_encoding::percent_decode_str;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Map, Value};
 use vaultsudo_common::http::UNREADABLE;
 
 const MAX_BYTES: u64 = 8 << 20;
 
-/// A second `query` is an error, since servers differ on which they take.
+/// Any other key is an error, as is a second `query`: a server might run that instead.
 #[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
 struct Call {
     query: String,
+    #[serde(rename = "variables")]
+    _variables: Option<IgnoredAny>,
+    #[serde(rename = "operationName")]
+    _operation: Option<IgnoredAny>,
 }
 
 pub fn of(head: &Parts, body: impl Read) -> io::Result<Vec<String>> {
@@ -28,8 +34,11 @@ pub fn of(head: &Parts, body: impl Read) -> io::Result<Vec<String>> {
     let is_plain = head.uri.query().is_none() && (is_json || !bytes.contains(&b'='));
     // In any spelling that a rule on that path would match.
     let path = percent_decode_str(head.uri.path()).decode_utf8_lossy().to_ascii_lowercase();
-    let read =
-        if path.split(['/', '\\', ';']).any(|name| name == "graphql") { graphql } else { keys };
+    let read = if path.split(['/', '\\', ';', '.']).any(|name| name == "graphql") {
+        graphql
+    } else {
+        keys
+    };
     let found = (is_plain && bytes.len() as u64 <= MAX_BYTES).then(|| read(&bytes)).flatten();
     Ok(found.map_or(vec![UNREADABLE.into()], Vec::from_iter))
 }
@@ -47,8 +56,10 @@ fn graphql(body: &[u8]) -> Option<BTreeSet<String>> {
         _ => vec![serde_json::from_slice::<Call>(body).ok()?],
     };
     let mut found = BTreeSet::new();
-    for Call { query } in &calls {
-        let document = parse_query::<&str>(query).ok()?;
+    for call in &calls {
+        // No name has such characters, and the parser panics on some in a block string.
+        let query = call.query.replace(|c: char| !c.is_ascii(), " ");
+        let document = parse_query::<&str>(&query).ok()?;
         let (mut roots, mut fragments) = (Vec::new(), HashMap::new());
         for definition in &document.definitions {
             match definition {
@@ -91,7 +102,10 @@ mod tests {
         assert_eq!(operations("/graphql", batch), "mutation.c query");
         let circle = r#"{"query": "mutation {...f} fragment f on M {a ...f}"}"#;
         assert_eq!(operations("/graphql", circle), "mutation.a");
+        let indented = r#"{"query": "{a(b: \"\"\"\n x\n\u3000y\"\"\")}", "variables": {"c": 1}}"#;
+        assert_eq!(operations("/graphql.json", indented), "query");
         for (target, body) in [
+            ("/graphql", r#"{"query": "{a}", "_json": [{"query": "mutation {b}"}]}"#),
             ("/graphql", r#"{"query": "{a}", "query": "mutation {b}"}"#),
             ("/graphql", r#"{"query": "{a}", "x": "&query=mutation{b}&"}"#),
             ("/graphql?query=mutation", r#"{"query": "{a}"}"#),

@@ -13,26 +13,36 @@ pub struct Tasks {
 /// Dropping it ends the tasks.
 pub struct Scope {
     _end: DropGuard,
+    tasks_end: CancellationToken,
     tunnels: TaskTracker,
 }
 
 impl Tasks {
     pub fn new() -> (Self, Scope) {
         let (end, tunnels) = (CancellationToken::new(), TaskTracker::new());
-        let scope = Scope { _end: end.clone().drop_guard(), tunnels: tunnels.clone() };
+        let scope = Scope {
+            _end: end.clone().drop_guard(),
+            tasks_end: end.clone(),
+            tunnels: tunnels.clone(),
+        };
         (Self { end, tunnels }, scope)
     }
 
-    /// For what carries the connection on after its HTTP is over.
-    pub fn tunnel(&self, carry: impl Future<Output: Send> + Send + 'static) {
-        self.execute(self.tunnels.track_future(carry));
+    /// For what carries the connection on after its HTTP is over. It gives `None` if it breaks.
+    pub fn tunnel(&self, carry: impl Future<Output = Option<()>> + Send + 'static) {
+        let end = self.end.clone();
+        self.execute(
+            self.tunnels.track_future(async move { carry.await.unwrap_or_else(|| end.cancel()) }),
+        );
     }
 }
 
 impl Scope {
-    pub async fn tunnels(&self) {
+    /// Whether they ended in order.
+    pub async fn tunnels(&self) -> bool {
         self.tunnels.close();
         self.tunnels.wait().await;
+        !self.tasks_end.is_cancelled()
     }
 }
 

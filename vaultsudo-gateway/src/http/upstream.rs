@@ -15,7 +15,7 @@ use tokio::net::TcpStream;
 use tokio::sync::Mutex;
 
 use super::body::Body;
-use super::{HEADERS, Link};
+use super::{HEAD_BYTES, HEADERS, Link};
 use crate::route::Reached;
 use crate::tls::{Protocol, Tls};
 use crate::{proxy, relay};
@@ -153,7 +153,8 @@ impl Upstream {
                 State::One(sender)
             }
             Version::Two => {
-                let http = http2::Builder::new(link.tasks.clone());
+                let mut http = http2::Builder::new(link.tasks.clone());
+                http.max_header_list_size(HEAD_BYTES as u32);
                 let (sender, connection) =
                     http.handshake(socket).await.map_err(io::Error::other)?;
                 link.tasks.execute(connection);

@@ -31,10 +31,12 @@ fn request(line: &str) -> Action {
 fn doubt_about_a_path_goes_to_the_stricter_verdict() {
     let policy = policy(&[
         r#"name = "find", verdict = "allow", http = ["post,PUT a.test/v1/*/find", "* http://b.test"]"#,
-        r#"name = "keep", verdict = "never", http = ["DELETE *.test/Repos/**/refs/*"]"#,
+        r#"name = "keep", verdict = "never", http = ["DELETE *.test/Repos/**/refs/*", "PUT a.test/a%2Fb json.isOn"]"#,
     ]);
     let cases = [
         ("GET https://a.test/x", "Allow http-read"),
+        ("PUT https://a.test/a%2fb json.ison", "Never keep"),
+        ("CONNECT http://b.test/c.test:443", "Ask http-write"),
         ("POST https://a.test/v1/x%2Fy/find?q=/", "Allow find"),
         ("POST https://a.test/v1/x/find/more", "Ask http-write"),
         ("POST https://a.test/v1/x/Find", "Ask http-write"),
