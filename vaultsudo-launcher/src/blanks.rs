@@ -150,6 +150,6 @@ pub fn beneath(
     path: impl rustix::path::Arg,
     flags: OFlags,
 ) -> Result<OwnedFd, Errno> {
-    let plain = ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
+    let plain = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS | ResolveFlags::NO_XDEV;
     fs::openat2(top, path, flags | OFlags::CLOEXEC, Mode::empty(), plain)
 }

@@ -33,26 +33,33 @@ pub struct Covers<'a, 'b> {
 }
 
 impl<'a, 'b> Covers<'a, 'b> {
-    /// Call in the session's namespace. The command may start when this returns.
+    /// Call in the session's namespace. The command may start when this returns. Also gives a
+    /// warning for each guard that the session must do without.
     pub fn lay(
         blueprint: &'a Blueprint,
         own: &'b mut OwnMounts<'a>,
-        late: Option<Late<'a>>,
+        late: Result<Late<'a>>,
         links: Links,
-    ) -> Result<Self> {
+    ) -> Result<(Self, Vec<String>)> {
         let user = &blueprint.user;
         let watch = Watch::new(blueprint)?;
         let mut blanks = with_file_access(user, Blanks::mount).context("cannot make the masks")?;
-        let probes = Probes::watch(&blanks.writable, user.uid, links.probes).inspect_err(|error| {
-            eprintln!("vaultsudo-launcher: reads of secrets go unrecorded: fanotify: {error}");
-        });
+        let probes = Probes::watch(&blanks.writable, user.uid, links.probes);
+        let losses = [
+            ("a secret that is made during this session may be readable", late.as_ref().err()),
+            ("this session's attempts to read secrets go unrecorded", probes.as_ref().err()),
+        ];
+        let warnings =
+            losses.iter().filter_map(|(loss, cause)| Some(format!("{loss}: {:#}", (*cause)?)));
+        let warnings: Vec<_> = warnings.collect();
+        warnings.iter().for_each(|warning| eprintln!("vaultsudo-launcher: {warning}"));
         blanks.is_watched = probes.is_ok();
         let masks = Masks::new(blueprint, blanks);
         let mut covers = Self {
             blueprint,
             own,
             masks,
-            late,
+            late: late.ok(),
             watch,
             probes: probes.ok(),
             supervisor: links.caches,
@@ -60,7 +67,7 @@ impl<'a, 'b> Covers<'a, 'b> {
         covers.own.apply()?;
         with_file_access(user, || covers.masks.apply())?;
         blanks::share_later_mounts()?;
-        Ok(covers)
+        Ok((covers, warnings))
     }
 
     /// Watches first, so that nothing can appear unnoticed between the two.

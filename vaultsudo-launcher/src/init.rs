@@ -1,7 +1,7 @@
 //! Process 1 of a session. It builds the floor as root, gives root up, and only then hears from
 //! `vaultsudo-run`. When it exits, the kernel kills whatever is left in the session.
 
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
@@ -39,10 +39,8 @@ pub fn run(
     keeper.write_all(&[0])?;
     limits.apply()?;
     rights::become_only(&blueprint.user)?;
-    // The keeper says one byte when the masks are on. Otherwise it tells the client why not.
-    if keeper.read_exact(&mut [0]).is_err() {
-        return Ok(());
-    }
+    // The keeper speaks when the masks are on. Otherwise it tells the client why not.
+    let Ok(warnings) = wire::receive::<Vec<String>>(keeper) else { return Ok(()) };
 
     let (start, pipes) = wire::receive_with_fds::<Start>(control)?;
     process::setsid()?;
@@ -53,6 +51,9 @@ pub fn run(
     let terminal = start.terminal.then(|| open_terminal(control)).transpose()?;
     take_streams(streams(&start, &pipes, &null, terminal.as_ref())?)?;
     drop(pipes);
+    for warning in warnings {
+        let _ = std::io::stderr().write_all(format!("vaultsudo-run: {warning}\n").as_bytes());
+    }
 
     // Nothing before this line is trapped, and nothing of the agent's runs before the answer.
     let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;

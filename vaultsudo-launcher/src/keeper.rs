@@ -9,7 +9,7 @@
 use std::convert::Infallible;
 use std::ffi::{CStr, CString};
 use std::fs::{self, File};
-use std::io::{Read, Write};
+use std::io::Read;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
@@ -47,7 +47,7 @@ struct Session<'a> {
 }
 
 struct Running {
-    /// The init says one byte here when the floor is built, and waits for one.
+    /// The init says one byte here when the floor is built, and waits for the warnings.
     to_init: UnixStream,
     // A pidfd for each part.
     init: OwnedFd,
@@ -100,14 +100,12 @@ impl<'a> Session<'a> {
         let (running, links) = self.start()?;
         let mut to_init = &running.to_init;
         let covers = own.prepare().and_then(|()| {
-            let late = Late::begin(&self.blueprint, &self.spaces).inspect_err(|error| {
-                eprintln!("vaultsudo-launcher: new secrets get only masks: fanotify: {error:#}");
-            });
+            let late = Late::begin(&self.blueprint, &self.spaces);
             to_init.read_exact(&mut [0])?;
             move_into_thread_name_spaces(running.init.as_fd(), Namespaces::MOUNT)
                 .context("cannot enter the session")?;
-            let mut covers = Covers::lay(&self.blueprint, own, late.ok(), links)?;
-            to_init.write_all(&[0])?;
+            let (mut covers, warnings) = Covers::lay(&self.blueprint, own, late, links)?;
+            wire::send(to_init, &warnings, &[])?;
             covers.renew().map(|()| covers)
         });
         let mut covers = match covers {
@@ -115,8 +113,15 @@ impl<'a> Session<'a> {
             Err(_) if is_ending(&running.init) => return Ok(()),
             covers => covers?,
         };
+        let ending = Self::attend(&running, &mut covers, terminate);
+        // The sentries go with `covers`, and no process of the session may outlive them.
+        let _ = self.kill();
+        ending
+    }
+
+    fn attend(running: &Running, covers: &mut Covers, terminate: &SignalFd) -> Result<()> {
         loop {
-            let Running { init, supervisor, gateway, .. } = &running;
+            let Running { init, supervisor, gateway, .. } = running;
             let parts = [terminate.as_fd(), supervisor.as_fd(), init.as_fd(), gateway.as_fd()];
             let sources = parts.into_iter().chain(covers.sources());
             let mut sources: Vec<_> =
@@ -243,10 +248,13 @@ impl<'a> Session<'a> {
             .with_context(|| format!("cannot open the cgroup {name}"))
     }
 
+    fn kill(&self) -> rustix::io::Result<usize> {
+        rustix::io::write(openat(&self.cgroup, "cgroup.kill", OFlags::WRONLY, Mode::empty())?, b"1")
+    }
+
     /// The daemon does this too, but it may be down.
     fn clear(&self) {
-        let kill = openat(&self.cgroup, "cgroup.kill", OFlags::WRONLY, Mode::empty());
-        if kill.and_then(|kill| rustix::io::write(kill, b"1")).is_ok() {
+        if self.kill().is_ok() {
             while process::wait(WaitOptions::empty()).is_ok() {}
         }
         for name in [AGENT, SUPERVISOR, GATEWAY] {

@@ -8,12 +8,13 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ffi::OsStr;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use nix::sys::fanotify::MaskFlags;
-use rustix::fs::{self, AtFlags, Mode, OFlags, StatxAttributes, StatxFlags};
+use rustix::fs::{
+    self, AtFlags, Dir, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags,
+};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::session::Blueprint;
 use vaultsudo_policy::name_matches;
@@ -27,6 +28,8 @@ use crate::watch::Watch;
 /// How many folders of one secret are guarded, and how many names of each are looked at.
 const FOLDERS: usize = 256;
 const NAMES: usize = 4096;
+/// A look-up in the cache alone also fails if anything is mounted meanwhile.
+const TRIES: usize = 16;
 /// ext4, XFS, Btrfs, tmpfs, F2FS, ZFS, bcachefs and overlay. Where a server answers, a sentry
 /// could hang or be refused, and the user's other programs with it.
 const LOCAL: [i64; 8] = [
@@ -59,7 +62,9 @@ impl<'a> Late<'a> {
         let tops = || [&places.home].into_iter().chain(&places.workspace).map(Bytes::as_path);
         let is_users = |path: &&Path| tops().any(|top| path.starts_with(top) && *path != top);
         let secrets: Vec<_> = blueprint.masks.iter().map(Bytes::as_path).filter(is_users).collect();
-        let files = Sentry::post(blueprint, |file| is_harmless(file, &secrets))?;
+        let files = Sentry::post(blueprint, |file, inside| {
+            has_harmless_name(file, &secrets) || inside && lies_beside(file, &secrets)
+        })?;
         let caller = spaces.current()?;
         let mut late =
             Self { blueprint, spaces, caller, secrets, early: Vec::new(), files, folders: None };
@@ -80,7 +85,8 @@ impl<'a> Late<'a> {
                 Ok(pinned.filter(|(_, (_, id))| self.early.iter().all(|it| it.1 != *id)).collect())
             })?;
             if self.folders.is_none() && !new.is_empty() {
-                self.folders = Some(Sentry::post(self.blueprint, |_| false)?);
+                let sentry = Sentry::post(self.blueprint, |_, _| false);
+                self.folders = Some(sentry.context("cannot guard a new secret folder")?);
             }
             let Some(sentry) = &self.folders else { return Ok(()) };
             with_file_access(user, || {
@@ -152,32 +158,46 @@ fn by_descriptor(file: BorrowedFd) -> String {
     format!("/proc/self/fd/{}", file.as_raw_fd())
 }
 
+/// What the kernel knows without asking a server.
+fn known(file: impl AsFd) -> Option<Statx> {
+    fs::statx(file, "", AtFlags::EMPTY_PATH | AtFlags::STATX_DONT_SYNC, StatxFlags::INO).ok()
+}
+
 /// The opener chooses how the file's path is spelled, but not its last name, unless the file is a
-/// mount of its own. In any doubt, the inode must be found under a name that is no secret's.
-fn is_harmless(file: BorrowedFd, secrets: &[&Path]) -> bool {
-    let Ok(stat) = fs::statx(file, "", AtFlags::EMPTY_PATH, StatxFlags::INO) else { return false };
+/// mount of its own.
+fn has_harmless_name(file: BorrowedFd, secrets: &[&Path]) -> bool {
     let spelling = std::fs::read_link(by_descriptor(file)).unwrap_or_default();
     let name = spelling.file_name().map(OsStr::as_bytes);
     let name = name.map(|name| name.strip_suffix(b" (deleted)").unwrap_or(name));
-    if !stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT)
+    known(file).is_some_and(|it| !it.stx_attributes.contains(StatxAttributes::MOUNT_ROOT))
         && name.is_some_and(|name| !secrets.iter().any(|secret| goes_by(secret, name)))
-    {
-        return true;
+}
+
+/// Whether the inode is found beside a secret, and only under names that are no secret's.
+///
+/// Nothing here may wait for a server. So only folders on the file's own device are listed, which
+/// is a local one, and no entry is looked up: it could be a dead mount.
+fn lies_beside(file: BorrowedFd, secrets: &[&Path]) -> bool {
+    let Some(file) = known(file) else { return false };
+    let device = |stat: &Statx| (stat.stx_dev_major, stat.stx_dev_minor);
+    let mut is_found = false;
+    for parent in parents(secrets) {
+        // The open file keeps the folders above it in the cache.
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let pin = |_| fs::openat2(fs::CWD, parent, flags, Mode::empty(), ResolveFlags::CACHED).ok();
+        let is_near = |it: &OwnedFd| known(it).is_some_and(|it| device(&it) == device(&file));
+        let Some(folder) = (0..TRIES).find_map(pin).filter(is_near) else { continue };
+        let entries = beneath(&folder, c".", OFlags::DIRECTORY).and_then(Dir::new);
+        let entries = entries.into_iter().flatten().map_while(Result::ok).take(NAMES);
+        for entry in entries.filter(|entry| entry.ino() == file.stx_ino) {
+            let name = entry.file_name().to_bytes();
+            if secrets.iter().any(|it| it.parent() == Some(parent) && goes_by(it, name)) {
+                return false;
+            }
+            is_found = true;
+        }
     }
-    let identity = (fs::makedev(stat.stx_dev_major, stat.stx_dev_minor), stat.stx_ino);
-    let entries = parents(secrets).into_iter().flat_map(std::fs::read_dir);
-    let same = entries
-        .flat_map(|entries| entries.flatten().take(NAMES))
-        .filter(|entry| entry.metadata().is_ok_and(|it| (it.dev(), it.ino()) == identity));
-    let mut names = same.map(|entry| entry.path()).peekable();
-    let is_secret = |path: &Path| {
-        let name = path.file_name().unwrap_or_default().as_bytes();
-        let folder = path.parent().and_then(|it| it.canonicalize().ok());
-        let is_beside =
-            |secret: &Path| secret.parent().and_then(|it| it.canonicalize().ok()) == folder;
-        secrets.iter().any(|secret| goes_by(secret, name) && is_beside(secret))
-    };
-    names.peek().is_some() && !names.any(|path| is_secret(&path))
+    is_found
 }
 
 /// Whether this is the secret's name, or one that tools write its next version under.

@@ -8,15 +8,20 @@
 //!                       unsynced       a symlink to "BOOT SESSION" until the writes are on disk
 //! ```
 
+use std::ffi::OsStr;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, chown, symlink};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, chown, symlink};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, fcntl};
+use rustix::fs::{AtFlags, Dir, FileType, OFlags};
 use vaultsudo_common::session::Blueprint;
+
+use crate::blanks::beneath;
 
 const EXPIRY: Duration = Duration::from_secs(30 * 24 * 60 * 60);
 /// A layer that holds more than this starts afresh.
@@ -153,17 +158,33 @@ impl Layer {
     }
 }
 
-/// Follows no symlink, and stops once past [`MAX_BYTES`].
+/// Stops once past [`MAX_BYTES`].
 fn size(top: &Path) -> io::Result<u64> {
-    let (mut total, mut folders) = (0u64, vec![top.to_owned()]);
+    let top = File::open(top)?.into();
+    let (mut total, mut folders) = (0u64, vec![PathBuf::from(".")]);
     while let Some(folder) = folders.pop().filter(|_| total <= MAX_BYTES) {
-        for entry in fs::read_dir(folder)? {
-            let entry = entry?;
-            let file = entry.metadata()?;
-            let names = if file.is_dir() { 1 } else { file.nlink().max(1) };
-            total = total.saturating_add(file.len().max(file.blocks() * 512) / names);
-            folders.extend(file.is_dir().then(|| entry.path()));
+        total = total.saturating_add(size_of_entries(&top, &folder, &mut folders)?);
+    }
+    Ok(total)
+}
+
+/// Adds the folders that it meets to `folders`. It follows no symlink, not even one that a new
+/// session has put in the place of a folder that was listed earlier.
+fn size_of_entries(top: &OwnedFd, path: &Path, folders: &mut Vec<PathBuf>) -> io::Result<u64> {
+    let folder = beneath(top, path, OFlags::DIRECTORY)?;
+    let mut total = 0u64;
+    for entry in Dir::read_from(&folder)? {
+        let entry = entry?;
+        let name = OsStr::from_bytes(entry.file_name().to_bytes());
+        if name == "." || name == ".." {
+            continue;
         }
+        let wanted = rustix::fs::StatxFlags::BASIC_STATS;
+        let file = rustix::fs::statx(&folder, name, AtFlags::SYMLINK_NOFOLLOW, wanted)?;
+        let is_folder = FileType::from_raw_mode(file.stx_mode.into()).is_dir();
+        let names = if is_folder { 1 } else { file.stx_nlink.max(1).into() };
+        total = total.saturating_add(file.stx_size.max(file.stx_blocks * 512) / names);
+        folders.extend(is_folder.then(|| path.join(name)));
     }
     Ok(total)
 }
@@ -180,5 +201,27 @@ fn if_there<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_that_becomes_a_symlink_during_the_walk_is_not_followed() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |path| scratch.path().join(path);
+        fs::create_dir_all(at("upper/a/b")).unwrap();
+        File::create(at("upper/a/b/big")).unwrap().set_len(1 << 20).unwrap();
+        assert!(size(&at("upper")).unwrap() >= 1 << 20);
+
+        let (top, mut folders) = (File::open(at("upper")).unwrap().into(), Vec::new());
+        size_of_entries(&top, Path::new("a"), &mut folders).unwrap();
+        fs::rename(at("upper/a"), at("elsewhere")).unwrap();
+        symlink(at("elsewhere"), at("upper/a")).unwrap();
+        let error = size_of_entries(&top, &folders[0], &mut Vec::new()).unwrap_err();
+        assert_eq!(error.raw_os_error(), Some(libc::ELOOP));
+        assert!(size(&at("upper")).unwrap() < 1 << 20);
     }
 }

@@ -7,10 +7,11 @@
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::net::UnixStream;
 
-use anyhow::Result;
+use anyhow::{Context, Result, bail};
 use nix::sys::fanotify::{EventFFlags, Fanotify, InitFlags, MarkFlags, MaskFlags};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::FileType;
+use rustix::process::{self, Pid, Signal};
 use vaultsudo_common::session::{AGENT, Blueprint, SUPERVISOR};
 
 use crate::{rights, sys};
@@ -19,19 +20,28 @@ pub struct Sentry {
     group: Fanotify,
     /// Hangs up when either process ends.
     lifeline: UnixStream,
+    process: Pid,
 }
 
 impl Sentry {
-    /// `is_harmless` runs in the present mount namespace, with the user's access to files.
-    pub fn post(blueprint: &Blueprint, is_harmless: impl Fn(BorrowedFd) -> bool) -> Result<Self> {
+    /// `is_harmless` runs in the present mount namespace, with the user's access to files. It is
+    /// also told whether the opener is in the session. If not, its answer only spares later events.
+    pub fn post(
+        blueprint: &Blueprint,
+        is_harmless: impl Fn(BorrowedFd, bool) -> bool,
+    ) -> Result<Self> {
         let group = group(blueprint.user.uid)?;
         let (lifeline, keeper) = UnixStream::pair()?;
-        sys::fork(|| {
+        let process = sys::fork(|| {
             sys::close_all_but(&[&group, &keeper]);
-            let serve = || serve(&group, &keeper, &blueprint.charter.session.id, is_harmless);
+            let serve = || {
+                // Only now, since a change of user resets it.
+                process::set_parent_process_death_signal(Some(Signal::KILL))?;
+                serve(&group, &keeper, &blueprint.charter.session.id, is_harmless)
+            };
             rights::with_file_access(&blueprint.user, serve).is_err().into()
         })?;
-        Ok(Self { group, lifeline })
+        Ok(Self { group, lifeline, process })
     }
 
     /// From now on, hears of each open of a file directly in this folder.
@@ -53,6 +63,14 @@ impl AsFd for Sentry {
     }
 }
 
+/// One that is stuck or stopped would not see its lifeline close, and its marks would stay.
+impl Drop for Sentry {
+    fn drop(&mut self) {
+        // The keeper reaps no child before this, so the id is still the sentry's.
+        let _ = process::kill_process(self.process, Signal::KILL);
+    }
+}
+
 const IGNORE: MarkFlags = MarkFlags::FAN_MARK_ADD
     .union(MarkFlags::FAN_MARK_IGNORED_MASK)
     .union(MarkFlags::FAN_MARK_IGNORED_SURV_MODIFY);
@@ -66,14 +84,19 @@ pub fn group(uid: u32) -> Result<Fanotify> {
         | InitFlags::FAN_UNLIMITED_QUEUE;
     // Reading an event opens its file, which may be a FIFO.
     let files = EventFFlags::O_CLOEXEC | EventFFlags::O_NONBLOCK;
-    rights::on_account_of(uid, || Ok(Fanotify::init(flags, files)?))
+    rights::on_account_of(uid, || match Fanotify::init(flags, files) {
+        Err(nix::Error::EMFILE) => bail!(
+            "you have no fanotify group left. End other sessions, or raise fs.fanotify.max_user_groups"
+        ),
+        group => group.context("fanotify does not work here"),
+    })
 }
 
 fn serve(
     group: &Fanotify,
     keeper: &UnixStream,
     session: &str,
-    is_harmless: impl Fn(BorrowedFd) -> bool,
+    is_harmless: impl Fn(BorrowedFd, bool) -> bool,
 ) -> Result<()> {
     let began = rustix::time::clock_gettime(rustix::time::ClockId::Realtime).tv_sec;
     loop {
@@ -85,7 +108,8 @@ fn serve(
         // The kernel itself refuses an open whose event cannot be read.
         for event in group.read_events().unwrap_or_default() {
             let Some(file) = event.fd() else { continue };
-            let (harmless, inside) = (is_harmless(file), is_inside(event.pid(), session));
+            let inside = is_inside(event.pid(), session);
+            let harmless = is_harmless(file, inside);
             // A new file may be a secret under a temporary name, until the session has read it.
             let is_settled = |stat: rustix::fs::Stat| {
                 stat.st_ctime < began || !FileType::from_raw_mode(stat.st_mode).is_file()

@@ -109,5 +109,6 @@ fn without_fanotify_a_read_is_still_refused() {
     strace.prints("attached");
     let output = host.works("for f in .ssh/key .netrc .ssh/config; do cat ~/$f || echo no; done");
     assert_eq!(output.stdout, "no\nno\nPort 1\n");
+    output.mentions("may be readable: fanotify").mentions("go unrecorded: fanotify");
     assert_eq!(refusals(&host), [""; 0]);
 }

@@ -1,7 +1,7 @@
 //! Secrets that arrive during a session, against a program that waits for them where no later
 //! mask reaches.
 
-use vaultsudo_tests::{Host, Shell, Signal, wait_until};
+use vaultsudo_tests::{Host, ROOT, SAM, Shell, Signal, wait_until};
 
 use super::SECRET;
 
@@ -86,14 +86,47 @@ fn the_files_beside_a_secret_are_read_as_ever_on_both_sides() {
     }
 }
 
+fn sentry(host: &Host) -> vaultsudo_tests::Process {
+    let keeper = keeper(host);
+    let mut all = host.processes().into_iter();
+    all.find(|it| it.parent == keeper.pid && it.cgroup == keeper.cgroup).unwrap()
+}
+
 #[test]
 fn a_session_ends_with_its_sentry_and_nothing_outside_waits() {
     let host = Host::new().with_file("~/notes", "kept");
     let _shell = host.shell();
-    let keeper = keeper(&host);
-    let is_sentry =
-        |it: &&vaultsudo_tests::Process| it.parent == keeper.pid && it.cgroup == keeper.cgroup;
-    host.processes().iter().find(is_sentry).unwrap().signal(Signal::KILL);
+    sentry(&host).signal(Signal::KILL);
     host.bare("cat ~/notes").succeeds().mentions("kept");
     wait_until("the session to end", || host.sessions().is_empty());
+}
+
+#[test]
+fn a_sentry_that_is_stuck_ends_with_its_session() {
+    let host = Host::new().with_file("~/notes", "kept");
+    let _shell = host.shell();
+    let sentry = sentry(&host);
+    sentry.signal(Signal::STOP);
+    keeper(&host).signal(Signal::TERM);
+    wait_until("the sentry to end", || host.processes().iter().all(|it| it.pid != sentry.pid));
+    host.bare("cat ~/notes").succeeds().mentions("kept");
+}
+
+/// One mount is beside a secret, and one is where a secret's folder would be.
+#[test]
+fn a_dead_mount_in_the_home_folder_holds_up_no_open() {
+    let host = Host::new().with_setup("mkdir ~/nfs ~/.docker; touch x; echo 1 > ~/bound");
+    let [mut inside, mut outside] = hermits(&host);
+    keeper(&host).signal(Signal::STOP);
+    host.write("~/.netrc", SECRET);
+    let unserved = format!(
+        "for at in nfs .docker; do exec {{fd}}<> /dev/fuse; mount -ict fuse dead {}/$at \
+         -o fd=$fd,rootmode=40000,user_id=0,group_id=0,allow_other || exit; done; echo dead; read",
+        SAM.home
+    );
+    let server = host.command(&["bash", "-c", &unserved]).user(ROOT).start();
+    server.prints("dead\n");
+    assert!(leaks(&mut outside, "cat ~/.netrc"));
+    assert!(!leaks(&mut inside, "cat ~/.netrc"));
+    assert_eq!(inside.succeeds("mount --bind ~/bound x; cat x"), "1\n");
 }
