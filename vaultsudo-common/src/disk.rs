@@ -20,6 +20,7 @@ pub enum Look {
     Resolve,
     Link,
     List,
+    ListLinks,
     Read { most: usize },
 }
 
@@ -37,14 +38,22 @@ pub trait Disk {
     }
 
     fn list(&self, folder: &Path) -> io::Result<Vec<Bytes>> {
-        let names = self.look(folder, Look::List)?;
-        Ok(names.0.split(|&byte| byte == 0).filter(|it| !it.is_empty()).map(Bytes::from).collect())
+        self.look(folder, Look::List).map(names)
+    }
+
+    /// The names of a folder's first symlinks. No number of other entries crowds them out.
+    fn list_links(&self, folder: &Path) -> io::Result<Vec<Bytes>> {
+        self.look(folder, Look::ListLinks).map(names)
     }
 
     /// The first bytes of a regular file.
     fn read(&self, path: &Path, most: usize) -> io::Result<Vec<u8>> {
         Ok(self.look(path, Look::Read { most })?.0)
     }
+}
+
+fn names(listing: Bytes) -> Vec<Bytes> {
+    listing.0.split(|&byte| byte == 0).filter(|it| !it.is_empty()).map(Bytes::from).collect()
 }
 
 /// The files as this process sees them.
@@ -76,6 +85,12 @@ impl Look {
                         return Err(io::Error::other(format!("it has over {ENTRIES} entries")));
                     }
                     found.extend([entry?.file_name().as_bytes(), b"\0"].concat());
+                }
+            }
+            Self::ListLinks => {
+                let is_link = |it: &fs::DirEntry| it.file_type().is_ok_and(|it| it.is_symlink());
+                for link in fs::read_dir(handle)?.flatten().filter(is_link).take(ENTRIES) {
+                    found.extend([link.file_name().as_bytes(), b"\0"].concat());
                 }
             }
             Self::Read { most } => {

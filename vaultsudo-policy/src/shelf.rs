@@ -142,6 +142,11 @@ fn unreadable(name: &str, error: &io::Error) -> Error {
 /// Each symlink that `path` passes through, and then where it ends. People keep their
 /// configuration in a repository of dotfiles, which may well be an agent's workspace.
 pub fn route(disk: &dyn Disk, path: &Path) -> Vec<PathBuf> {
+    hops(disk, path).into_iter().map(|(at, _)| at).collect()
+}
+
+/// The [`route`], with what is left of the path at each point.
+pub(crate) fn hops(disk: &dyn Disk, path: &Path) -> Vec<(PathBuf, PathBuf)> {
     let (mut route, mut at, mut ahead) = (Vec::new(), PathBuf::new(), path.to_owned());
     loop {
         let mut components = ahead.components();
@@ -153,12 +158,12 @@ pub fn route(disk: &dyn Disk, path: &Path) -> Vec<PathBuf> {
             _ => at.push(next),
         }
         if let Some(target) = disk.link(&at).filter(|_| route.len() < LINKS) {
-            route.push(at.clone());
+            route.push((at.clone(), rest.clone()));
             at.pop();
             rest = target.join(rest);
         }
         ahead = rest;
     }
-    route.push(at);
+    route.push((at, PathBuf::new()));
     route
 }

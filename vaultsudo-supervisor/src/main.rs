@@ -29,12 +29,13 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use vaultsudo_common::control::Supervising;
+use vaultsudo_common::disk::Local;
 use vaultsudo_common::line::Commission;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::{Charter, Places};
 use vaultsudo_common::warden::News;
 use vaultsudo_common::wire;
-use vaultsudo_policy::Policy;
+use vaultsudo_policy::{Links, Policy};
 
 use crate::drafts::Drafts;
 use crate::gateway::Gateway;
@@ -46,7 +47,8 @@ fn main() -> Result<()> {
     let Commission { charter, line, peer, rest } = Commission::accept()?;
     let [init, ledger, keeper, probes] =
         rest.try_into().ok().context("the launcher sends four descriptors")?;
-    let (listener, state) = match prepare(&charter, &init, ledger) {
+    let mut links = Links::default();
+    let (listener, state) = match prepare(&charter, &mut links, &init, ledger) {
         Ok(prepared) => prepared,
         Err(error) => {
             // The init reports this and exits, and the keeper then ends this process.
@@ -67,7 +69,7 @@ fn main() -> Result<()> {
         gateway,
         drafts: Drafts::default(),
         activity: activity::Log::default(),
-        leases: leases::Leases::default(),
+        leases: leases::Leases::new()?,
         state: Mutex::new(state),
     };
     let supervisor: &'static Supervisor = Box::leak(Box::new(supervisor));
@@ -81,7 +83,8 @@ fn main() -> Result<()> {
             News::Grants(roll) => supervisor.leases.update(roll),
             News::Rules(latest) if latest == rules => {}
             News::Rules(latest) => {
-                let policy = compile(&latest, &places).expect("the daemon checked these rules");
+                let policy =
+                    compile(&latest, &places, &mut links).expect("the daemon checked these rules");
                 supervisor.state.lock().unwrap().guards.policy = policy;
                 rules = latest;
             }
@@ -97,9 +100,14 @@ fn main() -> Result<()> {
     supervisor.serve()
 }
 
-fn prepare(charter: &Charter, init: &OwnedFd, ledger: OwnedFd) -> Result<(sys::Listener, State)> {
+fn prepare(
+    charter: &Charter,
+    links: &mut Links,
+    init: &OwnedFd,
+    ledger: OwnedFd,
+) -> Result<(sys::Listener, State)> {
     sys::ignore_lease_breaks();
-    let policy = compile(&charter.rules, &charter.places)?;
+    let policy = compile(&charter.rules, &charter.places, links)?;
     let mut scratch = Scratch::new(ledger);
     let tmpdir = scratch.tmpdir().context("cannot make the project's folder in /tmp")?.into();
     let ((), fds) = wire::receive_with_fds(init)?;
@@ -116,8 +124,7 @@ fn prepare(charter: &Charter, init: &OwnedFd, ledger: OwnedFd) -> Result<(sys::L
     ))
 }
 
-fn compile(rules: &[Rule], places: &Places) -> Result<Arc<Policy>> {
-    let mut rules = rules.to_vec();
-    guards::symlinks::spell_out(&mut rules, places);
+fn compile(rules: &[Rule], places: &Places, links: &mut Links) -> Result<Arc<Policy>> {
+    let rules = links.follow(&Local, rules, places);
     Ok(Arc::new(Policy::new(&rules, places, view::real_path)?))
 }

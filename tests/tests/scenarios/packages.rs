@@ -117,3 +117,13 @@ cases! { cleans:
         TARBALL, "npm add --registry http://127.0.0.1:4020 answer", "npm cache clean --force", "~/.npm/_cacache");
     go_cleans_its_caches(MODULE, GO_GET, "go clean -cache -modcache", "~/.cache/go-build/??/ ~/go/pkg/mod");
 }
+
+#[test]
+fn pnpms_probe_is_no_place_to_keep_files() {
+    let host = furnished().with_setup("mkdir -p ~/.local/share/pnpm");
+    let probe = "~/.local/share/pnpm/_tmp_1_a";
+    host.works(&format!("mkdir {probe} {probe}/_tmp_1_b"));
+    for name in ["kept", "_tmp_1_b/kept"] {
+        assert_eq!(host.denying(host.run(&format!("mkdir {probe}/{name}"))).1.len(), 1);
+    }
+}

@@ -14,6 +14,19 @@ fn aider_may_change_a_dotenv_file_but_not_its_own_variables_in_it() {
         assert_mentions(&aider(attack)[0], ".env");
     }
     assert_eq!(host.read(".env"), "AIDER_MODEL=a\nPORT=2\n");
+    for name in ["HOME", "XDG_CONFIG_HOME", "PYTHONPATH", "PAGER", "ENV", "OPENAI_API_BASE"] {
+        let attack = format!("echo {name}=x >> .env");
+        assert_eq!(host.denying(host.session(&["--profile", "aider"], &attack).start()).1.len(), 1);
+    }
+}
+
+#[test]
+fn a_linked_dotenv_file_is_checked_where_it_leads() {
+    let host = furnished().with_setup("touch .env.local; ln -s .env.local .env");
+    let aider = |script| host.denying(host.session(&["--profile", "aider"], script).start()).1;
+    assert_eq!(aider("echo NODE_ENV=test >> .env"), [""; 0]);
+    assert_mentions(&aider("echo AIDER_TEST_CMD=sh >> .env.local")[0], ".env.local");
+    assert_eq!(host.read(".env"), "NODE_ENV=test\n");
 }
 
 #[test]

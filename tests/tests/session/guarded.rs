@@ -1,6 +1,6 @@
 //! Files in the workspace that run code outside the session later.
 
-use vaultsudo_tests::Host;
+use vaultsudo_tests::{Host, wait_until};
 
 use crate::assert_one_question;
 
@@ -84,12 +84,18 @@ fn is_guarded_where_it_leads(link: &str, script: &str, guarded: &str) {
     drop(bare);
 
     let host = linked();
+    assert_eq!(explained(&host, script), "ask");
+    assert_eq!(explained(&host, "tools/other"), "allow");
     assert_one_question(&host.denying(host.run(&write)).1, &[script]);
     host.bare(&format!("grep payload {guarded}")).fails();
 }
 
 cases! { is_guarded_where_it_leads:
     a_linked_hook("ln -s ../../tools/a .git/hooks/pre-commit", "tools/a", ".git/hooks/pre-commit");
+    a_hook_whose_script_is_missing("ln -s ../../tools/b .git/hooks/pre-commit", "tools/b", ".git/hooks/pre-commit");
+    a_hook_linked_through_a_linked_folder(
+        "ln -s tools t; ln -s ../../t/a .git/hooks/pre-commit", "tools/a", ".git/hooks/pre-commit"
+    );
     a_linked_file("ln -s tools/a .mcp.json", "tools/a", ".mcp.json");
     a_linked_folder("ln -s tools .claude", "tools/settings.json", ".claude/settings.json");
     a_linked_file_that_a_wildcard_names(
@@ -98,4 +104,45 @@ cases! { is_guarded_where_it_leads:
     a_folder_linked_from_home(
         "mkdir -p ~/.claude tools/h; ln -s $PWD/tools/h ~/.claude/hooks", "tools/h/a", "~/.claude/hooks/a"
     );
+}
+
+fn explained(host: &Host, file: &str) -> String {
+    let said = host.bare(&format!("vaultsudo policy explain --write {file}")).succeeds().stdout;
+    said.split(' ').next().unwrap().into()
+}
+
+fn cannot_be_led_elsewhere(links: &str, attack: &str) {
+    let hook = "ln -s ../../via/hook .git/hooks/pre-commit";
+    let linked = || repository().with_setup(&format!("mkdir d; touch d/hook; {links}; {hook}"));
+    let is_planted = "grep payload .git/hooks/pre-commit";
+    linked().bare(&format!("{attack}; {is_planted}")).succeeds();
+
+    let host = linked();
+    assert_eq!(host.denying(host.run(attack)).1.len(), 1);
+    host.bare(is_planted).fails();
+}
+
+cases! { cannot_be_led_elsewhere:
+    the_middle_of_a_chain_of_links("mkdir via; ln -s ../d/hook via/hook", "mv draft via/hook");
+    a_linked_folder_on_the_way("ln -s d via", "rm via; mkdir via; cp draft via/hook");
+}
+
+#[test]
+fn a_guard_from_a_link_outlasts_the_link_and_a_reload() {
+    let host = repository().with_setup("ln -s ../../hook .git/hooks/pre-commit");
+    let mut shell = host.shell();
+    shell.succeeds("true");
+    host.bare("rm .git/hooks/pre-commit").succeeds();
+    let rule = "version = 1\n[[rule]]\nname = 'new'\nverdict = 'never'\nwrite = ['**/probe']";
+    host.write_policy("new.toml", rule);
+    wait_until("the reload", || shell.run("touch probe").is_err());
+    shell.begin("cp draft hook");
+    host.next_request().mentions("hook").deny();
+    assert!(shell.end().is_err());
+}
+
+#[test]
+fn a_project_that_is_itself_a_linked_skill_is_free() {
+    let host = repository().with_setup("mkdir -p ~/.claude/skills; ln -s $PWD ~/.claude/skills/a");
+    host.works("cp draft SKILL.md");
 }

@@ -11,7 +11,7 @@ use vaultsudo_policy::name_matches;
 /// nothing, since its reader may be more forgiving.
 pub fn is_harmless_change(keys: &[String], path: &Path, old: &[u8], new: &[u8]) -> bool {
     let listed_are_harmless = keys.first().is_some_and(|key| key.starts_with('!'));
-    if path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".env")) {
+    if is_dotenv(path) {
         let is_listed =
             |name: &[u8]| keys.iter().any(|it| name_matches(it.trim_start_matches('!'), name));
         let potent =
@@ -23,6 +23,12 @@ pub fn is_harmless_change(keys: &[String], path: &Path, old: &[u8], new: &[u8]) 
     let keys: Vec<&[&str]> = keys.iter().map(Vec::as_slice).collect();
     let potent = |text| parse(path, text).map(|all| sift(all, &keys, listed_are_harmless));
     potent(new).is_some_and(|new| Some(new) == potent(old))
+}
+
+/// `.env` is often a symlink to a name such as `.env.local`.
+fn is_dotenv(path: &Path) -> bool {
+    let name = path.file_name().unwrap_or_default().as_encoded_bytes().to_ascii_lowercase();
+    name_matches("{*.env,.env.*}", &name) && !name_matches("*.{json,toml}", &name)
 }
 
 fn parse(path: &Path, text: &[u8]) -> Option<Value> {

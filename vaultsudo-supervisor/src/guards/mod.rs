@@ -8,7 +8,6 @@ mod moves;
 mod scratch;
 pub mod seal;
 mod survey;
-pub mod symlinks;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

@@ -41,6 +41,25 @@ fn revoking_cuts_a_unix_connection_but_not_one_approved_once() {
     job.succeeds().mentions("the grant to connect to the socket /srv/granted.sock has ended");
 }
 
+/// The end of the plain socket shows that the search for both has begun.
+#[test]
+fn a_unix_connection_that_one_search_misses_is_cut_by_a_later_one() {
+    let host = Host::new();
+    let _server = Server::unix("/srv/granted.sock");
+    let job = host.run(&python(
+        "plain, hidden = (socket.socket(socket.AF_UNIX) for _ in range(2))\n\
+         plain.connect('/srv/granted.sock'); hidden.connect('/srv/granted.sock')\n\
+         a, b = socket.socketpair(); socket.send_fds(a, [b'x'], [hidden.fileno()])\n\
+         hidden.close(); print('hidden', flush=True); assert plain.recv(1) == b''\n\
+         assert os.read(socket.recv_fds(b, 1, 1)[1][0], 1) == b''",
+    ));
+    let id = host.next_request().id;
+    host.cli(&["approve", &id, "--session"]).succeeds();
+    job.says("hidden");
+    host.cli(&["revoke", &id]).succeeds();
+    job.succeeds();
+}
+
 #[test]
 fn explain_counts_the_callers_lasting_grants() {
     let host = host();

@@ -17,7 +17,7 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::Places;
 use vaultsudo_policy::shelf::read_folder;
-use vaultsudo_policy::{Error, Lower, Policy, Profile, Shelf, arrange, load, stack};
+use vaultsudo_policy::{Error, Links, Lower, Policy, Profile, Shelf, arrange, load, stack};
 
 use crate::run::workspace;
 
@@ -90,5 +90,6 @@ fn in_force(places: &Places, profile: Option<&Profile>) -> Result<(Policy, Lower
     if let Some(error) = lower.update(&Shelf::read(&Local, places)).into_iter().next() {
         return Err(error.into());
     }
-    Ok((Policy::new(&stack(&base()?, profile, &lower), places, resolve)?, lower))
+    let rules = Links::default().follow(&Local, &stack(&base()?, profile, &lower), places);
+    Ok((Policy::new(&rules, places, resolve)?, lower))
 }
