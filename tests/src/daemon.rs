@@ -45,7 +45,14 @@ impl Daemon {
 
     #[track_caller]
     pub fn start_daemon(&self) {
-        let mut daemon = self.command(&["vaultsudod", "--root", &self.root]).user(ROOT).start();
+        self.start_daemon_under(&[]);
+    }
+
+    /// `wrapper` is a command that becomes the rest of its command line, as `prlimit` does.
+    #[track_caller]
+    pub fn start_daemon_under(&self, wrapper: &[&str]) {
+        let argv = [wrapper, &["vaultsudod", "--root", &self.root]].concat();
+        let mut daemon = self.command(&argv).user(ROOT).start();
         wait_until("the daemon to answer", || {
             assert!(daemon.is_running(), "the daemon ended: {}", daemon.printed());
             self.query(&["vaultsudo", "sessions"]).finish().status.success()

@@ -92,7 +92,9 @@ impl Connection {
     fn read(&self, into: &mut [u8], passed: &mut Vec<Passed>) -> io::Result<usize> {
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = RecvAncillaryBuffer::default();
-        if passed.is_empty() && Lane::Passed(self.side).waiting() < limits::UNCLOSED_PER_SIDE {
+        if passed.is_empty()
+            && Lane::Passed(self.side).waiting() < limits::scaled(limits::UNCLOSED_PER_SIDE)
+        {
             control = RecvAncillaryBuffer::new(&mut space);
         }
         let flags = RecvFlags::PEEK | RecvFlags::CMSG_CLOEXEC;

@@ -3,7 +3,17 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use rustix::process::{Resource, getrlimit};
 use vaultsudo_common::warden::QUESTION_BYTES;
+
+/// With this many descriptors, one user who reaches every limit leaves some to the others.
+const AMPLE_FILES: u64 = 16_384;
+
+/// A limit on what takes descriptors, cut in proportion if the daemon may open fewer than that.
+pub fn scaled(limit: usize) -> usize {
+    let files = getrlimit(Resource::Nofile).maximum.map_or(AMPLE_FILES, |it| it.min(AMPLE_FILES));
+    (limit * files as usize).div_ceil(AMPLE_FILES as usize)
+}
 
 pub const SESSIONS: usize = 1024;
 /// Each takes one of its user's inotify instances, and by default the kernel gives a user this many.

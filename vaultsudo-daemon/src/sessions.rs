@@ -82,7 +82,10 @@ impl Sessions {
         const REMEDY: &str = "End one with `vaultsudo kill`.";
         let all = self.all();
         let own = all.iter().filter(|live| live.dossier.session.uid == dossier.session.uid).count();
-        ensure!(own < limits::SESSIONS_PER_USER, "you have {own} sessions, the limit. {REMEDY}");
+        ensure!(
+            own < limits::scaled(limits::SESSIONS_PER_USER),
+            "you have {own} sessions, the limit. {REMEDY}"
+        );
         let total = all.len();
         ensure!(total < limits::SESSIONS, "the daemon has {total} sessions, its limit. {REMEDY}");
         Ok(self.insert(dossier))

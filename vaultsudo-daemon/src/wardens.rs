@@ -19,7 +19,7 @@ use crate::{door, gate, limits};
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     let parties = Seats::new(limits::ERRANDS_PER_PARTY);
-    let sides = Seats::new(limits::ERRANDS_PER_SIDE);
+    let sides = Seats::new(limits::scaled(limits::ERRANDS_PER_SIDE));
     let grants = daemon.grants.clone();
     tokio::spawn(async move { grants.watch_files().await });
     door::accept_all(daemon, listener, |socket, peer| {

@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
-use vaultsudo_tests::{Host, Job, User, assert_mentions, wait_until};
+use vaultsudo_tests::{Host, Job, Signal, User, assert_mentions, wait_until};
 
 use crate::{lone_user, sessions, wait_for_count};
 
@@ -91,4 +91,25 @@ fn a_note_past_its_limit_is_refused_and_leaves_the_request_open() {
     assert!(request.is_open());
     deny(1024).succeeds();
     rm.fails();
+}
+
+#[test]
+fn with_few_descriptors_a_flood_from_sessions_leaves_their_user_a_way_in() {
+    let (host, user) = (Host::new(), lone_user());
+    host.stop_daemon(Signal::TERM);
+    host.start_daemon_under(&["prlimit", "--nofile=1024"]);
+    // Each connection takes two descriptors, so these would take them all.
+    let python = r#"
+import contextlib, os, socket
+watch, held = b"{\"watch\":{\"session\":null}}", [socket.socket(socket.AF_UNIX) for _ in range(64)]
+for one in held:
+    one.connect(os.environ["VAULTSUDO_ROOT"] + "/run/daemon.sock")
+    with contextlib.suppress(OSError): one.send(len(watch).to_bytes(4, "big") + watch)
+os.write(1, b"sent\n"); os.read(0, 1)"#;
+    let flood = sessions(&host, user, 8, &format!("exec python3 -c '{python}'"));
+    wait_for_count("flooders", 8, || flood.printed().matches("sent\n").count());
+    host.command(&["vaultsudo", "pending"]).user(user).start().succeeds();
+    let daemon = host.processes().into_iter().find(|it| it.program == "vaultsudod").unwrap();
+    let open = std::fs::read_dir(format!("/proc/{}/fd", daemon.pid)).unwrap().count();
+    assert!((256..512).contains(&open), "{open} descriptors");
 }
