@@ -11,7 +11,11 @@ fn furnished() -> Host {
         .with_file("mine.txt", "mine\n")
         .with_setup(&format!(
             "mkdir ~/empty; ln ~/twin.txt twin.txt; {}",
-            python("os.setxattr('../notes.txt', 'user.old', b'1')")
+            // tmpfs has these from Linux 6.6. Before that, only the tests that need one should fail.
+            python(
+                "try: os.setxattr('../notes.txt', 'user.old', b'1')\n\
+                 except OSError as error: assert error.errno == errno.ENOTSUP"
+            )
         ))
 }
 
