@@ -102,6 +102,10 @@ pub enum Action {
     Listen {
         port: u16,
     },
+    /// A git push, with what it does to each ref.
+    Push {
+        push: Box<crate::push::Push>,
+    },
     /// Open a web page in the user's browser, outside the session.
     Browse {
         page: Page,
@@ -215,6 +219,7 @@ impl Action {
             | Self::ConnectHost { .. }
             | Self::Http { .. }
             | Self::Listen { .. }
+            | Self::Push { .. }
             | Self::ConnectUnix { .. }
             | Self::ConnectAbstract { .. } => Kind::Connect,
             _ => Kind::Write,
@@ -241,6 +246,7 @@ impl Action {
             | Self::ConnectHost { .. }
             | Self::Http { .. }
             | Self::Listen { .. }
+            | Self::Push { .. }
             | Self::ConnectUnix { .. }
             | Self::Browse { .. }
             | Self::ConnectAbstract { .. } => Vec::new(),

@@ -60,6 +60,7 @@ impl Action {
             Self::ConnectHost { host, port } => format!("connect to {}:{port}", printable(host)),
             Self::Http { request } => printable(&request.describe()),
             Self::Listen { port } => format!("let other machines connect to its port {port}"),
+            Self::Push { push } => printable(&push.describe()),
             Self::Browse { page } => format!("open {} in your browser", page.url()),
             Self::ConnectUnix { socket } => format!("connect to the socket {}", name(socket)),
             Self::ConnectAbstract { name } => format!("connect to the socket @{name}"),

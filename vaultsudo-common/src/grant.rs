@@ -76,6 +76,11 @@ pub enum Scope {
     /// Every read of this origin, which is `http://HOST` or `http://HOST:PORT`.
     PlainReads(String),
     Listen(u16),
+    /// Pushes that only add to this branch.
+    Push {
+        remote: String,
+        branch: String,
+    },
     Socket(Bytes),
     AbstractSocket(Bytes),
 }
@@ -102,6 +107,9 @@ impl Scope {
             }
             Self::PlainReads(origin) => format!("read from {} unencrypted", printable(origin)),
             Self::Listen(port) => format!("let other machines connect to its port {port}"),
+            Self::Push { remote, branch } => {
+                printable(&format!("push new commits to the branch {branch} of {remote}"))
+            }
             Self::Socket(path) => format!("connect to the socket {}", name(path)),
             Self::AbstractSocket(name) => format!("connect to the socket @{name}"),
         }

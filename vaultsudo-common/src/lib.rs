@@ -15,6 +15,7 @@ pub mod lease;
 pub mod line;
 pub mod mounts;
 pub mod page;
+pub mod push;
 pub mod record;
 pub mod request;
 pub mod rule;

@@ -133,6 +133,22 @@ pub enum FromGateway {
     Allowed { connects: Vec<Connects>, lost: u64 },
 }
 
+/// From the supervisor to the gateway. All but an answer come unasked, ahead of the connection that
+/// they matter to.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum FromSupervisor {
+    Answer(Caller),
+    /// Of the workspace's remotes, each as `HOST` or `HOST:PORT`.
+    GitHosts {
+        git_hosts: Vec<String>,
+    },
+    /// Git itself is connecting the socket with this cookie.
+    GitConnects {
+        git_connects: u64,
+    },
+}
+
 /// Empty if the supervisor did not see the connect, or the process has ended.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Caller {

@@ -142,6 +142,10 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
         Action::Http { request } => {
             vec![("method", request.verb()), ("url", request.origin() + &request.target)]
         }
+        Action::Push { push } => {
+            let refs: Vec<_> = push.updates.iter().map(|update| update.name.as_str()).collect();
+            vec![("remote", push.remote.clone()), ("refs", refs.join(" "))]
+        }
         Action::Browse { page } => vec![("url", page.url().into())],
         Action::ConnectUnix { socket } => vec![("path", socket.path.to_string())],
         Action::ConnectAbstract { name } => vec![("address", format!("@{name}"))],

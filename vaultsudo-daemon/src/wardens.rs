@@ -81,6 +81,7 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
                     | Action::ConnectHost { .. }
                     | Action::Http { .. }
                     | Action::Listen { .. }
+                    | Action::Push { .. }
             )
         }
         Task::Report(_) => false,

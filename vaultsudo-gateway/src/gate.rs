@@ -280,6 +280,18 @@ impl Objection {
         Self::never("malformed-traffic", reason)
     }
 
+    /// For a git push whose effect the gateway cannot see.
+    pub fn unjudged_push(cause: &str) -> Self {
+        let reason =
+            format!("this push cannot be judged: {cause}; push with git to an https:// URL");
+        Self::never("unjudged-push", &reason)
+    }
+
+    pub fn hidden_git() -> Self {
+        let reason = "git cannot be judged behind this proxy; name an HTTP proxy in HTTPS_PROXY";
+        Self::never("unjudged-git", reason)
+    }
+
     fn never(name: &str, reason: &str) -> Self {
         let rule = Citation { name: name.into(), reason: reason.into(), origin: None };
         Self { verdict: Verdict::Never, rule, quiet: false }

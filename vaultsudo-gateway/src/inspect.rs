@@ -54,9 +54,20 @@ fn choose(
     to: &Destination,
     opening: Opening,
 ) -> Result<Way, Box<Fault>> {
+    let is_git = gateway.git.made(client.cookie);
     let (name, offered) = match opening {
+        Opening::Other if is_git => return Err((to.action(), Objection::hidden_git()).into()),
         Opening::Other => return Ok(Way::Relay),
-        Opening::Http => return Ok(Way::Http),
+        Opening::GitPush => {
+            let objection = Objection::unjudged_push("the gateway does not read git://");
+            return Err((to.action(), objection).into());
+        }
+        Opening::Http => {
+            if is_git {
+                gateway.git.add_host(to);
+            }
+            return Ok(Way::Http);
+        }
         // By address too, since it could hide a `never` name.
         Opening::UnreadableTls => {
             let reason = "its TLS does not say plainly which host it wants";
@@ -73,6 +84,9 @@ fn choose(
     };
     let named = names.iter().filter_map(|name| Destination::parse(name, Some(to.port())));
     let named: Vec<_> = named.chain([to.clone()]).collect();
+    if is_git {
+        gateway.git.add_host(&named[0]);
+    }
     let inspected = named.into_iter().find(|it| gateway.inspects(it, Transport::Tls));
     Ok(inspected.map_or(Way::Relay, |to| Way::Https(to, offered)))
 }

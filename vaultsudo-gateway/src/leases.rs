@@ -27,8 +27,11 @@ pub struct Leases(watch::Sender<Vec<Leased>>);
 impl Leased {
     /// Whether it goes on after it was let through. One request does not, unless it opens a stream.
     pub fn lasts(&self) -> bool {
-        let Action::Http { request } = &self.action else { return true };
-        request.opens_stream()
+        match &self.action {
+            Action::Http { request } => request.opens_stream(),
+            Action::Push { .. } => false,
+            _ => true,
+        }
     }
 
     /// Whether neither a grant nor a rule allows it any longer.

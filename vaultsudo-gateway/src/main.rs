@@ -13,6 +13,7 @@ mod diag;
 mod dns;
 mod door;
 mod gate;
+mod git;
 mod http;
 mod inspect;
 mod leases;
@@ -37,14 +38,16 @@ use crate::destination::Destination;
 use crate::dns::Names;
 use crate::door::Doors;
 use crate::gate::Gate;
+use crate::git::Git;
 use crate::tls::Tls;
 
-/// These only deliver messages to the daemon.
-const BLOCKING_THREADS: usize = 4;
+/// These deliver messages to the daemon, and two of them may be reading git's requests.
+const BLOCKING_THREADS: usize = 6;
 
 /// What all of a session's connections share.
 struct Gateway {
     gate: Gate,
+    git: Arc<Git>,
     names: Names,
     proxies: Vec<Destination>,
     tls: Tls,
@@ -54,6 +57,10 @@ struct Gateway {
 impl Gateway {
     /// Whether each request to this host is judged.
     fn inspects(&self, to: &Destination, transport: Transport) -> bool {
+        self.git.has_host(to) || self.has_rules(to, transport)
+    }
+
+    fn has_rules(&self, to: &Destination, transport: Transport) -> bool {
         self.gate.consult(|policy| policy.inspects(&to.host(), to.port(), transport))
     }
 }
@@ -84,11 +91,12 @@ fn run() -> anyhow::Result<()> {
 /// Returns when the supervisor has gone, and with it the session.
 async fn serve(Commission { charter, line, peer, .. }: Commission) -> anyhow::Result<()> {
     let doors = Doors::open().context("cannot listen on loopback")?;
-    let (supervisor, conversation) = supervisor::link(peer)?;
+    let git = Arc::new(Git::default());
+    let (supervisor, conversation) = supervisor::link(peer, git.clone())?;
     let proxies = charter.proxies.iter().filter_map(|it| Destination::parse(it, None)).collect();
     let (tls, room) = (Tls::new(charter.trust.clone()), http::Room::default());
     let gate = Gate::new(charter, line, supervisor)?;
-    let gateway = Arc::new(Gateway { gate, names: Names::default(), proxies, tls, room });
+    let gateway = Arc::new(Gateway { gate, git, names: Names::default(), proxies, tls, room });
     callers::attend(gateway.clone()).context("cannot make a socket")?;
     doors.serve(gateway.clone());
     tokio::spawn(async move { gateway.gate.tally.report(&gateway.gate.supervisor).await });

@@ -18,6 +18,8 @@ pub enum Opening {
     UnreadableTls,
     /// Or what a server might take for it.
     Http,
+    /// Over `git://`.
+    GitPush,
     Other,
 }
 
@@ -31,7 +33,7 @@ impl Opening {
             // A hello in SSL 2's form, from which a server may still go on to TLS.
             [0x80..=0xff, _, 1, 3, ..] => Some(Self::UnreadableTls),
             [0x80..=0xff] | [0x80..=0xff, _] | [0x80..=0xff, _, 1] => None,
-            _ => http(bytes),
+            _ => git(bytes).or_else(|| http(bytes)),
         }
     }
 
@@ -80,6 +82,17 @@ fn tls(bytes: &[u8]) -> Option<Opening> {
         }
     }
     (bytes.len() >= HEAD_BYTES).then_some(Opening::UnreadableTls)
+}
+
+/// The first line of `git://` has its length in front, and no newline to wait for.
+fn git(bytes: &[u8]) -> Option<Opening> {
+    let (digits, line) = bytes.split_at_checked(4)?;
+    let length = usize::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()?;
+    let is_whole = bytes.len() == length && line.ends_with(b"\0") && !line.contains(&b'\n');
+    match line.starts_with(b"git-receive-pack") {
+        true => Some(Opening::GitPush),
+        false => (is_whole && line.starts_with(b"git-upload-")).then_some(Opening::Other),
+    }
 }
 
 /// A first line that begins with a token and names a version of HTTP. Some servers take any token

@@ -1,12 +1,16 @@
 //! The link to the session's supervisor, which knows the process behind each connection.
 
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot};
-use vaultsudo_common::warden::{Caller, FromGateway};
+use vaultsudo_common::warden::{Caller, FromGateway, FromSupervisor};
 use vaultsudo_common::wire;
+
+use crate::destination::Destination;
+use crate::git::Git;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const QUEUE: usize = 64;
@@ -18,12 +22,13 @@ pub struct Supervisor(mpsc::Sender<Exchange>);
 /// Says that the gateway is ready. The future carries the link's messages until it is closed.
 pub fn link(
     peer: std::os::unix::net::UnixStream,
+    git: Arc<Git>,
 ) -> io::Result<(Supervisor, impl Future<Output = io::Result<()>>)> {
     peer.set_nonblocking(true)?;
     let peer = UnixStream::from_std(peer)?;
     let (sender, queue) = mpsc::channel(QUEUE);
     let conversation = async move {
-        match converse(&peer, queue).await {
+        match converse(&peer, queue, &git).await {
             Err(error) if error.kind() == ErrorKind::InvalidData => Err(error),
             _ => Ok(()),
         }
@@ -46,16 +51,35 @@ impl Supervisor {
 }
 
 /// One exchange at a time, since an answer does not name its question.
-async fn converse(peer: &UnixStream, mut queue: mpsc::Receiver<Exchange>) -> io::Result<()> {
+async fn converse(
+    peer: &UnixStream,
+    mut queue: mpsc::Receiver<Exchange>,
+    git: &Git,
+) -> io::Result<()> {
     wire::send_async(peer, &FromGateway::Ready, &[]).await?;
     loop {
-        let answer = wire::receive_async::<Caller>(peer, wire::LARGE);
+        let answer = next_answer(peer, git);
         tokio::pin!(answer);
         let (message, reply) = tokio::select! {
             Some(exchange) = queue.recv() => exchange,
             unasked = &mut answer => return unasked.and(Err(ErrorKind::InvalidData.into())),
         };
         wire::send_async(peer, &message, &[]).await?;
-        _ = reply.send(answer.await?.0);
+        _ = reply.send(answer.await?);
+    }
+}
+
+async fn next_answer(peer: &UnixStream, git: &Git) -> io::Result<Caller> {
+    loop {
+        match wire::receive_async(peer, wire::LARGE).await?.0 {
+            FromSupervisor::Answer(caller) => return Ok(caller),
+            FromSupervisor::GitConnects { git_connects } => git.expect(git_connects),
+            FromSupervisor::GitHosts { git_hosts } => {
+                // Only on loopback does the port count.
+                let ports = |host| [80, 443].map(|port| Destination::parse(host, Some(port)));
+                let hosts = git_hosts.iter().map(String::as_str).flat_map(ports);
+                hosts.flatten().for_each(|to| git.add_host(&to));
+            }
+        }
     }
 }

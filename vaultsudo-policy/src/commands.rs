@@ -5,6 +5,7 @@ mod condition;
 mod entries;
 mod grammar;
 mod intent;
+mod push;
 mod reading;
 pub mod rider;
 mod statements;
@@ -18,6 +19,7 @@ use vaultsudo_common::{Bytes, Verdict};
 
 use self::entries::Entries;
 pub use self::intent::carries_out;
+pub use self::push::Pushing;
 use self::reading::Reading;
 use self::tools::{Named, interpreter, recognise};
 use self::words::Words;

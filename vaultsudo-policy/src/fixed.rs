@@ -26,7 +26,9 @@ pub(crate) const DEFAULTS: [&str; 10] =
     [WRITE, CONNECT, LISTEN, SOCKET, BROWSER, RUN, HTTP_READ, HTTP_WRITE, PLAIN_HTTP, UPLOAD];
 
 pub(crate) fn is_reserved(name: &str) -> bool {
-    DEFAULTS.contains(&name) || [PRIVATE, READ, OURS, DAEMON, ITSELF].contains(&name)
+    crate::push::NAMES.contains(&name)
+        || DEFAULTS.contains(&name)
+        || [PRIVATE, READ, OURS, DAEMON, ITSELF].contains(&name)
 }
 
 pub(crate) struct Fixed {
@@ -41,6 +43,7 @@ pub(crate) struct Fixed {
     pub plain_http: Rule,
     pub upload: Rule,
     pub run: Rule,
+    pub push: crate::push::Rules,
     pub read: Rule,
     pub ours: Rule,
     pub daemon: Rule,
@@ -71,6 +74,7 @@ impl Fixed {
             plain_http: rule(PLAIN_HTTP, Ask, "anyone on the way can read this, and answer it"),
             upload: rule(UPLOAD, Ask, "this sends more data than ordinary work does"),
             run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
+            push: crate::push::Rules::new(),
             read: rule(READ, Allow, "all but secrets can be read"),
             ours: rule(OURS, Allow, "this project's sessions made it"),
             daemon: rule(DAEMON, Allow, "the daemon itself refuses what a session may not do"),

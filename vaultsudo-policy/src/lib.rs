@@ -23,6 +23,7 @@ mod pattern;
 mod places;
 mod policy;
 mod profile;
+mod push;
 mod repository;
 mod ruling;
 pub mod scope;
@@ -32,7 +33,7 @@ mod suggest;
 mod targets;
 mod trie;
 
-pub use commands::{carries_out, rider};
+pub use commands::{Pushing, carries_out, rider};
 pub use endpoint::host_name;
 pub use error::Error;
 pub use files::Cursor;

@@ -26,6 +26,8 @@ pub struct Policy {
     pub(crate) files: Files,
     pub(crate) mounts: Mounts,
     commands: Commands,
+    /// Those that [guess at a push](crate::push::is_guess), kept apart so that they can be left out.
+    guesses: Commands,
     pub(crate) endpoints: Endpoints,
     pub(crate) http: crate::http::Entries,
     abstract_sockets: Vec<(Rank, Glob)>,
@@ -46,6 +48,7 @@ impl Policy {
             files: Files::default(),
             mounts: Mounts::default(),
             commands: Commands::default(),
+            guesses: Commands::default(),
             endpoints: Endpoints::default(),
             http: Default::default(),
             abstract_sockets: Vec::new(),
@@ -74,8 +77,10 @@ impl Policy {
         self.files.add(rank, rule.verdict, &targets, speller);
         self.mounts.hide(rank, &self.files.unreadable[hidden..]);
         self.mounts.add(rank, &targets, speller);
+        let commands =
+            if crate::push::is_guess(&rule) { &mut self.guesses } else { &mut self.commands };
         for command in &targets.commands {
-            self.commands.add(rank, rule.verdict, command, speller);
+            commands.add(rank, rule.verdict, command, speller);
         }
         targets.endpoints.into_iter().for_each(|endpoint| self.endpoints.add(rank, endpoint));
         targets.requests.into_iter().for_each(|entry| self.http.add(rank, rule.verdict, entry));
@@ -90,7 +95,8 @@ impl Policy {
         match action {
             Action::Run { program, names, argv, .. } => {
                 let names = names.iter().chain([&program.path]);
-                ranked(self.commands.find(names, argv), &self.fixed.run)
+                let found = [&self.commands, &self.guesses].map(|it| it.find(names.clone(), argv));
+                ranked(found.into_iter().flatten().min(), &self.fixed.run)
             }
             Action::Connect { to } => ranked(self.endpoints.address(*to), &self.fixed.connect),
             Action::ConnectHost { host, port } => {
@@ -107,6 +113,7 @@ impl Policy {
             }
             Action::Http { request } => self.judge_http(request),
             Action::Listen { port } => ranked(self.endpoints.listener(*port), &self.fixed.listen),
+            Action::Push { push } => self.judge_push(push),
             Action::ConnectAbstract { name } => {
                 let found = self.abstract_sockets.iter().find(|(_, it)| it.matches_text(&name.0));
                 ranked(found.map(|&(rank, _)| rank), &self.fixed.socket)
@@ -137,6 +144,13 @@ impl Policy {
         }
     }
 
+    /// For the command of a push that the gateway will judge. The rules that people wrote still hold.
+    pub fn judge_push_command(&self, action: &Action) -> Ruling<'_> {
+        let Action::Run { program, names, argv, .. } = action else { return self.judge(action) };
+        let rank = self.commands.find(names.iter().chain([&program.path]), argv);
+        Ruling::of(rank.map_or(&self.fixed.run, |rank| &self.rules[rank]))
+    }
+
     fn change(&self, file: &Target) -> Ruling<'_> {
         self.cursor(file.path.as_path()).write(false)
     }
@@ -153,7 +167,7 @@ impl Policy {
 
     /// Whether an `ask` or `never` rule could match a program with this file name.
     pub fn watches_program(&self, name: &[u8]) -> bool {
-        self.commands.watches(name)
+        self.commands.watches(name) || self.guesses.watches(name)
     }
 
     /// The paths to mount writable. None is beneath another.

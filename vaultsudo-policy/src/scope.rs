@@ -82,6 +82,9 @@ fn narrowest(action: &Action) -> Option<Scope> {
             Scope::Http { method: request.verb(), url: request.origin() + request.path() }
         }
         Action::Listen { port } => Scope::Listen(*port),
+        Action::Push { push } => {
+            Scope::Push { remote: push.remote.clone(), branch: push.plain_branch()?.into() }
+        }
         Action::ConnectUnix { socket } => Scope::Socket(socket.path.clone()),
         Action::ConnectAbstract { name } => Scope::AbstractSocket(name.clone()),
         Action::Write { .. }

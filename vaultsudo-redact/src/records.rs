@@ -44,6 +44,11 @@ impl Redactor<'_> {
                 self.string(&mut request.host);
                 self.string(&mut request.target);
             }
+            Action::Push { push } => {
+                self.string(&mut push.remote);
+                push.updates.iter_mut().for_each(|update| self.string(&mut update.name));
+                push.options.iter_mut().for_each(|option| self.string(option));
+            }
             Action::ConnectAbstract { name } => self.text(name),
             Action::Browse { page } => {
                 let (mut rest, whole) = (page.rest().to_owned(), page.rest().as_bytes());
@@ -75,6 +80,10 @@ impl Redactor<'_> {
                 self.string(to)
             }
             Scope::Listen(_) => {}
+            Scope::Push { remote, branch } => {
+                self.string(remote);
+                self.string(branch);
+            }
         }
     }
 

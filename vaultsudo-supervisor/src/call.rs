@@ -91,6 +91,7 @@ pub enum Call {
     Exec {
         program: Subject,
         argv: u64,
+        envp: u64,
     },
     Connect {
         socket: i32,
@@ -168,8 +169,10 @@ impl Call {
             libc::SYS_fremovexattr => set(open, args.no_xattr(b)?),
             libc::SYS_faccessat => args.access(a, b, c, follow)?,
             libc::SYS_faccessat2 => args.access(a, b, c, d & !(libc::AT_EACCESS as u64))?,
-            libc::SYS_execve => Self::Exec { program: args.named(CWD, a, follow)?, argv: b },
-            libc::SYS_execveat => Self::Exec { program: args.named(a, b, e)?, argv: c },
+            libc::SYS_execve => {
+                Self::Exec { program: args.named(CWD, a, follow)?, argv: b, envp: c }
+            }
+            libc::SYS_execveat => Self::Exec { program: args.named(a, b, e)?, argv: c, envp: d },
             libc::SYS_connect => Self::Connect { socket: a as i32, address: args.address(b, c)? },
             libc::SYS_bind => Self::Bind { socket: a as i32, address: args.address(b, c)? },
             libc::SYS_socket | libc::SYS_socketpair => Self::DatagramSocket {

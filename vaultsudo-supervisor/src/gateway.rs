@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 
 use vaultsudo_common::session::Session;
 use vaultsudo_common::text::printable;
-use vaultsudo_common::warden::{self, FromGateway};
+use vaultsudo_common::warden::{self, FromGateway, FromSupervisor};
 use vaultsudo_common::wire;
 
 use crate::activity::Log;
@@ -19,6 +19,8 @@ const REMEMBERED: usize = 8192;
 
 pub struct Gateway {
     link: UnixStream,
+    /// Two threads write to the link.
+    sending: Mutex<()>,
     ready: OnceLock<()>,
     /// Each socket's cookie, and the process that connected it.
     connects: Mutex<VecDeque<(u64, u32)>>,
@@ -26,7 +28,7 @@ pub struct Gateway {
 
 impl Gateway {
     pub fn new(link: UnixStream) -> Self {
-        Self { link, ready: OnceLock::new(), connects: Mutex::default() }
+        Self { link, sending: Mutex::default(), ready: OnceLock::new(), connects: Mutex::default() }
     }
 
     /// The gateway starts beside the command, so the first use of the network may have to wait.
@@ -40,6 +42,16 @@ impl Gateway {
         let mut connects = self.connects.lock().unwrap();
         connects.truncate(REMEMBERED);
         connects.push_front((cookie, pid));
+    }
+
+    /// A gateway that is gone ends the session, so a failure needs no handling here.
+    pub fn announce(&self, message: &FromSupervisor) {
+        _ = self.send(message);
+    }
+
+    fn send(&self, message: &FromSupervisor) -> io::Result<()> {
+        let _turn = self.sending.lock().unwrap();
+        wire::send(&self.link, message, &[])
     }
 
     /// Runs until the gateway is gone, which ends the session.
@@ -73,7 +85,7 @@ impl Gateway {
                 }
             };
             let processes = caller.map(|caller| caller.lineage()).unwrap_or_default();
-            wire::send(&self.link, &warden::Caller { processes }, &[])?;
+            self.send(&FromSupervisor::Answer(warden::Caller { processes }))?;
         }
     }
 

@@ -18,6 +18,7 @@ mod hold;
 mod leases;
 mod patience;
 mod probes;
+mod remotes;
 mod serve;
 mod sys;
 mod view;
@@ -48,7 +49,7 @@ fn main() -> Result<()> {
     let [init, ledger, keeper, probes] =
         rest.try_into().ok().context("the launcher sends four descriptors")?;
     let mut links = Links::default();
-    let (listener, state) = match prepare(&charter, &mut links, &init, ledger) {
+    let (listener, mut state) = match prepare(&charter, &mut links, &init, ledger) {
         Ok(prepared) => prepared,
         Err(error) => {
             // The init reports this and exits, and the keeper then ends this process.
@@ -60,6 +61,7 @@ fn main() -> Result<()> {
     };
     let Charter { session, places, mut rules, .. } = charter;
     let gateway = Gateway::new(peer);
+    state.memory.remotes.refresh(&gateway, &session, &state.views);
     let at_launch = state.guards.policy.clone();
     let supervisor = Supervisor {
         caches: calls::Caches { paths: at_launch.caches(), keeper },

@@ -2,7 +2,7 @@
 
 use vaultsudo_tests::{Host, Resolver, assert_mentions, wait_until};
 
-use crate::{furnished, serve};
+use crate::furnished;
 
 /// Runs the script three times in one session, and grants its first request.
 fn asks_once(host: &Host, script: &str, subject: &str) {
@@ -51,13 +51,8 @@ fn commits_signed_by_a_key_agent() {
 
 #[test]
 fn pushes_to_a_branch() {
-    let host = furnished().with_setup(
-        "git clone -q --bare . ~/served/shop; git remote add origin git://127.0.0.1:4020/shop",
-    );
-    let _server = serve(
-        &host,
-        "git daemon --listen=127.0.0.1 --port=4020 --export-all --base-path=. --enable=receive-pack",
-    );
+    let host = furnished()
+        .with_setup("git clone -q --bare . shop.git; git remote add origin $PWD/shop.git");
     asks_once(&host, "git commit -qm $round --allow-empty; git push -q origin main", "push");
-    assert_eq!(host.bare("git -C ~/served/shop log -1 --format=%s").succeeds().stdout, "3\n");
+    assert_eq!(host.bare("git -C shop.git log -1 --format=%s").succeeds().stdout, "3\n");
 }

@@ -3,5 +3,6 @@
 #[macro_use]
 extern crate vaultsudo_tests;
 
+mod git;
 mod http;
 mod site;

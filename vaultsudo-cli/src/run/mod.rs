@@ -26,6 +26,7 @@ use clap::Parser;
 use rustix::fs::Mode;
 use vaultsudo_common::client::{COMMAND_BYTES, Launch};
 use vaultsudo_common::control::Start;
+use vaultsudo_common::disk::Local;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::{Bytes, wire};
@@ -110,7 +111,9 @@ fn run(options: Options) -> Result<End> {
     if browser.is_some() {
         browser::stand_in(&mut env);
     }
-    let trust = trust::establish(&mut env, &std::path::absolute(Layout::from_env().trust())?)?;
+    let git = vaultsudo_git::Config::read(&Local, &home, workspace.as_deref().unwrap_or(&home));
+    let bundles = std::path::absolute(Layout::from_env().trust())?;
+    let trust = trust::establish(&mut env, &bundles, git.authorities())?;
     let streams = Streams::inspect().context("cannot prepare the standard streams")?;
 
     // Nothing reads the control channel unless the launch succeeds, so `Start` waits until it has.

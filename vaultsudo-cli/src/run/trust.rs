@@ -1,7 +1,7 @@
 //! Makes the session's certificate authority, and points the session's programs at it.
 
 use std::collections::{BTreeSet, HashSet};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rcgen::{BasicConstraints, CertificateParams, DnType, IsCa, KeyPair, KeyUsagePurpose};
@@ -27,8 +27,14 @@ const IF_SET: [&str; 6] = [
     "NPM_CONFIG_CAFILE",
 ];
 
-/// `folder` is where the session finds the bundles.
-pub fn establish(env: &mut Vec<(Bytes, Bytes)>, folder: &Path) -> Result<Trust> {
+/// `folder` is where the session finds the bundles. `for_git` are the files that git's configuration
+/// names, which its variable overrides.
+pub fn establish(
+    env: &mut Vec<(Bytes, Bytes)>,
+    folder: &Path,
+    for_git: Vec<PathBuf>,
+) -> Result<Trust> {
+    env.extend(for_git.into_iter().map(|file| ("GIT_SSL_CAINFO".into(), file.into())));
     let mut named = BTreeSet::new();
     for (name, file) in ALWAYS.into_iter().chain(IF_SET.map(|name| (name, ALL))) {
         let old: Vec<_> = env.extract_if(.., |(own, _)| own.0 == name.as_bytes()).collect();

@@ -238,6 +238,7 @@ impl Pending {
             }
             Action::Http { .. } => "send this one request, with exactly this body",
             Action::Listen { .. } => "open this port to other machines until the session ends",
+            Action::Push { .. } => "move these refs to exactly these commits",
             _ if self.is_connection() => "make one connection and send anything over it",
             _ => "make this one change",
         };

@@ -1,10 +1,9 @@
 //! The responses that the gateway makes itself.
 
-use http_body_util::{BodyExt, Full};
 use hyper::header::{ACCEPT, CONTENT_TYPE, X_CONTENT_TYPE_OPTIONS};
 use hyper::{HeaderMap, Response, StatusCode};
 
-use super::body::Body;
+use super::body::{self, Body};
 
 /// A client that speaks JSON shows its user an error only from one of JSON's usual fields.
 #[derive(Clone, Copy)]
@@ -27,7 +26,7 @@ impl Form {
             }
             false => ("text/plain; charset=utf-8", text),
         };
-        let body = Full::from(text + "\n").map_err(|never| match never {}).boxed_unsync();
+        let body = body::full((text + "\n").into());
         let response = Response::builder().status(status).header(CONTENT_TYPE, kind);
         response.header(X_CONTENT_TYPE_OPTIONS, "nosniff").body(body).expect("the head is fixed")
     }

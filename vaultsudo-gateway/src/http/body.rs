@@ -6,8 +6,8 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 
-use http_body_util::BodyExt;
 use http_body_util::combinators::UnsyncBoxBody;
+use http_body_util::{BodyExt, Full};
 use hyper::body::{Bytes, Frame, Incoming, SizeHint};
 use sha2::{Digest as _, Sha256};
 use tempfile::SpooledTempFile;
@@ -29,6 +29,10 @@ pub type Body = UnsyncBoxBody<Bytes, io::Error>;
 
 pub fn streamed(body: Incoming) -> Body {
     body.map_err(io::Error::other).boxed_unsync()
+}
+
+pub fn full(bytes: Vec<u8>) -> Body {
+    Full::from(bytes).map_err(|never| match never {}).boxed_unsync()
 }
 
 pub struct Room(Arc<Semaphore>);

@@ -18,7 +18,7 @@ use vaultsudo_policy::Policy;
 use super::answer::Form;
 use super::body::{self, Body, Unread, Whole};
 use super::upstream::{Failure, Version};
-use super::{Link, Route, Site, head, operations};
+use super::{Link, Route, Site, git, head, operations};
 use crate::destination::Destination;
 use crate::gate::{Objection, Permit, Refusal, Showing};
 use crate::route::Stop;
@@ -46,6 +46,9 @@ async fn exchange(
     let (mut head, body) = request.into_parts();
     let site = site(link, &mut head).await?;
     site.upstream.check(link).await?;
+    if let Some(kind) = git::recognise(link, &site, &head) {
+        return Box::pin(git::exchange(link, &site, kind, head, body)).await;
+    }
     let (permit, body) = judge(link, &site, &head, body).await?;
 
     let is_tunnel = head.method == Method::CONNECT;
@@ -121,7 +124,7 @@ fn evades_no_rules(
     if named.is_empty() && !address.ip().is_loopback() {
         named.extend(link.gateway.names.known(address.ip()).iter().filter_map(|it| name(it)));
     }
-    let has_rules = |it: &Destination| link.gateway.inspects(it, Transport::Plain);
+    let has_rules = |it: &Destination| link.gateway.has_rules(it, Transport::Plain);
     let reason = "its requests are judged by name, and this connection is to an address";
     named
         .into_iter()
@@ -152,25 +155,35 @@ async fn judge(
         }
         None | Some(Verdict::Never) if !by_body => (None, body::streamed(body)),
         _ => {
-            let mut whole = match Whole::read(body, &link.gateway.room).await {
-                Ok(whole) => whole,
-                Err(Unread::Failed(error)) => return Err(error.into()),
-                Err(Unread::TooLarge(cause)) => {
-                    let (action, cause) =
-                        (action(request), format!("its body is too large: {cause}"));
-                    return Err(
-                        Box::new(Refusal::new(action, Decision::Unavailable { cause })).into()
-                    );
-                }
-            };
-            (request.size, request.content) = (Number(whole.size), Some(whole.hash));
-            if by_body {
-                request.operations = operations::of(head, whole.reader()?)?;
-            }
+            let mut whole;
+            (request, whole) = read_whole(link, head, request, body).await?;
             (whole.show()?, whole.into_body()?)
         }
     };
     Ok((decide(link, site, inspected, request, shown).await?, body))
+}
+
+/// Also gives the request its size, its hash and, where a rule goes by them, its operations.
+pub async fn read_whole(
+    link: &Link,
+    head: &Parts,
+    mut request: http::Request,
+    body: Incoming,
+) -> Result<(http::Request, Whole), Stop> {
+    match Whole::read(body, &link.gateway.room).await {
+        Ok(mut whole) => {
+            (request.size, request.content) = (Number(whole.size), Some(whole.hash));
+            if link.gateway.gate.consult(|policy| policy.reads_body(&request)) {
+                request.operations = operations::of(head, whole.reader()?)?;
+            }
+            Ok((request, whole))
+        }
+        Err(Unread::Failed(error)) => Err(error.into()),
+        Err(Unread::TooLarge(cause)) => {
+            let cause = format!("its body is too large: {cause}");
+            Err(Box::new(Refusal::new(action(request), Decision::Unavailable { cause })).into())
+        }
+    }
 }
 
 async fn large_upload(link: Arc<Link>, site: Arc<Site>, request: http::Request) -> io::Result<()> {
@@ -182,7 +195,7 @@ async fn large_upload(link: Arc<Link>, site: Arc<Site>, request: http::Request) 
     Ok(())
 }
 
-async fn decide(
+pub async fn decide(
     link: &Link,
     site: &Site,
     inspected: bool,
@@ -208,12 +221,12 @@ fn objection(
     Objection::of(ruling).filter(|_| !is_waived)
 }
 
-fn action(request: http::Request) -> Action {
+pub fn action(request: http::Request) -> Action {
     Action::Http { request: request.into() }
 }
 
 /// Puts the reason on the process's stderr too, since many clients show no body.
-async fn tell(link: &Link, refusal: Refusal) -> String {
+pub async fn tell(link: &Link, refusal: Refusal) -> String {
     link.gateway.gate.tell(&link.client, &refusal).await;
     let reason = refusal.explain();
     refusal.recorded().await;

@@ -62,16 +62,20 @@ pub fn absolute(uri: &Uri, to: &Destination) -> Option<Uri> {
     Uri::from_parts(parts).ok()
 }
 
-/// With the body unread. `size` is its length, if the head gives that.
-pub fn describe(head: &Parts, site: &Site, size: Option<u64>) -> http::Request {
+/// The other methods that it asks to be taken for.
+pub fn overrides(head: &Parts) -> Vec<String> {
     let in_headers = OVERRIDES.iter().flat_map(|name| head.headers.get_all(*name));
     let in_headers = in_headers.map(|value| String::from_utf8_lossy(value.as_bytes()));
     let decode = |text| percent_decode_str(text).decode_utf8_lossy();
     let pairs = head.uri.query().into_iter().flat_map(|query| query.split(['&', ';']));
     let pairs = pairs.filter_map(|pair| pair.split_once('='));
     let in_query = pairs.filter(|it| decode(it.0) == OVERRIDE_IN_QUERY).map(|it| decode(it.1));
-    let mut overrides: Vec<_> =
-        in_headers.chain(in_query).map(|it| it.trim().to_ascii_uppercase()).collect();
+    in_headers.chain(in_query).map(|it| it.trim().to_ascii_uppercase()).collect()
+}
+
+/// With the body unread. `size` is its length, if the head gives that.
+pub fn describe(head: &Parts, site: &Site, size: Option<u64>) -> http::Request {
+    let mut overrides = overrides(head);
     let method = match head.headers.contains_key(UPGRADE) {
         true if head.method == Method::GET => http::UPGRADE,
         true => {

@@ -4,6 +4,7 @@
 mod answer;
 mod body;
 mod exchange;
+mod git;
 mod head;
 mod operations;
 mod tasks;

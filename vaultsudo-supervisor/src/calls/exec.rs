@@ -16,6 +16,7 @@ use super::subtree::{is_recursive_rm, is_unfiltered_find, operands};
 use super::{Attempt, is_never};
 use crate::call::{Call, Subject};
 use crate::gate::{Objection, Permit, Stop};
+use crate::remotes::pushes_through_gateway;
 use crate::serve::Reply;
 use crate::view::{Stat, Views, by_descriptor};
 
@@ -25,18 +26,18 @@ const MAX_COMMAND_LINE: usize = 2 << 20;
 const WIPERS: [&str; 3] = ["rm", "find", "busybox"];
 
 impl Attempt<'_> {
-    pub(super) fn exec(&mut self, program: &Subject, argv: u64) -> Result<Reply, Stop> {
+    pub(super) fn exec(&mut self, program: &Subject, argv: u64, envp: u64) -> Result<Reply, Stop> {
         if !self.gate.holds_approval() {
-            return self.judge_exec(program, argv);
+            return self.judge_exec(program, argv, envp);
         }
         // Catches a path that was changed during the hold.
-        let Call::Exec { program, argv } = Call::copy(self.trap, self.caller)? else {
+        let Call::Exec { program, argv, envp } = Call::copy(self.trap, self.caller)? else {
             unreachable!("the same trap is the same call")
         };
-        self.judge_exec(&program, argv)
+        self.judge_exec(&program, argv, envp)
     }
 
-    fn judge_exec(&mut self, program: &Subject, argv: u64) -> Result<Reply, Stop> {
+    fn judge_exec(&mut self, program: &Subject, argv: u64, envp: u64) -> Result<Reply, Stop> {
         let file = self.find(program)?;
         let path = Bytes::from(self.views.spelling(&file)?);
         let mut names = vec![path.clone()];
@@ -57,7 +58,12 @@ impl Attempt<'_> {
             let program = Target { path, folder: None, object: Some(runnable(&file)?.identity()) };
             self.stop_wipe(&argv, &cwd)?;
             let action = Action::Run { program, names, argv, cwd, rider: None };
-            self.decide_run(Objection::of(policy.judge(&action)), action)?
+            let mut objection = Objection::of(policy.judge(&action));
+            let (session, env) = (&self.supervisor.session, || self.command_line(envp).ok());
+            if objection.is_some() && pushes_through_gateway(&action, env, session, &*self.views) {
+                objection = Objection::of(policy.judge_push_command(&action));
+            }
+            self.decide_run(objection, action)?
         } else {
             self.gate.harmless()?
         };

@@ -42,6 +42,7 @@ use crate::walk::{Found, Walk};
 #[derive(Default)]
 pub struct Memory {
     pub intents: intents::Intents,
+    pub remotes: crate::remotes::Remotes,
     recursion: recursion::Recursion,
     umasks: umask::Umasks,
     sockets: sockets::Bound,
@@ -88,7 +89,7 @@ impl Attempt<'_> {
             Call::Rename { from, to, flags } => self.rename(from, to, *flags),
             Call::Set { file, attribute } => self.set(file, attribute),
             Call::Access { file, mode } => self.access(file, *mode),
-            Call::Exec { program, argv } => self.exec(program, *argv),
+            Call::Exec { program, argv, envp } => self.exec(program, *argv, *envp),
             Call::Connect { socket, address } => self.connect(*socket, address),
             Call::Bind { socket, address } => self.bind(*socket, address),
             Call::DatagramSocket { flags, protocol, pair } => {

@@ -17,15 +17,18 @@ use super::{Attempt, target};
 use crate::call::{At, New, Subject};
 use crate::gate::{Objection, Permit, Stop};
 use crate::serve::{DONE, Reply};
-use crate::sys;
 use crate::view::{Stat, by_descriptor};
+use crate::{remotes, sys};
 
 impl Attempt<'_> {
     pub(super) fn connect(&mut self, socket: i32, address: &[u8]) -> Result<Reply, Stop> {
         let socket = self.caller.descriptor(socket)?;
         let domain = sockopt::socket_domain(&socket)?;
         if matches!(domain, AddressFamily::INET | AddressFamily::INET6) {
-            self.supervisor.gateway.expect(sockopt::socket_cookie(&socket)?, self.caller.pid()?);
+            let (gateway, cookie) = (&self.supervisor.gateway, sockopt::socket_cookie(&socket)?);
+            gateway.expect(cookie, self.caller.pid()?);
+            self.memory.remotes.refresh(gateway, &self.supervisor.session, &*self.views);
+            remotes::announce_git(gateway, self.caller, cookie);
         }
         match Name::of(domain, address)? {
             Name::Path(path) => self.connect_path(socket, path),

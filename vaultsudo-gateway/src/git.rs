@@ -1,0 +1,87 @@
+//! What the gateway remembers about git. `http::git` carries it, and `vaultsudo-git` reads it.
+
+use std::collections::{HashSet, VecDeque};
+use std::sync::{Arc, Mutex};
+
+use tokio::sync::Semaphore;
+use vaultsudo_common::push::BRANCHES;
+
+use crate::destination::Destination;
+
+/// Past this many, every host is inspected.
+const MAX_HOSTS: usize = 4096;
+/// Git's look-ups of names are announced too, and never claimed.
+const MAX_COOKIES: usize = 4096;
+/// Past this many, a new branch counts as someone else's.
+const MAX_BRANCHES: usize = 16 << 10;
+/// How many requests are read at once. Each takes a thread, and perhaps much memory.
+const READERS: usize = 2;
+
+pub struct Git {
+    /// It only grows, so that removing a remote does not switch the checks off.
+    hosts: Mutex<HashSet<(String, Option<u16>)>>,
+    /// Of the sockets that git itself is connecting.
+    cookies: Mutex<VecDeque<u64>>,
+    /// Each with its remote.
+    created: Mutex<HashSet<(String, String)>>,
+    pub readers: Arc<Semaphore>,
+}
+
+impl Default for Git {
+    fn default() -> Self {
+        let (hosts, cookies, created) = Default::default();
+        Self { hosts, cookies, created, readers: Semaphore::new(READERS).into() }
+    }
+}
+
+impl Git {
+    pub fn add_host(&self, to: &Destination) {
+        let mut hosts = self.hosts.lock().unwrap();
+        if hosts.len() < MAX_HOSTS {
+            hosts.insert(key(to));
+        }
+    }
+
+    pub fn has_host(&self, to: &Destination) -> bool {
+        let hosts = self.hosts.lock().unwrap();
+        !hosts.is_empty() && (hosts.len() == MAX_HOSTS || hosts.contains(&key(to)))
+    }
+
+    pub fn expect(&self, cookie: u64) {
+        let mut cookies = self.cookies.lock().unwrap();
+        cookies.truncate(MAX_COOKIES);
+        cookies.push_front(cookie);
+    }
+
+    /// Whether git itself made this connection.
+    pub fn made(&self, cookie: u64) -> bool {
+        self.cookies.lock().unwrap().contains(&cookie)
+    }
+
+    pub fn is_own(&self, remote: &str, name: &str) -> bool {
+        self.created.lock().unwrap().contains(&(remote.into(), name.into()))
+    }
+
+    /// Call once the server has confirmed it.
+    pub fn note_created(&self, remote: &str, name: &str) {
+        let mut created = self.created.lock().unwrap();
+        if name.starts_with(BRANCHES) && created.len() < MAX_BRANCHES {
+            created.insert((remote.into(), name.into()));
+        }
+    }
+
+    /// Call before a deletion is sent: the next branch of that name may be someone else's.
+    pub fn disown(&self, remote: &str, name: &str) {
+        self.created.lock().unwrap().remove(&(remote.into(), name.into()));
+    }
+}
+
+/// A host counts on any port. Loopback does not, since its ports are unrelated programs.
+fn key(to: &Destination) -> (String, Option<u16>) {
+    match to {
+        Destination::Address(to) if to.ip().is_loopback() || to.ip().is_unspecified() => {
+            ("localhost".into(), Some(to.port()))
+        }
+        _ => (to.host(), None),
+    }
+}

@@ -1,0 +1,122 @@
+//! Git over HTTP. A fetch is a POST that only reads, and a [`push`] is judged by what it does to
+//! each ref.
+
+mod kind;
+mod lfs;
+mod push;
+mod server;
+
+use std::io::{self, BufRead, BufReader};
+use std::sync::Arc;
+
+use flate2::bufread::GzDecoder;
+use hyper::body::Incoming;
+use hyper::header::CONTENT_ENCODING;
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Request, Response};
+use tokio::task::spawn_blocking;
+use vaultsudo_common::action::Number;
+use vaultsudo_common::{Digest, Verdict, http};
+
+pub use self::kind::Kind;
+use super::body::{self, Body, Whole};
+use super::upstream::Failure;
+use super::{Link, Site, exchange, head};
+use crate::agreement;
+use crate::gate::{Objection, Permit};
+use crate::route::Stop;
+
+type Sent = Result<hyper::Result<Response<Body>>, Stop>;
+
+/// `None` for a request that takes the usual path, as one does that a `never` rule matches.
+pub fn recognise(link: &Link, site: &Site, head: &Parts) -> Option<Kind> {
+    let kind = Kind::of(head)?;
+    let request = head::describe(head, site, None);
+    let verdict = link.gateway.gate.consult(|policy| policy.judge_http(&request).verdict);
+    (verdict != Verdict::Never).then_some(kind)
+}
+
+pub async fn exchange(
+    link: &Arc<Link>,
+    site: &Arc<Site>,
+    kind: Kind,
+    head: Parts,
+    body: Incoming,
+) -> Sent {
+    let request = head::describe(&head, site, None);
+    let is_read: fn(&mut dyn BufRead) -> bool = match kind {
+        Kind::Fetch => |body| vaultsudo_git::is_fetch(body),
+        Kind::Lfs => lfs::is_download,
+        Kind::LfsLocks => lfs::lists_locks,
+        Kind::Push => return push::exchange(link, site, request, head, body).await,
+        Kind::OddPush => return unjudged(link, site, request, "git would not send it so").await,
+        Kind::DumbPush => return unjudged(link, site, request, "it writes refs as files").await,
+    };
+    let (request, mut whole) = exchange::read_whole(link, &head, request, body).await?;
+    let headers = head.headers.clone();
+    let (is_read, mut whole) = aside(link, move || {
+        (decoded(&headers, &mut whole).is_ok_and(|mut body| is_read(&mut body)), whole)
+    })
+    .await?;
+    // A rule that names the request is heeded as it stands.
+    let is_unnamed = link.gateway.gate.consult(|policy| policy.judge_http(&request).is_default());
+    let (request, shown) =
+        if is_read && is_unnamed { (as_read(request), None) } else { (request, whole.show()?) };
+    let permit = decide(link, site, request, shown).await?;
+    send(link, site, permit, head, whole).await
+}
+
+fn as_read(request: http::Request) -> http::Request {
+    let (size, content) = (Number(0), Some(Digest::of(b"")));
+    http::Request { method: "GET".into(), size, content, operations: Vec::new(), ..request }
+}
+
+async fn decide(
+    link: &Link,
+    site: &Site,
+    request: http::Request,
+    shown: Option<String>,
+) -> Result<Permit, Stop> {
+    let inspected = link.gateway.inspects(&site.to, site.transport);
+    Ok(exchange::decide(link, site, inspected, request, shown).await?)
+}
+
+async fn send(link: &Link, site: &Site, permit: Permit, head: Parts, whole: Whole) -> Sent {
+    let sent = site.upstream.send(link, Request::from_parts(head, whole.into_body()?)).await;
+    permit.spend(&sent).await;
+    match sent {
+        Ok(response) => Ok(Ok(response.map(body::streamed))),
+        Err(Failure::Broken(error)) => Ok(Err(error)),
+        Err(Failure::Unreachable(error)) => Err(error.into()),
+    }
+}
+
+/// Refuses a push whose effect cannot be told.
+async fn unjudged(link: &Link, site: &Site, request: http::Request, cause: &str) -> Sent {
+    let fault = (exchange::action(request), Objection::unjudged_push(cause));
+    agreement::refuse(&link.gateway, &link.client, &site.to, fault).await
+}
+
+/// For work on a hostile body, which must not keep the other connections waiting.
+async fn aside<T: Send + 'static>(
+    link: &Link,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> io::Result<T> {
+    let turn = link.gateway.git.readers.clone().acquire_owned().await.map_err(io::Error::other)?;
+    let working = spawn_blocking(move || {
+        let _turn = turn;
+        work()
+    });
+    Ok(working.await?)
+}
+
+fn decoded<'b>(headers: &HeaderMap, whole: &'b mut Whole) -> io::Result<Box<dyn BufRead + 'b>> {
+    let body = BufReader::new(whole.reader()?);
+    let codings: Vec<_> =
+        headers.get_all(CONTENT_ENCODING).iter().map(|it| it.as_bytes()).collect();
+    match codings[..] {
+        [] => Ok(Box::new(body)),
+        [b"gzip" | b"x-gzip"] => Ok(Box::new(BufReader::new(GzDecoder::new(body)))),
+        _ => Err(io::Error::other("its body has a coding other than gzip")),
+    }
+}

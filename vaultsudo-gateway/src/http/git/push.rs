@@ -1,0 +1,161 @@
+//! The path of a push: read it whole, learn from the server where its refs stand, prove what it does
+//! to them, judge that, and send it.
+
+use std::future::ready;
+use std::io::{self, BufReader};
+use std::sync::Arc;
+
+use http_body_util::BodyExt;
+use hyper::Response;
+use hyper::body::Incoming;
+use hyper::header::{ACCEPT_ENCODING, CONTENT_TYPE};
+use hyper::http::request::Parts;
+use tokio::runtime::Handle;
+use vaultsudo_common::http::{self, UPLOAD_BYTES};
+use vaultsudo_common::push::{Change, Push, Update};
+use vaultsudo_common::{Action, Verdict};
+use vaultsudo_git::{Command, Graph, Order, Proof, prove};
+use vaultsudo_policy::Policy;
+
+use super::kind::PUSH;
+use super::server::Server;
+use super::{Sent, as_read, aside, decide, decoded, send, unjudged};
+use crate::Gateway;
+use crate::gate::{Objection, Permit, Refusal, Showing};
+use crate::http::body::{self, Body, Whole};
+use crate::http::{Link, Site, exchange};
+
+/// How much of the server's answer is searched for its report.
+const ANSWER_BYTES: usize = 1 << 20;
+const STALE: &str = "the remote's refs are not where this push expects them; fetch, and push again";
+
+pub async fn exchange(
+    link: &Arc<Link>,
+    site: &Arc<Site>,
+    request: http::Request,
+    mut head: Parts,
+    body: Incoming,
+) -> Sent {
+    let (request, mut whole) = exchange::read_whole(link, &head, request, body).await?;
+    // An empty push and the gateway's own questions are reads, and need what a read of this host needs.
+    let permit = decide(link, site, as_read(request.clone()), None).await?;
+    if Order::is_empty(BufReader::new(whole.reader()?)) {
+        return send(link, site, permit, head, whole).await;
+    }
+    permit.spend(&io::Result::Ok(())).await;
+
+    let headers = head.headers.clone();
+    let reading =
+        move || (decoded(&headers, &mut whole).and_then(|mut it| Order::read(&mut it)), whole);
+    let (order, whole) = match aside(link, reading).await? {
+        (Ok(order), whole) => (Arc::new(order), whole),
+        (Err(error), _) => return unjudged(link, site, request, &error.to_string()).await,
+    };
+    // Nobody is asked before the server has accepted the credentials, so a retry is no new question.
+    let server = Server { link: link.clone(), site: site.clone(), head: head.clone() };
+    let refs = match server.refs().await? {
+        Ok(refs) => refs,
+        Err(response) => return Ok(Ok(response.map(body::streamed))),
+    };
+    let unlisted = |error| io::Error::other(format!("cannot read the remote's refs: {error}"));
+    if !order.is_current(&refs).map_err(unlisted)? {
+        return Ok(Ok(rejection(&order, STALE).ok_or_else(|| io::Error::other(STALE))?));
+    }
+    drop(refs);
+
+    let (proof, whole) = examine(server, order.clone(), whole).await?;
+    let push = describe(&link.gateway, &request, &order, &proof);
+    let permit = match judge(link, &request, &push, proof).await {
+        Ok(permit) => permit,
+        Err(refusal) => {
+            let reason = refusal.decision.explain("make this push");
+            let Some(response) = rejection(&order, &reason) else { return Err(refusal.into()) };
+            exchange::tell(link, *refusal).await;
+            return Ok(Ok(response));
+        }
+    };
+    for update in push.updates.iter().filter(|update| update.change == Change::Delete) {
+        link.gateway.git.disown(&push.remote, &update.name);
+    }
+    // The report is to be read.
+    head.headers.remove(ACCEPT_ENCODING);
+    let sent = send(link, site, permit, head, whole).await?;
+    Ok(sent.map(|response| response.map(|body| watch(link.gateway.clone(), order, push, body))))
+}
+
+async fn examine(
+    server: Server,
+    order: Arc<Order>,
+    mut whole: Whole,
+) -> io::Result<(Proof, Whole)> {
+    let (link, runtime) = (server.link.clone(), Handle::current());
+    let proving = move || {
+        let mut body = decoded(&server.head.headers, &mut whole)?;
+        // This passes over the commands again, to come to the pack.
+        Order::read(&mut body)?;
+        let graph = Graph::new(&order, body);
+        let proof = prove(&order, graph, |request| runtime.block_on(server.upload_pack(request)));
+        io::Result::Ok((proof, whole))
+    };
+    aside(&link, proving).await?
+}
+
+fn describe(gateway: &Gateway, request: &http::Request, order: &Order, proof: &Proof) -> Push {
+    let path = request.path().strip_suffix(PUSH).unwrap_or_default();
+    let remote = request.origin() + path.strip_suffix('/').unwrap_or(path);
+    let update = |(Command { name, old, new }, &change): (&Command, &Change)| Update {
+        name: name.clone(),
+        old: old.clone(),
+        new: new.clone(),
+        change,
+        is_own: gateway.git.is_own(&remote, name),
+    };
+    let updates = order.commands.iter().zip(&proof.changes).map(update).collect();
+    let (options, is_large) = (order.options.clone(), request.size.0 > UPLOAD_BYTES);
+    Push { remote, updates, options, is_large }
+}
+
+async fn judge(
+    link: &Link,
+    request: &http::Request,
+    push: &Push,
+    Proof { count, log, .. }: Proof,
+) -> Result<Permit, Box<Refusal>> {
+    // An `http` rule can forbid a push, and cannot allow one.
+    let judge = |policy: &Policy| {
+        let never = Some(policy.judge_http(request)).filter(|it| it.verdict == Verdict::Never);
+        Objection::of(never.unwrap_or_else(|| policy.judge_push(push)))
+    };
+    let commits = if count == 1 { "commit" } else { "commits" };
+    let detail = Some(format!("{count} {commits}, {} bytes", request.size.0));
+    let showing = ready(Showing { detail, content: Some(log).filter(|log| !log.is_empty()) });
+    let action = Action::Push { push: push.clone().into() };
+    link.gateway.gate.decide(Some(&link.client), action, judge, showing).await
+}
+
+/// Git shows no body of an HTTP error, and does show a server's reason for refusing a ref.
+fn rejection(order: &Order, reason: &str) -> Option<Response<Body>> {
+    let report = order.rejection(&format!("vaultsudo: {reason}"))?;
+    let response = Response::builder().header(CONTENT_TYPE, format!("application/x-{PUSH}-result"));
+    response.body(body::full(report)).ok()
+}
+
+/// Notes the branches that the server says it created, before the client hears of them.
+fn watch(gateway: Arc<Gateway>, order: Arc<Order>, push: Push, body: Body) -> Body {
+    let mut answer = Vec::new();
+    let noting = body.map_frame(move |frame| {
+        if let Some(bytes) = frame.data_ref().filter(|_| answer.len() < ANSWER_BYTES) {
+            answer.extend_from_slice(bytes);
+            let is_new = |name: &&String| {
+                push.updates.iter().any(|it| it.change == Change::Create && it.name == **name)
+            };
+            // A report ends with a flush.
+            let confirmed = answer.ends_with(b"0000").then(|| order.confirmed(&answer));
+            for name in confirmed.iter().flatten().filter(is_new) {
+                gateway.git.note_created(&push.remote, name);
+            }
+        }
+        frame
+    });
+    noting.boxed_unsync()
+}

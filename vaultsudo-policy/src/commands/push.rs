@@ -1,0 +1,64 @@
+//! Where the command line of a `git push` says that it goes.
+
+use std::path::{Path, PathBuf};
+
+use vaultsudo_common::{Action, Bytes};
+
+use super::intent::of;
+
+/// Settings that cannot send a push elsewhere begin with none of these.
+const STEERING: [&str; 6] = ["remote.", "url.", "branch.", "include", "push.", "http."];
+const ELSEWHERE: [&str; 5] =
+    ["--git-dir", "--bare", "--config-env", "--repo", "--recurse-submodules"];
+const OTHER_FILES: [&str; 5] =
+    ["GIT_DIR", "GIT_COMMON_DIR", "GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_NOSYSTEM"];
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Pushing {
+    /// A helper that git starts for HTTP only.
+    OverHttp,
+    /// From the repository around `folder`, to a remote's name, a URL or the default.
+    To { folder: PathBuf, remote: Option<String> },
+}
+
+impl Pushing {
+    /// `None` for any other command, and where the destination is in doubt.
+    pub fn of(run: &Action, env: impl FnOnce() -> Option<Vec<Bytes>>, home: &Path) -> Option<Self> {
+        let (Action::Run { cwd, .. }, [reading]) = (run, &of(run)[..]) else { return None };
+        let ("git", [verb]) = (reading.named.tool().name, &reading.verb[..]) else { return None };
+        let values = |name: &'static str| {
+            let flags = reading.flags.iter().filter(move |flag| flag.name == name);
+            flags.map(|flag| flag.value.as_deref().unwrap_or_default())
+        };
+        let has = |name: &'static str| values(name).next().is_some();
+        match verb.as_str() {
+            "http-push" => Some(Self::OverHttp),
+            "send-pack" => has("--stateless-rpc").then_some(Self::OverHttp),
+            "push" if !ELSEWHERE.into_iter().any(has) && !values("-c").any(steers) => {
+                if env()?.iter().any(|variable| misleads(variable, home)) {
+                    return None;
+                }
+                let folder = values("-C").fold(cwd.as_path().to_owned(), |at, to| at.join(to));
+                Some(Self::To { folder, remote: reading.operands.first().cloned() })
+            }
+            _ => None,
+        }
+    }
+}
+
+fn steers(setting: &str) -> bool {
+    let key = setting.split('=').next().unwrap_or_default().to_ascii_lowercase();
+    STEERING.iter().any(|start| key.starts_with(start)) && !key.ends_with(".extraheader")
+}
+
+/// Whether the variable has git read another repository, or other settings that matter here.
+fn misleads(variable: &Bytes, home: &Path) -> bool {
+    let variable = String::from_utf8_lossy(&variable.0);
+    match variable.split_once('=').unwrap_or_default() {
+        ("HOME", value) => Path::new(value) != home,
+        ("XDG_CONFIG_HOME", value) => Path::new(value) != home.join(".config"),
+        ("GIT_CONFIG_PARAMETERS", value) => value.split('\'').any(steers),
+        (name, value) if name.starts_with("GIT_CONFIG_KEY_") => steers(value),
+        (name, _) => OTHER_FILES.contains(&name),
+    }
+}

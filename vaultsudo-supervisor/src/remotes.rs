@@ -1,0 +1,104 @@
+//! The workspace's git remotes, which the gateway cannot read for itself.
+
+use std::collections::HashSet;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+
+use vaultsudo_common::disk::Disk;
+use vaultsudo_common::session::Session;
+use vaultsudo_common::warden::FromSupervisor;
+use vaultsudo_common::{Action, Bytes};
+use vaultsudo_git::Config;
+use vaultsudo_policy::Pushing;
+
+use crate::caller::Caller;
+use crate::gateway::Gateway;
+
+/// The programs by which git speaks HTTP.
+const HELPERS: [&str; 2] = ["git-remote-http", "git-remote-https"];
+/// The gateway judges a push over the first two, and refuses one over the last.
+const JUDGED: [&str; 3] = ["https://", "http://", "git://"];
+/// The longest that a host and its port can be.
+const AUTHORITY_BYTES: usize = 260;
+
+/// A file's inode and change time.
+type Stamp = Option<(u64, i64, i64)>;
+
+#[derive(Default)]
+pub struct Remotes {
+    /// The repository's configuration, as it was when it was read.
+    read: Option<(PathBuf, Stamp)>,
+}
+
+impl Remotes {
+    /// Call at the start, and before each connection. It costs one `stat` if nothing has changed.
+    pub fn refresh(&mut self, gateway: &Gateway, session: &Session, disk: &impl Disk) {
+        let Some(workspace) = &session.workspace else { return };
+        let stamp = |file: &PathBuf| {
+            file.metadata().ok().map(|file| (file.ino(), file.ctime(), file.ctime_nsec()))
+        };
+        if self.read.as_ref().is_some_and(|(file, then)| stamp(file) == *then) {
+            return;
+        }
+        let config = Config::read(disk, session.home.as_path(), workspace.as_path());
+        let hosts: HashSet<_> = config.urls().iter().filter_map(|url| authority(url)).collect();
+        if !hosts.is_empty() {
+            gateway.announce(&FromSupervisor::GitHosts { git_hosts: hosts.into_iter().collect() });
+        }
+        self.read = Some((config.own.clone(), stamp(&config.own)));
+    }
+}
+
+/// Git may go to a host that no remote names: by a URL, from another repository, or on a redirect.
+pub fn announce_git(gateway: &Gateway, caller: &Caller, cookie: u64) {
+    if caller.runs(&HELPERS) {
+        gateway.announce(&FromSupervisor::GitConnects { git_connects: cookie });
+    }
+}
+
+/// Whether this is a push that the gateway will judge, so that its command line need not be.
+pub fn pushes_through_gateway(
+    run: &Action,
+    env: impl FnOnce() -> Option<Vec<Bytes>>,
+    session: &Session,
+    disk: &impl Disk,
+) -> bool {
+    match Pushing::of(run, env, session.home.as_path()) {
+        None => false,
+        Some(Pushing::OverHttp) => true,
+        Some(Pushing::To { folder, remote }) => {
+            let config = Config::read(disk, session.home.as_path(), &folder);
+            let is_judged = |url: &String| JUDGED.iter().any(|scheme| url.starts_with(scheme));
+            config.push_urls(remote.as_deref()).iter().all(is_judged) && !config.is_doubtful()
+        }
+    }
+}
+
+/// `HOST` or `HOST:PORT`, from a URL or from SSH's `USER@HOST:PATH`. The password stays here.
+fn authority(url: &str) -> Option<String> {
+    let start = match url.split_once("://") {
+        Some((_, rest)) => rest.split('/').next()?,
+        None => url.split_once(':').filter(|(start, _)| !start.contains('/'))?.0,
+    };
+    let host = start.rsplit('@').next()?;
+    (1..=AUTHORITY_BYTES).contains(&host.len()).then(|| host.into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_host_is_found_in_each_form_of_url() {
+        for (url, expected) in [
+            ("https://sam:p@ss@a.test:8443/shop.git", Some("a.test:8443")),
+            ("ssh://git@a.test/shop@2", Some("a.test")),
+            ("git@a.test:sam/shop", Some("a.test")),
+            ("http://[::1]:3000/shop", Some("[::1]:3000")),
+            ("file:///srv/shop", None),
+            ("../a:b", None),
+        ] {
+            assert_eq!(authority(url).as_deref(), expected);
+        }
+    }
+}
