@@ -216,7 +216,8 @@ impl Views {
         }
         let nested = mounts::parse(&caller.read("mountinfo", u64::MAX)?);
         let mount = nested.iter().find(|mount| mount.id == stat.mount()).ok_or(Errno::PERM)?;
-        if self.mounts.iter().all(|own| own.device != mount.device || is_own(own)) {
+        let is_same = |known: &&Mount| known.device == mount.device && known.kind == mount.kind;
+        if is_own(mount) || self.mounts.iter().filter(is_same).all(is_own) {
             // The supervisor mounted it or the launcher did, so it is of a kind that stores nothing on the host.
             return Ok(if mount.kind == "proc" { Place::Proc } else { Place::Private });
         }

@@ -1,6 +1,7 @@
 //! What a nested sandbox needs for its set-up. The kernel lets an id map be opened, or a file
 //! system mounted, only from inside its namespaces, so a short-lived child joins them to do it.
 
+use std::ffi::CString;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
@@ -10,6 +11,7 @@ use rustix::mount::MountFlags;
 use rustix::process::{self, WaitOptions};
 use rustix::pty::OpenptFlags;
 use rustix::thread::move_into_link_name_space;
+use vaultsudo_common::session::OWN_MOUNT;
 use vaultsudo_common::wire;
 
 use super::Attempt;
@@ -99,8 +101,10 @@ impl Attempt<'_> {
         let namespaces: Vec<_> = namespaces
             .map(|name| self.caller.entry(name, OFlags::RDONLY))
             .collect::<Result<_, _>>()?;
-        let (source, flags, data) =
-            (mount.source.clone(), MountFlags::from_bits_retain(mount.flags), mount.data.clone());
+        // Its device number may have been that of a tmpfs of the host's, so it is known by name.
+        let own = CString::new(OWN_MOUNT).expect("it has no NUL");
+        let source = if kind == "tmpfs" { own } else { mount.source.clone() };
+        let (flags, data) = (MountFlags::from_bits_retain(mount.flags), mount.data.clone());
         Ok(Reply::Later(Box::new(move |_| {
             inside(&namespaces, target.as_fd(), || {
                 process::fchdir(&target)?;
