@@ -149,7 +149,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
             let _ = tokio::time::timeout(limits::SLOW_DISK, live.ended()).await;
         }
     }
-    daemon.lsm.stop().await;
+    lsm::stop(daemon).await;
     if let Some(launcher) = launcher {
         launcher.stop().await;
     }

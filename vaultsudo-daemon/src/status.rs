@@ -7,7 +7,7 @@ use vaultsudo_common::layout::CACHE_FAULTS;
 
 use crate::daemon::Daemon;
 use crate::peer::Peer;
-use crate::{bus, dbus, launcher};
+use crate::{bus, dbus, launcher, lsm};
 
 const NO_TPM: &str = "none is in use, so the key is in a file and a rollback would go unnoticed";
 
@@ -45,15 +45,25 @@ pub async fn report(daemon: &Arc<Daemon>, peer: &Peer) -> Status {
         check("launcher", launcher),
         // The daemon does not start without them.
         check("network hooks", Ok("the eBPF cgroup programs are loaded".into())),
-        match daemon.lsm.get().await {
-            Ok(_) => check("LSM wall", Ok("the eBPF LSM programs refused a trial delete".into())),
-            Err(cause) => off("LSM wall", &format!("{cause}. The other walls do not need it.")),
-        },
+        lsm_wall(daemon, peer).await,
         caches(daemon, peer),
         bus,
         polkit,
     ];
     Status { version: env!("CARGO_PKG_VERSION").into(), polkit: uses_polkit, checks }
+}
+
+async fn lsm_wall(daemon: &Daemon, peer: &Peer) -> Check {
+    const NAME: &str = "LSM wall";
+    for live in daemon.sessions.all().into_iter().filter(|live| live.is_seen_by(&peer.party)) {
+        if let Some(trouble) = lsm::out_of_reach(daemon, &live).await {
+            return check(NAME, Err(trouble));
+        }
+    }
+    match daemon.lsm.proven().await {
+        Ok(_) => check(NAME, Ok("the eBPF LSM programs refused a trial delete".into())),
+        Err(cause) => off(NAME, &format!("{cause}. The other walls do not need it.")),
+    }
 }
 
 fn caches(daemon: &Daemon, peer: &Peer) -> Check {

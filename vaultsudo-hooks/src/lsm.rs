@@ -8,11 +8,11 @@ mod load;
 mod proof;
 
 use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use aya::maps::{self, LpmTrie, MapData, RingBuf};
 use aya_obj::generated::bpf_attach_type::BPF_LSM_CGROUP;
@@ -31,7 +31,7 @@ pub struct Lsm {
     trie: LpmTrie<MapData, Plain<Key>, Plain<Terms>>,
     reports: RingBuf<MapData>,
     log: Option<Log>,
-    pins: PathBuf,
+    fault: Option<String>,
     /// What the maps hold, since the kernel can only list all sessions' keys together.
     sessions: HashMap<SessionKey, Session>,
     /// See [`proof`].
@@ -45,20 +45,34 @@ struct Session {
 }
 
 impl Lsm {
-    /// Succeeds only once the programs have refused a real call. `name` is the daemon's own,
-    /// `cgroup` is made and removed for the proof, and so are some files in `folder`.
+    /// Succeeds once the programs have refused a real call, or else with a [`Self::fault`] if
+    /// earlier sessions depend on the maps. `name` is the daemon's own, `cgroup` is made and
+    /// removed for the proof, and so are some files in `folder`.
     pub fn start(name: &str, cgroup: &Path, folder: &Path) -> Result<Self, Error> {
         let loaded = Self::load(name);
         let mut lsm = loaded.inspect_err(|_| sys::return_freed_memory())?;
-        let proof = lsm.recall().and_then(|()| lsm.prove(cgroup, folder));
+        lsm.recall().map_err(|cause| Error::Lsm(format!("its maps cannot be read: {cause}")))?;
+        let proof = lsm.prove(cgroup, folder);
         sys::return_freed_memory();
-        match proof {
-            Ok(()) => Ok(lsm),
-            Err(cause) => {
-                lsm.unpin_if_idle();
-                Err(Error::Lsm(format!("the programs load, but their trial failed: {cause}")))
+        if let Err(cause) = proof {
+            let fault = format!("the programs load, but their trial failed: {cause}");
+            if lsm.sessions.is_empty() {
+                let _ = std::fs::remove_dir_all(load::pins(name));
+                return Err(Error::Lsm(fault));
             }
+            lsm.fault = Some(fault);
         }
+        Ok(lsm)
+    }
+
+    /// Why no new session may count on the programs.
+    pub fn fault(&self) -> Option<String> {
+        self.fault.clone()
+    }
+
+    /// Whether the kernel runs LSM programs for this cgroup, whichever daemon attached them.
+    pub fn surrounds(cgroup: &Path) -> bool {
+        File::open(cgroup).is_ok_and(|it| sys::holds_programs(it.as_fd(), BPF_LSM_CGROUP))
     }
 
     fn recall(&mut self) -> io::Result<()> {
@@ -97,7 +111,7 @@ impl Lsm {
 
     pub fn insert(&mut self, session: SessionKey, entry: Entry, terms: Terms) -> io::Result<()> {
         let entries = &mut self.sessions.entry(session).or_default().entries;
-        if entries.len() >= ENTRIES_PER_SESSION {
+        if entries.len() >= ENTRIES_PER_SESSION && !entries.contains_key(&entry) {
             return Err(io::Error::other(format!("over {ENTRIES_PER_SESSION} names are entered")));
         }
         self.trie.insert(&entry.key(session), Plain(terms), 0).map_err(io::Error::other)?;
@@ -138,12 +152,5 @@ impl Lsm {
     /// As [`crate::Hooks::take_log`].
     pub fn take_log(&mut self) -> Option<Log> {
         self.log.take()
-    }
-
-    /// For a daemon that stops.
-    pub fn unpin_if_idle(&self) {
-        if self.sessions.is_empty() {
-            let _ = fs::remove_dir_all(&self.pins);
-        }
     }
 }

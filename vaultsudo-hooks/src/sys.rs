@@ -1,5 +1,6 @@
 //! The calls that aya does not offer.
 
+use std::cell::Cell;
 use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, IoSlice};
@@ -80,6 +81,16 @@ pub fn attach(program: BorrowedFd, cgroup: BorrowedFd, point: bpf_attach_type) -
         [cgroup.as_raw_fd() as u32, program.as_raw_fd() as u32, point as u32, BPF_F_ALLOW_MULTI];
     // SAFETY: these are the first four fields of the command's attributes, and hold no pointer.
     unsafe { bpf(bpf_cmd::BPF_PROG_ATTACH, &request) }
+}
+
+/// Whether the cgroup itself holds a program there. Not where the kernel knows no such point.
+pub fn holds_programs(cgroup: BorrowedFd, point: bpf_attach_type) -> bool {
+    const COUNT: usize = 6;
+    let mut fields = [0; 16];
+    fields[..2].copy_from_slice(&[cgroup.as_raw_fd() as u32, point as u32]);
+    let request = Cell::new(fields);
+    // SAFETY: these are all of the command's attributes, with null pointers, and may be written.
+    unsafe { bpf(bpf_cmd::BPF_PROG_QUERY, &request) }.is_ok() && request.get()[COUNT] > 0
 }
 
 /// Writes the storage of the cgroup `state.id`, which attaching made.

@@ -3,12 +3,13 @@
 #[macro_use]
 extern crate vaultsudo_tests;
 
+mod kills;
 mod round;
 mod traces;
 
 use vaultsudo_tests::{Dice, Host, Signal};
 
-use crate::round::{Fault, POLICY, Round, STAGES, Victim};
+use crate::round::{POLICY, Round, STAGES, Victim};
 use crate::traces::Traces;
 
 const KILLS_PER_TEST: usize = 25;
@@ -16,37 +17,13 @@ const KILLS_PER_TEST: usize = 25;
 /// `VAULTSUDO_SEEDS=N` shifts every seed, for other moments.
 fn survives(victim: Victim, seed: u64) {
     let shift = std::env::var("VAULTSUDO_SEEDS").map_or(0, |shift| shift.parse().unwrap());
-    let mut dice = Dice::new(seed + 8 * shift);
     let host = Host::new().with_policy(POLICY);
-    // Moments are fractions of what each stage takes here, so they spread alike on any machine.
-    let lengths = Round::new(&host, 0).rehearse();
-    let idle = Traces::when_idle(&host);
-    let read_chain = || host.cli(&["audit", "log", "--json"]).succeeds().list();
-    let mut chain = read_chain();
-
-    let (mut kills, mut number) = (0, 0);
-    while kills < KILLS_PER_TEST {
-        number += 1;
-        assert!(number < 20 * KILLS_PER_TEST, "the {victim:?} is always gone before its moment");
-        let place = kills % STAGES.len();
-        let fault = Fault {
-            victim,
-            stage: STAGES[place],
-            after: lengths[place].mul_f64(dice.below(1000) as f64 / 1000.0),
-            restarts_at_once: dice.one_in(2),
-        };
-        println!("round {number}: {fault:?}");
-        let mut round = Round::new(&host, number);
-        kills += usize::from(round.suffer(&fault));
-        idle.assert_no_more(&host);
-
-        let records = read_chain();
-        assert!(records.starts_with(&chain), "a record that was listed before is gone");
-        round.assert_accounted_for(&records[chain.len()..]);
-        chain = records;
-    }
-    host.cli(&["audit", "verify"]).succeeds();
-    Round::new(&host, number + 1).rehearse();
+    let stages = STAGES.into_iter().cycle().take(KILLS_PER_TEST);
+    let plan: Vec<_> = stages.map(|stage| (victim, stage)).collect();
+    let rounds = kills::survive(&host, Dice::new(seed + 8 * shift), &plan);
+    Round::new(&host, rounds + 1).rehearse();
+    host.stop_daemon(Signal::TERM);
+    assert_eq!(kills::pins(), 0);
 }
 
 cases! { survives:

@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 
 use vaultsudo_tests::{DEADLINE, Host, wait_until};
 
+pub const BPFFS: &str = "/sys/fs/bpf";
+
 pub struct Traces(Vec<String>);
 
 impl Traces {
@@ -23,7 +25,8 @@ impl Traces {
         let mut traces: Vec<_> = processes.chain(cgroups).collect();
         let mounts = fs::read_to_string("/proc/thread-self/mountinfo").unwrap();
         traces.extend(mounts.lines().map(|line| format!("mount {line}")));
-        // Pins, sockets, and the files that describe live sessions.
+        files(Path::new(BPFFS), &mut traces);
+        // Sockets, and the files that describe live sessions.
         files(&host.root().join("run"), &mut traces);
         traces.sort();
         Self(traces)

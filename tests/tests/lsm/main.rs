@@ -3,9 +3,15 @@
 //! A guest is slow, so each test starts one machine and tells a longer story on it.
 
 mod agent;
+#[path = "../faults/kills.rs"]
+mod kills;
 mod lifetime;
 mod ordinary;
+#[path = "../faults/round.rs"]
+mod round;
 mod supervisor;
+#[path = "../faults/traces.rs"]
+mod traces;
 
 use std::fs::{self, Permissions};
 use std::os::linux::net::SocketAddrExt;
@@ -15,7 +21,8 @@ use std::os::unix::net::{SocketAddr, UnixListener};
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use vaultsudo_tests::{Daemon, Host, Shell, assert_mentions, wait_until};
 
-const BPFFS: &str = "/sys/fs/bpf";
+use crate::traces::BPFFS;
+
 const REFUSED: &str = "Operation not permitted";
 
 /// A shell of Sam's with the host's mounts and no seccomp filter, so the other walls are not there.
@@ -54,6 +61,19 @@ fn listen(path: &str) -> UnixListener {
     listener
 }
 
+/// As OpenSSH's ControlMaster does.
+fn listen_through_a_link(path: &str) -> UnixListener {
+    let draft = format!("{path}.draft");
+    let listener = listen(&draft);
+    fs::hard_link(&draft, path).and_then(|()| fs::remove_file(&draft)).unwrap();
+    listener
+}
+
+fn mount_tmpfs(folder: &str) {
+    fs::create_dir_all(folder).unwrap();
+    mount("tmpfs", folder, "tmpfs", MountFlags::empty(), None).unwrap();
+}
+
 fn listen_abstract(name: &str) -> UnixListener {
     UnixListener::bind_addr(&SocketAddr::from_abstract_name(name).unwrap()).unwrap()
 }
@@ -65,7 +85,7 @@ fn connect(name: &str) -> String {
 
 /// A second daemon that finds no bpffs, and so has the wall off.
 fn daemon_with_no_wall(host: &Host) -> Daemon {
-    mount("tmpfs", BPFFS, "tmpfs", MountFlags::empty(), None).unwrap();
+    mount_tmpfs(BPFFS);
     let daemon = host.second_daemon();
     // A session waits until the daemon has tried.
     daemon.works("true");

@@ -6,8 +6,8 @@ use super::*;
 
 #[test]
 fn a_subverted_supervisor_is_stopped_outside_the_zones() {
-    let host =
-        Host::new().with_setup("touch ~/file ~/project-2 own /tmp/own; mkdir ~/folder mount");
+    let host = Host::new()
+        .with_setup("touch ~/file ~/project-2 own /tmp/own; mkdir ~/{folder,upper,work} mount");
     let _servers = [listen("/run/server"), listen("/tmp/server"), listen_abstract("server")];
     let attacks = [
         "rm ~/project-2".into(),
@@ -16,6 +16,10 @@ fn a_subverted_supervisor_is_stopped_outside_the_zones() {
         "touch planted; mv planted ~/.profile".into(),
         // A mount makes it look like a part of the workspace.
         "touch ~/other; bwrap --dev-bind / / --bind ~ ~/project/mount rm mount/other".into(),
+        // So does an overlay, which is also how the caches look.
+        "touch ~/upper/kept; unshare -Urm sh -c 'mount -t overlay x mount \
+         -o lowerdir=/usr/share,upperdir=$HOME/upper,workdir=$HOME/work && rm mount/kept'"
+            .into(),
         connect("/run/server"),
         connect("/tmp/server"),
         connect("\\0server"),
@@ -23,11 +27,15 @@ fn a_subverted_supervisor_is_stopped_outside_the_zones() {
     let _session = host.shell();
     let mut supervisor = intruder(&host, &host, "supervisor");
     supervisor.succeeds("mv own moved && rm moved /tmp/own");
+    let deep = "mkdir -p $(printf '%0200d/' {1..25}) && rm -r 00*";
+    supervisor.succeeds(deep);
+    refused(&mut supervisor, &format!("(cd ~/folder; mkdir in; cd in; {deep})"));
+    fs::remove_dir_all(host.path("~/folder/in")).unwrap();
     for attack in &attacks {
         refused(&mut supervisor, attack);
     }
     assert!(["~/project-2", "~/folder", "~/file", "~/other"].iter().all(|it| host.exists(it)));
-    assert!(!host.exists("~/.profile"));
+    assert!(host.exists("~/upper/kept") && !host.exists("~/.profile"));
     recorded(
         &host,
         &[
@@ -39,10 +47,16 @@ fn a_subverted_supervisor_is_stopped_outside_the_zones() {
         ],
     );
 
+    mount_tmpfs("/srv/late");
+    wait_until("the wall to know a new mount for the host's", || {
+        supervisor.run(": >/srv/late/file; rm /srv/late/file").is_err()
+    });
+
     let mut bare = bare_shell(&host);
     for attack in &attacks {
         bare.succeeds(attack);
     }
+    assert!(!host.exists("~/upper/kept"));
 }
 
 #[test]

@@ -22,7 +22,7 @@ pub struct Member {
     pub lost: u64,
 }
 
-/// What an entry says of its name. The last five are also what a report says was refused.
+/// What an entry says of its name. `RUN` to `CONNECT` are also what a report says was refused.
 pub mod kind {
     /// The supervisor may delete and rename here.
     pub const ZONE: u32 = 1;
@@ -37,6 +37,9 @@ pub mod kind {
     pub const MOVE_FROM: u32 = 6;
     pub const MOVE_TO: u32 = 7;
     pub const CONNECT: u32 = 8;
+    /// Added to a ticket's kind if it also serves later calls. The kernel heeds only the longest
+    /// match of a kind, so a ticket for one call would otherwise hide it.
+    pub const LASTING: u32 = 16;
 }
 
 /// An entry covers each key that begins as it does.
@@ -53,7 +56,7 @@ pub struct Key {
 }
 
 #[repr(C)]
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Terms {
     /// Milliseconds of `CLOCK_BOOTTIME`.
     pub until: u64,
@@ -86,8 +89,13 @@ fields! {
     DentryNameLength "dentry.d_name.len"
     DentryInode "dentry.d_inode"
     DentrySuper "dentry.d_sb"
+    DentryAlias "dentry.d_u.d_alias"
+    AliasNext "hlist_node.next"
     SuperDevice "super_block.s_dev"
     SuperMagic "super_block.s_magic"
+    SuperOwner "super_block.s_user_ns"
+    NamespaceParent "user_namespace.parent"
+    InodeAliases "inode.i_dentry.first"
     InodeNumber "inode.i_ino"
     InodeSize "inode.i_size"
     ProgramFile "linux_binprm.file"

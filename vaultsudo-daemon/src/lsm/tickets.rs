@@ -8,10 +8,10 @@ use vaultsudo_common::Action;
 use vaultsudo_common::Bytes;
 use vaultsudo_common::action::{Rider, Target};
 use vaultsudo_common::kernel::lsm::Terms;
-use vaultsudo_common::kernel::lsm::kind::{CONNECT, DELETE, MOVE_FROM, MOVE_TO};
+use vaultsudo_common::kernel::lsm::kind::{CONNECT, DELETE, LASTING, MOVE_FROM, MOVE_TO};
 use vaultsudo_common::request::Question;
 use vaultsudo_common::time::BootTime;
-use vaultsudo_hooks::Entry;
+use vaultsudo_hooks::{Entry, Lsm};
 
 use super::bounds::client_mounts;
 use super::{Shared, key};
@@ -22,8 +22,9 @@ use crate::sessions::Live;
 /// As long as the supervisor goes on with an approved folder or container engine.
 const INTENT_LIFE: Duration = Duration::from_secs(600);
 
-/// How many calls are using each ticket. Under a grant, equal ones can run at once.
-pub type Holders = HashMap<Entry, usize>;
+/// The terms of each call that is using a ticket. Under a grant equal calls can run at once, and
+/// long paths that begin alike have one entry.
+pub type Holders = HashMap<Entry, Vec<Terms>>;
 
 /// Has a ticket for the action in force while `perform` runs, and no longer than an approval lasts.
 pub async fn during<T>(
@@ -39,18 +40,46 @@ pub async fn during<T>(
         daemon.journal.warn(format!("the LSM wall will refuse an approved call: {error:#}"));
     }
     let outcome = perform.await;
-    let mut holders = live.ward.tickets.lock().unwrap();
-    for ticket in held {
-        let count = holders.remove(&ticket).expect("counted when issued") - 1;
-        match count {
-            0 => lsm.lock().unwrap().retain(key(live), |entry, _| *entry != ticket),
-            _ => drop(holders.insert(ticket, count)),
-        }
+    for (ticket, terms) in held {
+        let leave = |all: &mut Vec<Terms>| {
+            if let Some(place) = all.iter().position(|it| *it == terms) {
+                all.swap_remove(place);
+            }
+        };
+        // If this fails, the wider terms stay until they lapse.
+        let _ = amend(&mut lsm.lock().unwrap(), live, ticket, leave);
     }
     outcome
 }
 
-fn issue(lsm: &Shared, live: &Live, question: &Question, held: &mut Vec<Entry>) -> Result<()> {
+/// Changes a ticket's holders, and gives the kernel terms that serve all of them.
+fn amend(
+    lsm: &mut Lsm,
+    live: &Live,
+    ticket: Entry,
+    change: impl FnOnce(&mut Vec<Terms>),
+) -> Result<()> {
+    let mut holders = live.ward.tickets.lock().unwrap();
+    let mut all = holders.remove(&ticket).unwrap_or_default();
+    change(&mut all);
+    let widen = |one: Terms, other: Terms| Terms {
+        until: one.until.max(other.until),
+        inode: if one.inode == other.inode { one.inode } else { 0 },
+    };
+    let Some(terms) = all.iter().copied().reduce(widen) else {
+        lsm.retain(key(live), |entry, _| *entry != ticket);
+        return Ok(());
+    };
+    holders.insert(ticket.clone(), all);
+    Ok(lsm.insert(key(live), ticket, terms)?)
+}
+
+fn issue(
+    lsm: &Shared,
+    live: &Live,
+    question: &Question,
+    held: &mut Vec<(Entry, Terms)>,
+) -> Result<()> {
     let (mut lsm, action) = (lsm.lock().unwrap(), &question.action);
     let until = BootTime::after(limits::APPROVAL_LIFE);
     let lasting = lasting_tickets(live, question)?;
@@ -65,9 +94,9 @@ fn issue(lsm: &Shared, live: &Live, question: &Question, held: &mut Vec<Entry>) 
         return Ok(());
     }
     for (ticket, inode) in tickets(live, action)? {
-        lsm.insert(key(live), ticket.clone(), Terms { until: until.as_millis(), inode })?;
-        *live.ward.tickets.lock().unwrap().entry(ticket.clone()).or_default() += 1;
-        held.push(ticket);
+        let terms = Terms { until: until.as_millis(), inode };
+        held.push((ticket.clone(), terms));
+        amend(&mut lsm, live, ticket, |all| all.push(terms))?;
     }
     Ok(())
 }
@@ -77,14 +106,16 @@ fn lasting_tickets(live: &Live, question: &Question) -> Result<Vec<Entry>> {
     Ok(match &question.action {
         Action::DeleteTree { file } => {
             let start = Bytes::from(file.path.as_path().join(""));
-            Entry::beneath(DELETE, &client_mounts(live)?, &start.0)
+            Entry::beneath(DELETE + LASTING, &client_mounts(live)?, &start.0)
         }
         // A symlink can take an engine's socket anywhere, and it gives more than any other does.
         Action::Run { rider: Some(Rider::Engine), .. } => {
-            Entry::beneath(CONNECT, &client_mounts(live)?, b"/")
+            Entry::beneath(CONNECT + LASTING, &client_mounts(live)?, b"/")
         }
         Action::ConnectUnix { socket } if question.rule.is_on_engines() => {
-            Entry::file(CONNECT, &client_mounts(live)?, socket.path.as_path()).into_iter().collect()
+            Entry::file(CONNECT + LASTING, &client_mounts(live)?, socket.path.as_path())
+                .into_iter()
+                .collect()
         }
         _ => Vec::new(),
     })

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::{self, DirBuilder};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use aya::programs::{LsmCgroup, ProgramError};
 use aya::{Ebpf, EbpfLoader};
@@ -47,13 +47,23 @@ impl Lsm {
         }
         sys::keep_no_freed_memory();
         let offsets = offsets()?;
-        let pins = Path::new(BPFFS).join(format!("{name}-v{VERSION}"));
+        let pins = pins(name);
         let is_new = DirBuilder::new().mode(0o700).create(&pins).is_ok();
         Self::load_object(&offsets, &pins).inspect_err(|_| {
             if is_new {
                 let _ = fs::remove_dir_all(&pins);
             }
         })
+    }
+
+    /// Removes that daemon's pins, of every version. Call it when no session has the programs.
+    pub fn unpin(name: &str) {
+        let start = format!("{name}-v");
+        for folder in fs::read_dir(BPFFS).into_iter().flatten().flatten() {
+            if folder.file_name().as_encoded_bytes().starts_with(start.as_bytes()) {
+                let _ = fs::remove_dir_all(folder.path());
+            }
+        }
     }
 
     fn load_object(offsets: &[u32], pins: &Path) -> Result<Self, Error> {
@@ -77,11 +87,15 @@ impl Lsm {
             trie: trie.try_into().map_err(Error::lsm)?,
             reports: reports.try_into().map_err(Error::lsm)?,
             log: Some(log),
-            pins: pins.into(),
+            fault: None,
             sessions: HashMap::new(),
             anchor: None,
         })
     }
+}
+
+pub(super) fn pins(name: &str) -> PathBuf {
+    Path::new(BPFFS).join(format!("{name}-v{VERSION}"))
 }
 
 fn offsets() -> Result<Vec<u32>, Error> {

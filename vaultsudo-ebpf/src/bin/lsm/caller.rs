@@ -6,6 +6,7 @@ use aya_log_ebpf::warn;
 
 use crate::REFUSE;
 use crate::layouts::Field::*;
+use crate::layouts::kind::{CONNECT, LASTING, SOCKET};
 use crate::layouts::{Key, Member, NAME_BYTES, PERIOD_MS, REPORTS_PER_PERIOD};
 use crate::sys::{self, Object, Query};
 
@@ -63,6 +64,16 @@ impl Caller {
         self.query.key.kind = kind;
         sys::terms(&self.query)
             .is_some_and(|it| (it.inode == 0 || it.inode == inode) && sys::now_ms() < it.until)
+    }
+
+    #[inline(always)]
+    pub fn has_ticket(&mut self, kind: u32, inode: u64) -> bool {
+        self.has(kind, inode) || self.has(kind + LASTING, inode)
+    }
+
+    #[inline(always)]
+    pub fn may_connect(&mut self, inode: u64) -> bool {
+        self.has(SOCKET, inode) || self.has_ticket(CONNECT, inode)
     }
 
     /// Each cgroup has a ration of reports, so that no session fills the ring or the chain.

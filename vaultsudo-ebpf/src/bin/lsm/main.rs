@@ -28,8 +28,11 @@ const REFUSE: i32 = 0;
 const ALLOW: i32 = 1;
 
 const RENAME_EXCHANGE: u32 = 2;
-/// Of tmpfs, ramfs, overlayfs and mqueue: all that a session has mounted and can delete from.
-const OWN_MAGIC: [u64; 4] = [0x0102_1994, 0x8584_58f6, 0x794c_7630, 0x1980_0202];
+/// Of tmpfs, ramfs and mqueue: all that a session can mount and delete from.
+const MEMORY_MAGIC: [u64; 3] = [0x0102_1994, 0x8584_58f6, 0x1980_0202];
+const OVERLAY_MAGIC: u64 = 0x794c_7630;
+/// How many of a socket's names are tried, the last to be cached first.
+const ALIASES: usize = 4;
 /// The supervisor replaces a file by renaming a sibling whose name begins like this.
 const STAGED: [u8; 11] = *b".vaultsudo-";
 
@@ -72,12 +75,25 @@ pub fn connect_unix(context: LsmContext) -> i32 {
     }
     let mut caller = Caller::new(member);
     let dentry = listener.follow(UnixDentry);
+    let inode = dentry.follow(DentryInode);
+    let number = inode.read(InodeNumber);
+    // OpenSSH binds one name and links another to it. The supervisor has the one that it judged
+    // open, which keeps that in this list.
+    let mut alias = inode.follow(InodeAliases);
+    for _ in 0..ALIASES {
+        if alias.is_null() {
+            break;
+        }
+        if caller.name_file(alias.holder(DentryAlias)) && caller.may_connect(number) {
+            return ALLOW;
+        }
+        alias = alias.follow(AliasNext);
+    }
     let is_named = match dentry.is_null() {
         true => caller.name_abstract(listener.follow(UnixAddress)),
         false => caller.name_file(dentry),
     };
-    let inode = dentry.follow(DentryInode).read(InodeNumber);
-    if is_named && (caller.has(SOCKET, inode) || caller.has(CONNECT, inode)) {
+    if is_named && caller.may_connect(number) {
         return ALLOW;
     }
     caller.refuse(&context, CONNECT)
@@ -106,18 +122,26 @@ fn change(context: &LsmContext, kind: u32, dentry: Object) -> i32 {
         return caller.refuse(context, kind);
     }
     caller.name_device(dentry);
-    let magic: u64 = dentry.follow(DentrySuper).read(SuperMagic);
-    if OWN_MAGIC.contains(&magic) && !caller.has(HOST, 0) {
+    if could_be_own(dentry.follow(DentrySuper)) && !caller.has(HOST, 0) {
         return ALLOW;
     }
     let inode = dentry.follow(DentryInode).read(InodeNumber);
-    if caller.name_file(dentry) && (caller.has(ZONE, inode) || caller.has(kind, inode)) {
+    if caller.name_file(dentry) && (caller.has(ZONE, inode) || caller.has_ticket(kind, inode)) {
         return ALLOW;
     }
     if kind != MOVE_TO && dentry.follow(DentryName).starts_with(STAGED) {
         return ALLOW;
     }
     caller.refuse(context, kind)
+}
+
+/// An overlay changes the files in its upper folder, so only one of root's can be the caches'.
+#[inline(always)]
+fn could_be_own(file_system: Object) -> bool {
+    match file_system.read(SuperMagic) {
+        OVERLAY_MAGIC => file_system.follow(SuperOwner).follow(NamespaceParent).is_null(),
+        magic => MEMORY_MAGIC.contains(&magic),
+    }
 }
 
 #[panic_handler]

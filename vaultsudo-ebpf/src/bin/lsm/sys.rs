@@ -12,7 +12,10 @@ use aya_ebpf::programs::LsmContext;
 
 use crate::layouts::{FIELDS, Field, Key, Member, NAME_BYTES, Report, Terms};
 
-const PATH_BYTES: usize = 4096;
+/// Has room for a [`Key::name`] and the longest name in front of it.
+const WINDOW_BYTES: usize = 2048;
+/// The most folders that a file may be in.
+const DEPTH: u32 = 1 << 20;
 /// FUSE's limit on one name, which is the highest.
 const COMPONENT_BYTES: usize = 1024;
 
@@ -49,7 +52,7 @@ struct Walk {
     dentry: u64,
     start: u64,
     /// The tail is for the verifier, which adds the highest start to the greatest length.
-    text: [u8; PATH_BYTES + COMPONENT_BYTES],
+    text: [u8; WINDOW_BYTES + COMPONENT_BYTES],
 }
 
 /// An address in the kernel. Where it cannot be read, its fields are zero.
@@ -77,6 +80,12 @@ impl Object {
     pub fn at(self, field: Field) -> Self {
         // SAFETY: reads a static. It is volatile so that the compiler does not assume the zero.
         self.plus(unsafe { from_ref(&OFFSETS[field as usize]).read_volatile() })
+    }
+
+    /// The object of which this is that field.
+    #[inline(always)]
+    pub fn holder(self, field: Field) -> Self {
+        Self(self.0.wrapping_sub(Self(0).at(field).0))
     }
 
     #[inline(always)]
@@ -135,10 +144,10 @@ pub fn write_path(dentry: Object, name: &mut [u8; NAME_BYTES]) -> bool {
     // SAFETY: only this thread has the entry, until it is removed below. `step` takes the address
     // of a pointer to a `Walk`, and the mask leaves room for a name.
     let is_whole = unsafe {
-        ((*walk).dentry, (*walk).start) = (dentry.0, PATH_BYTES as u64 - 1);
-        (*walk).text[PATH_BYTES - 1] = b'/';
-        helpers::bpf_loop(PATH_BYTES as u32, step as _, (&raw mut walk).cast(), 0);
-        let start = opaque((*walk).start) as usize & (PATH_BYTES - 1);
+        ((*walk).dentry, (*walk).start) = (dentry.0, WINDOW_BYTES as u64 - 1);
+        (*walk).text[WINDOW_BYTES - 1] = b'/';
+        helpers::bpf_loop(DEPTH, step as _, (&raw mut walk).cast(), 0);
+        let start = opaque((*walk).start) as usize & (WINDOW_BYTES - 1);
         let text = Object((&raw const (*walk).text).cast::<u8>().add(start) as u64);
         (*walk).dentry == 0 && text.probe(name.as_mut_ptr(), NAME_BYTES)
     };
@@ -157,13 +166,22 @@ extern "C" fn step(_: u64, walk: *mut c_void) -> u64 {
         return 1;
     }
     let length = u64::from(dentry.read::<u32>(Field::DentryNameLength));
-    if parent.is_null() || length >= COMPONENT_BYTES as u64 || length >= walk.start {
+    if parent.is_null() || length >= COMPONENT_BYTES as u64 {
         return 1;
+    }
+    if length >= walk.start {
+        // Only the front of a path counts, so the rest makes room.
+        const END: usize = WINDOW_BYTES - NAME_BYTES;
+        let text = walk.text.as_mut_ptr();
+        let start = opaque(walk.start) as usize & (COMPONENT_BYTES - 1);
+        // SAFETY: there is room, and the source ends before `END`.
+        unsafe { Object(text.add(start) as u64).probe(text.add(END), NAME_BYTES) };
+        walk.start = END as u64;
     }
     walk.start -= length + 1;
     walk.dentry = parent.0;
     let name = dentry.follow(Field::DentryName);
-    let start = opaque(walk.start) as usize & (PATH_BYTES - 1);
+    let start = opaque(walk.start) as usize & (WINDOW_BYTES - 1);
     let length = opaque(length) as usize & (COMPONENT_BYTES - 1);
     walk.text[start] = b'/';
     // SAFETY: the masks keep it within the text.
