@@ -283,6 +283,12 @@ def verify(bundle: bytes, trusted: str) -> list[str]:
 
     scope = {"uid": manifest.get("uid"), **member(manifest, "selection", dict)}
     report = [f"verified {contents.records} records, selected by {json.dumps(scope)}"]
+    keeping = member(manifest, "key_kept_in", str)
+    require(keeping in ("tpm", "file"), "`key_kept_in` is neither `tpm` nor `file`")
+    report.append(f"the key is kept in a {'TPM' if keeping == 'tpm' else 'file'}")
+    if manifest.get("recovery") is not None:
+        reason = json.dumps(member(manifest, "recovery", str))
+        report.append(f"warning: the chain began by a recovery: {reason}")
     if (first := member(manifest, "first", int)) > 1:
         report.append(f"warning: the records before {first} had been pruned")
     for seq in contents.unexplained:

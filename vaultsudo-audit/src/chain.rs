@@ -1,6 +1,6 @@
 //! The writer.
 
-use std::fs::{File, TryLockError};
+use std::fs::{self, File, TryLockError};
 use std::io;
 use std::time::SystemTime;
 
@@ -45,11 +45,20 @@ impl Chain {
         let held = |public: &VerifyingKey| keys.iter().find(|key| key.verifying_key() == *public);
         let note = Head::load(layout, |signer| held(signer).is_some())?;
         let signer = note.map_or(keys[0].verifying_key(), |(_, signer)| signer);
-        let (active, in_force) = Active::open(layout, signer, note.map(|(head, _)| head))?;
+        let (mut active, in_force) = Active::open(layout, signer, note.map(|(head, _)| head))?;
         let key = held(&in_force).ok_or_else(|| Error::MissingKey(disk::secret_key(layout)))?;
+        let handover = disk::handover(layout);
+        if in_force != signer {
+            // Anyone can write a rotation to a key, so a key goes on only from a head that it signed.
+            let accepted = Head::read(&handover, |key| *key == in_force)?;
+            let (accepted, _) = accepted.ok_or_else(|| Error::NotHandedOver(layout.audit()))?;
+            (active, _) = Active::open(layout, in_force, Some(accepted))?;
+        }
         if note.is_none() || in_force != signer {
             active.head.store(layout, key)?;
         }
+        // Left there, it would be an old note with which to cut the tail.
+        disk::if_present(fs::remove_file(&handover)).during("remove", &handover)?;
         let chain = Self { layout: layout.clone(), key: key.clone(), active, _lock: lock };
         // As in `append`, a failure only leaves the note behind.
         let _ = chain.settle_note();
@@ -68,6 +77,15 @@ impl Chain {
     /// One commit: one signature, one write and one `fdatasync`. On success every entry is durable;
     /// on failure none is in the chain, and a later call may succeed.
     pub fn append(&mut self, entries: &[Entry]) -> Result<Vec<Record>, Error> {
+        self.commit(entries, None)
+    }
+
+    /// The `heir` of a rotation signs the new head before it is written.
+    fn commit(
+        &mut self,
+        entries: &[Entry],
+        heir: Option<&SigningKey>,
+    ) -> Result<Vec<Record>, Error> {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
@@ -94,6 +112,9 @@ impl Chain {
             records.push(record);
         }
 
+        if let Some(heir) = heir {
+            head.write(&disk::handover(&self.layout), heir)?;
+        }
         self.active.commit(&text, head)?;
         // Only now, so that the note is never ahead of the disk. One that lags is safe, and the
         // records are in the chain whatever becomes of it, so a failure here is not the caller's.
@@ -104,9 +125,11 @@ impl Chain {
     /// Records, under the old key, that `new` signs from here on. The caller has stored `new`, and
     /// keeps both keys if this fails: the record may be in the chain all the same.
     pub fn rotate(&mut self, new: SigningKey) -> Result<Record, Error> {
-        let record = self.note(Event::KeyRotated { key: hex::encode(new.verifying_key()) })?;
+        let event = Event::KeyRotated { key: hex::encode(new.verifying_key()) };
+        let entry = Entry { session: None, uid: None, event };
+        let record = self.commit(&[entry], Some(&new))?.remove(0);
         self.key = new;
-        self.active.head.store(&self.layout, &self.key)?;
+        disk::rename(&disk::handover(&self.layout), &disk::head_note(&self.layout))?;
         Ok(record)
     }
 

@@ -17,6 +17,11 @@ pub fn head_note(layout: &Layout) -> PathBuf {
     layout.state().join("audit.head")
 }
 
+/// Where a rotation keeps the new key's first head note until the chain has the record that it names.
+pub fn handover(layout: &Layout) -> PathBuf {
+    head_note(layout).with_added_extension("next")
+}
+
 pub fn lock(layout: &Layout) -> PathBuf {
     layout.state().join("audit.lock")
 }
@@ -55,6 +60,12 @@ pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<(), Error> {
         sync_name(path)
     };
     write().during("write", path)
+}
+
+/// Durable. Does nothing if there is no `from`.
+pub fn rename(from: &Path, to: &Path) -> Result<(), Error> {
+    let moved = if_present(fs::rename(from, to));
+    moved.and_then(|_| sync_name(to)).and_then(|()| sync_name(from)).during("move", from)
 }
 
 /// At most the first `limit` bytes of a file, or None if there is no such file.

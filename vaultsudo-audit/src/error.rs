@@ -28,6 +28,17 @@ pub enum Error {
         public.display(), secret.display()
     )]
     WrongKey { public: PathBuf, secret: PathBuf },
+    #[error(
+        "the chain in {} ends in a change of key that this daemon did not make, so it was forged or \
+         pieced together. Restore it, or begin a new chain with `vaultsudo audit recover`.",
+        .0.display()
+    )]
+    NotHandedOver(PathBuf),
+    #[error(
+        "the chain is not the one that the TPM's counter was made for: {0}. Restore it, or begin a \
+         new chain with `vaultsudo audit recover`."
+    )]
+    OtherChain(&'static str),
     #[error("{} was written by a newer VaultSudo. Upgrade to use it.", .0.display())]
     Newer(PathBuf),
     #[error("a record of {0} bytes is over the limit of {MAX_LINE}, so nothing was recorded")]

@@ -4,6 +4,7 @@
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
+use std::path::Path;
 
 use ed25519_dalek::{SigningKey, VerifyingKey};
 use serde::{Deserialize, Serialize};
@@ -48,13 +49,20 @@ impl Head {
         layout: &Layout,
         is_wanted: impl Fn(&VerifyingKey) -> bool,
     ) -> Result<Option<(Self, VerifyingKey)>, Error> {
-        let path = disk::head_note(layout);
-        let note = disk::read_small(&path, COPIES * BLOCK)?.unwrap_or_default();
+        Self::read(&disk::head_note(layout), is_wanted)
+    }
+
+    /// As [`Self::load`], from any file.
+    pub fn read(
+        path: &Path,
+        is_wanted: impl Fn(&VerifyingKey) -> bool,
+    ) -> Result<Option<(Self, VerifyingKey)>, Error> {
+        let note = disk::read_small(path, COPIES * BLOCK)?.unwrap_or_default();
         let mut heads = Vec::new();
         for copy in note.chunks(BLOCK).filter_map(|copy| Sealed::open(copy.trim_ascii_end()).ok()) {
             let Some(signer) = copy.signer(Purpose::Head).filter(&is_wanted) else { continue };
             if !copy.has_known_version() {
-                return Err(Error::Newer(path));
+                return Err(Error::Newer(path.into()));
             }
             heads.extend(serde_json::from_str::<Self>(copy.body).map(|head| (head, signer)));
         }
@@ -68,7 +76,12 @@ impl Head {
 
     /// Makes the note anew, durably.
     pub fn store(&self, layout: &Layout, key: &SigningKey) -> Result<(), Error> {
-        disk::replace(&disk::head_note(layout), &self.block(key).repeat(COPIES), 0o600)
+        self.write(&disk::head_note(layout), key)
+    }
+
+    /// As [`Self::store`], to any file.
+    pub fn write(&self, path: &Path, key: &SigningKey) -> Result<(), Error> {
+        disk::replace(path, &self.block(key).repeat(COPIES), 0o600)
     }
 
     /// Overwrites the note, with no sync and no need for new space. Returns the file.

@@ -28,6 +28,7 @@ mod verify;
 
 pub use active::SEGMENT_BYTES;
 pub use chain::Chain;
+pub use ed25519_dalek::VerifyingKey;
 pub use error::{Error, Fault};
 pub use lines::MAX_LINE;
 pub use prune::Pruning;

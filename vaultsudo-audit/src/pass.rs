@@ -118,7 +118,9 @@ impl<'a> Pass<'a> {
         let key = self.key.take().map_or(hex::encode(trusted), |(_, digits)| digits);
         let (first, rotations) = (self.first, std::mem::take(&mut self.rotations));
         let Head { seq: records, hash: head, .. } = self.head;
-        Ok(Verified { first, records, head, key, unfinished, rotations })
+        let (noted, last) = (self.note.map(|(_, key)| key), self.last_signer());
+        let signers = noted.into_iter().chain(last).collect();
+        Ok(Verified { first, records, head, key, unfinished, rotations, signers })
     }
 
     /// Checks a record that has the right number, and makes it the head.
@@ -143,9 +145,7 @@ impl<'a> Pass<'a> {
         }
         if let Some(Event::Pruned { first, rotations, .. }) = seen.event("pruned") {
             self.pruned = self.pruned.max(first);
-            for line in rotations {
-                self.rotations.add(line.as_bytes());
-            }
+            self.rotations.extend(&rotations);
         }
         (self.head, self.in_commit) = (Head::of(seen, line.start), !seen.is_signed());
         if let Some((note, _)) = self.note.filter(|(note, _)| note.seq == seen.seq) {
@@ -178,9 +178,8 @@ impl<'a> Pass<'a> {
         let heirs = self.rotations.heirs(trusted);
         let note = self.note.filter(|(_, signer)| heirs.contains(signer)).map(|(note, _)| note);
         let (last, next) = (self.head.seq, self.head.seq + 1);
-        // Straight after a rotation, the note alone has the new key's signature.
-        let is_noted = note.is_some_and(|note| note.link == self.head.link);
-        if let Some((_, key)) = self.vouched.filter(|(_, key)| !heirs.contains(key) && !is_noted) {
+        let signer = if note.is_some() { self.last_signer() } else { self.vouched.map(|it| it.1) };
+        if let Some(key) = signer.filter(|key| !heirs.contains(key)) {
             return Err(self.at(self.first, Fault::OtherKey(hex::encode(key))));
         }
         let Some(note) = note else {
@@ -203,6 +202,13 @@ impl<'a> Pass<'a> {
             return Ok(());
         };
         Err(self.at(record, fault))
+    }
+
+    /// Who vouches for the records past the note. None if it names the last one: straight after a
+    /// rotation, the note alone has the new key's signature.
+    fn last_signer(&self) -> Option<VerifyingKey> {
+        let is_noted = self.note.is_some_and(|(note, _)| note.link == self.head.link);
+        self.vouched.filter(|_| !is_noted).map(|(_, key)| key)
     }
 
     /// Names the line where `record` is, or would be.

@@ -3,14 +3,12 @@
 use std::fs;
 use std::time::SystemTime;
 
-use serde::de::IgnoredAny;
+use ed25519_dalek::VerifyingKey;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
 
 use crate::error::{During, Error};
 use crate::lineage::Rotations;
-use crate::record::Body;
-use crate::verify::published_key;
 use crate::{Chain, Record, disk, segments, verify_with};
 
 /// What may go. Working that out takes long, so it is done apart from the writer.
@@ -22,18 +20,17 @@ pub struct Pruning {
 
 impl Pruning {
     /// Fails unless the chain verifies, since pruning would delete the evidence.
-    pub fn plan(layout: &Layout, before: SystemTime) -> Result<Self, Error> {
-        let is_old = |body: &str| {
-            let time = serde_json::from_str::<Body<IgnoredAny>>(body).ok()?.time;
-            Some(humantime::parse_rfc3339(&time).ok()? < before)
-        };
+    pub fn plan(
+        layout: &Layout,
+        trusted: &VerifyingKey,
+        before: SystemTime,
+    ) -> Result<Self, Error> {
         // The clock may have been set back, so nothing after the first young record counts as old.
-        let (verified, young) =
-            verify_with(layout, &published_key(layout)?, None, |young, seen| {
-                if young.is_none() && is_old(seen.sealed.body) != Some(true) {
-                    *young = Some(seen.seq);
-                }
-            })?;
+        let (verified, young) = verify_with(layout, trusted, None, |young, seen| {
+            if young.is_none() && seen.time().is_none_or(|time| time >= before) {
+                *young = Some(seen.seq);
+            }
+        })?;
         Ok(Self { keep: young.unwrap_or(verified.records + 1), rotations: verified.rotations })
     }
 
@@ -51,14 +48,20 @@ impl Pruning {
 }
 
 impl Chain {
-    /// Records that the segments with only old records may go. None if there is no such segment.
-    pub fn prune(&mut self, pruning: &Pruning, by: u32) -> Result<Option<Record>, Error> {
+    /// Makes sure that whatever is recorded from now on stays, and returns the first record that
+    /// does. None if no segment has only old records.
+    pub fn prepare_pruning(&mut self, pruning: &Pruning) -> Result<Option<u64>, Error> {
         if pruning.keep > self.head().0 {
             self.begin_segment()?;
         }
         let mut old = segments::list(&self.layout)?;
         old.retain(|first| *first <= pruning.keep);
-        let Some(first) = old.pop().filter(|_| !old.is_empty()) else { return Ok(None) };
+        Ok(old.pop().filter(|_| !old.is_empty()))
+    }
+
+    /// Records that the segments with only old records may go. None if there is no such segment.
+    pub fn prune(&mut self, pruning: &Pruning, by: u32) -> Result<Option<Record>, Error> {
+        let Some(first) = self.prepare_pruning(pruning)? else { return Ok(None) };
         let rotations = pruning.rotations.lines_before(first);
         let record = self.note(Event::Pruned { first, by, rotations })?;
         self.settle_note()?;

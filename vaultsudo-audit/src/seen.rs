@@ -1,7 +1,10 @@
 //! A record as a verifier sees it: its place in the chain, with its entry left unread. So verifying
 //! is quick, and does not depend on which events this version knows.
 
+use std::time::SystemTime;
+
 use ed25519_dalek::VerifyingKey;
+use serde::de::IgnoredAny;
 use vaultsudo_common::Digest;
 use vaultsudo_common::record::{Entry, Event};
 
@@ -41,6 +44,11 @@ impl<'a> Seen<'a> {
         let body = Some(self.sealed.body).filter(|body| body.contains(wanted))?;
         let event = serde_json::from_str::<Body<Entry>>(body).ok()?.entry.event;
         (kind(&event).0 == wanted).then_some(event)
+    }
+
+    pub(crate) fn time(&self) -> Option<SystemTime> {
+        let time = serde_json::from_str::<Body<IgnoredAny>>(self.sealed.body).ok()?.time;
+        humantime::parse_rfc3339(&time).ok()
     }
 
     /// The key that signs from the next record on, if this one changes it.

@@ -28,6 +28,16 @@ pub struct Verified {
     /// Whether a write that is under way, or that a crash tore, follows the last record.
     pub unfinished: bool,
     pub(crate) rotations: Rotations,
+    /// The keys whose signatures all the rest hangs on.
+    pub(crate) signers: Vec<VerifyingKey>,
+}
+
+impl Verified {
+    /// Whether the chain would have verified with `key` as the trusted one.
+    pub(crate) fn holds_under(&self, key: &VerifyingKey) -> bool {
+        let heirs = self.rotations.heirs(key);
+        self.signers.iter().all(|signer| heirs.contains(signer))
+    }
 }
 
 impl fmt::Display for Verified {

@@ -65,6 +65,8 @@ pub enum Command {
     },
     /// For a user who cannot read the chain. Answered by [`Reply::Verified`] or a refusal.
     AuditVerify {
+        /// The digits of the key to trust in place of `audit.pub`.
+        key: Option<String>,
         checkpoints: Vec<String>,
         use_tpm: bool,
     },

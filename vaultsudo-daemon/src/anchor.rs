@@ -28,6 +28,7 @@ pub struct Anchor {
 enum Order {
     Begin,
     Checkpoint,
+    Insist,
     Rotate,
 }
 
@@ -55,6 +56,11 @@ impl Anchor {
     /// Returns once it is made or has failed. A failure goes to the journal and to `doctor`.
     pub async fn checkpoint(&self) {
         let _ = self.ask(Order::Checkpoint).await;
+    }
+
+    /// Makes one even if there is no new record, and fails if it cannot. Does nothing with no TPM.
+    pub async fn insist_on_checkpoint(&self) -> Result<()> {
+        self.ask(Order::Insist).await
     }
 
     pub async fn rotate(&self) -> Result<()> {
@@ -91,6 +97,10 @@ impl Keeper {
             let _ = done.send(match order {
                 Order::Begin => self.custody.begin(&self.pen),
                 Order::Checkpoint => self.checkpoint(),
+                Order::Insist => {
+                    self.custody.insist();
+                    self.checkpoint()
+                }
                 // So that one that fails does not put off the checkpoint that was due.
                 Order::Rotate => {
                     self.custody.rotate(&self.pen).inspect_err(|_| drop(self.checkpoint()))

@@ -3,9 +3,9 @@
 
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use tokio::sync::{mpsc, oneshot};
-use vaultsudo_audit::{Error, Pruning, Record, anchor, bundle};
+use vaultsudo_audit::{Error, Pruning, Record, VerifyingKey, anchor, bundle};
 use vaultsudo_common::client::{Reply, Selection};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::wire;
@@ -59,11 +59,12 @@ pub async fn export(
     selection: Selection,
 ) -> Result<()> {
     let uid = peer.party.uid;
+    let key = signing_key(daemon).await?;
     let draft = read_chain(daemon, peer, socket, move |layout, replies| {
         // A chain that was rolled back verifies by itself, and must not be vouched for.
-        anchor::check(layout, &[], true)?;
+        let checked = anchor::check(layout, Some(key), &[], true)?;
         let emit = |line: &str| replies.blocking_send(Reply::Record(line.into())).is_ok();
-        Ok(bundle::export(layout, uid, &selection, emit)?)
+        Ok(bundle::export(layout, &checked, uid, &selection, emit)?)
     });
     let draft = draft.await?;
     let sign = daemon.recorder.with_chain(move |chain| Ok((chain.sign_bundle(&draft)?, vec![])));
@@ -75,22 +76,34 @@ pub async fn prune(daemon: &Daemon, peer: &Peer, socket: &Connection, before: &s
     let uid = peer.party.uid;
     ensure!(uid == 0, "only root may prune the audit log. Try it with sudo.");
     let before = humantime::parse_rfc3339(before)?;
+    let key = signing_key(daemon).await?;
     let plan = read_chain(daemon, peer, socket, move |layout, _| {
-        anchor::check(layout, &[], true)?;
-        Ok(Pruning::plan(layout, before)?)
+        anchor::check(layout, Some(key), &[], true)?;
+        Ok(Pruning::plan(layout, &key, before)?)
     });
     let plan = plan.await?;
+    let prepared = daemon
+        .recorder
+        .with_chain(move |chain| Ok(((chain.prepare_pruning(&plan)?, plan), vec![])));
+    let (Some(_), plan) = prepared.await? else { return Ok(()) };
+    // Before the record that lets the others go, so that no copy that verifies is without one.
+    let checkpoint = daemon.anchor.insist_on_checkpoint().await;
+    checkpoint.map_err(|cause| anyhow!("nothing was pruned, for want of a checkpoint: {cause}"))?;
     let pruned = daemon.recorder.with_chain(move |chain| {
         let record = chain.prune(&plan, uid)?;
         Ok((record.clone(), Vec::from_iter(record)))
     });
     let Some(record) = pruned.await? else { return Ok(()) };
-    // The last checkpoint's record may be about to go.
-    daemon.anchor.checkpoint().await;
     // Not as a reader, which a client could end by hanging up.
     let (layout, line) = (daemon.layout.clone(), record.line());
     tokio::task::spawn_blocking(move || Pruning::sweep(&layout, &record)).await??;
     Ok(wire::send_async(socket, &Reply::Record(line), &[]).await?)
+}
+
+/// The public half of the key in memory. What the daemon vouches for must verify under this one,
+/// and not under `audit.pub`, which whoever forged the chain could have replaced.
+async fn signing_key(daemon: &Daemon) -> Result<VerifyingKey> {
+    daemon.recorder.with_chain(|chain| Ok((chain.key(), vec![]))).await
 }
 
 /// Runs `read` on a thread of its own, at the pace of the client, which may be a pager.

@@ -8,6 +8,7 @@ use tokio::net::{UnixListener, UnixStream};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 use vaultsudo_audit::anchor::{self, Witness};
+use vaultsudo_audit::bundle::trusted_key;
 use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::request::Channel;
@@ -81,11 +82,13 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
             ensure!(peer.party.uid == 0, "only root may change the signing key. Try it with sudo.");
             daemon.anchor.rotate().await?;
         }
-        Command::AuditVerify { checkpoints, use_tpm } => {
+        Command::AuditVerify { key, checkpoints, use_tpm } => {
+            let key = key.map(|digits| trusted_key(&digits).context("that is not a public key"));
+            let key = key.transpose()?;
             let verify = move |layout: &Layout, replies: &mpsc::Sender<Reply>| {
                 let witnesses = checkpoints.iter().map(|line| Witness::parse(line));
                 let witnesses: Vec<_> = witnesses.collect::<Result<_, _>>().map_err(Error::msg)?;
-                let verified = anchor::check(layout, &witnesses, use_tpm)?;
+                let verified = anchor::check(layout, key, &witnesses, use_tpm)?;
                 Ok(replies.blocking_send(Reply::Verified(verified.to_string()))?)
             };
             return read_chain(daemon, peer, socket, verify).await;

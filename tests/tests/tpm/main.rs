@@ -4,6 +4,7 @@
 extern crate vaultsudo_tests;
 
 mod evidence;
+mod forgery;
 mod pruning;
 mod recovery;
 mod rig;

@@ -25,3 +25,19 @@ fn a_pruned_chain_stays_anchored_and_one_that_was_rolled_back_is_neither_pruned_
     host.cli(&PRUNE).fails().mentions(ROLLED_BACK);
     host.cli(&["audit", "export", "/srv/another"]).fails().mentions(ROLLED_BACK);
 }
+
+#[test]
+fn nothing_is_pruned_until_a_checkpoint_is_among_what_stays() {
+    let (host, _tpm) = anchored("");
+    host.sh("mkdir state/audit.counter.new").succeeds();
+    host.cli(&PRUNE).fails().mentions("nothing was pruned");
+    assert!(host.events("pruned").is_empty() && !host.events("daemon_started").is_empty());
+    host.verify().succeeds();
+
+    host.sh("rmdir state/audit.counter.new").succeeds();
+    host.cli(&PRUNE).succeeds();
+    let records = host.cli(&["audit", "log", "--json"]).succeeds().list();
+    let kinds = Vec::from_iter(records.iter().map(|it| it["event"]["type"].as_str().unwrap()));
+    assert_eq!(kinds, ["checkpoint", "pruned"]);
+    host.verify().succeeds().mentions("nothing up to record");
+}

@@ -70,3 +70,22 @@ fn a_recovery_that_was_cut_short_stops_the_daemon_until_it_is_finished() {
     let kept = host.sh("VAULTSUDO_ROOT=$(echo state/retired/*) vaultsudo audit verify").succeeds();
     assert_eq!(kept.text(), old);
 }
+
+#[test]
+fn a_bundle_says_where_the_key_is_kept_and_that_the_chain_began_by_a_recovery() {
+    let host = Host::new();
+    let report = || {
+        let script = "rm -f /srv/bundle; vaultsudo audit export /srv/bundle
+            vaultsudo audit verify /srv/bundle --key audit.pub";
+        host.sh(script).succeeds()
+    };
+    assert!(!report().mentions("in a file, with no TPM").text().contains("warning"));
+    let _tpm = Swtpm::start(&host, "chip");
+    host.configure("");
+    host.stop_daemon(Signal::TERM);
+    host.cli(&RECOVER).succeeds();
+    host.start_daemon();
+    let report = report().mentions("sealed to a TPM");
+    let report = report.mentions("warning: the chain began by a recovery: new board");
+    assert!(!report.text().contains('\x1b'));
+}

@@ -63,6 +63,57 @@ fn a_rollback_to_before_the_tpm_is_caught() {
 }
 
 #[test]
+fn a_copy_from_before_the_tpm_cannot_be_made_to_look_like_a_move_under_way() {
+    let host = Host::new();
+    let _tpm = Swtpm::start(&host, "chip");
+    host.stop_daemon(Signal::TERM);
+    host.back_up();
+    // So the copy's key is not the one that moves.
+    host.start_daemon();
+    host.cli(&["audit", "rotate"]).succeeds();
+    host.configure("");
+    host.restart();
+    host.stop_daemon(Signal::TERM);
+    host.verify().succeeds().mentions(AGREES);
+    host.sh("cp state/audit.counter state/audit.origin /srv").succeeds();
+    host.restore();
+    host.sh("cp /srv/audit.counter /srv/audit.origin state").succeeds();
+    stays_caught(&host);
+}
+
+#[test]
+fn a_rollback_to_before_the_first_checkpoint_is_caught() {
+    let host = Host::new();
+    let _tpm = Swtpm::start(&host, "chip");
+    host.configure("");
+    host.stop_daemon(Signal::TERM);
+    // A crash leaves the note of the empty chain to be copied.
+    host.sh("rm -r audit audit.pub state
+        strace -f -o /dev/null -P $PWD/audit.pub.new -e inject=/^rename:signal=KILL \
+            vaultsudod --root $PWD || true
+        cp state/audit.head /srv/empty")
+        .succeeds();
+    host.start_daemon();
+    host.stop_daemon(Signal::TERM);
+    host.verify().succeeds().mentions(AGREES);
+    host.sh("cp /srv/empty state/audit.head; truncate -s 0 audit/*.jsonl").succeeds();
+    host.start_daemon();
+    host.verify().fails().mentions(ROLLED_BACK).mentions("its first checkpoint");
+}
+
+#[test]
+fn a_damaged_memory_of_the_counter_stops_no_checkpoint() {
+    let (host, _tpm) = anchored("");
+    let started = host.counter();
+    host.sh("echo damaged > state/audit.counter").succeeds();
+    approve_a_delete(&host);
+    host.verify().succeeds().mentions("the counter does not cover the last");
+    host.stop_daemon(Signal::TERM);
+    assert_eq!(host.counter(), started + 1);
+    assert!(!host.verify().succeeds().text().contains("does not cover"));
+}
+
+#[test]
 fn a_cut_tail_is_caught_even_with_a_head_note_to_match() {
     let (host, _tpm) = anchored("");
     host.stop_daemon(Signal::TERM);
@@ -108,7 +159,7 @@ fn a_crash_between_the_record_and_the_increment_is_not_tampering() {
     tpm.remove();
     let _tpm = Swtpm::start(&host, "earlier");
     assert_eq!(host.events("checkpoint").last().unwrap()["counter"], before + 1);
-    host.verify().succeeds().mentions("has yet to count");
+    host.verify().succeeds().mentions("has yet to count").mentions("does not cover");
 
     host.start_daemon();
     assert_eq!(host.counter(), before + 2);

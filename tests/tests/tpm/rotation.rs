@@ -67,6 +67,7 @@ fn survives_a_crash(call: &str, file: &str, rotations: usize) {
     host.start_daemon();
     assert_eq!(host.events("key_rotated").len(), rotations);
     assert!(!host.root().join("state/audit.key.next").exists());
+    assert!(!host.root().join("state/audit.head.next").exists());
     assert!(host.file("state/audit.key").contains("sealed"));
     host.restart();
     host.verify().succeeds().mentions(AGREES);
@@ -74,9 +75,29 @@ fn survives_a_crash(call: &str, file: &str, rotations: usize) {
 
 cases! { survives_a_crash:
     a_crash_before_the_new_key_is_stored("/^rename", "state/audit.key.next.new", 0);
+    a_crash_before_the_new_key_accepts_the_head("/^rename", "state/audit.head.next.new", 0);
     a_crash_before_the_record_is_written("pwrite64", "audit/*.jsonl", 0);
-    a_crash_before_the_head_note_is_signed_anew("/^rename", "state/audit.head.new", 1);
+    a_crash_before_the_head_note_is_signed_anew("/^rename", "state/audit.head.next", 1);
     a_crash_before_the_new_key_is_published("/^rename", "audit.pub.new", 1);
     a_crash_before_the_old_key_is_replaced("/^rename", "state/audit.key.next", 1);
     a_crash_before_the_checkpoint_is_remembered("/^rename", "state/audit.counter.new", 1);
+}
+
+fn moves_to_the_tpm_despite_a_crash(file: &str) {
+    let host = Host::new();
+    let _tpm = Swtpm::start(&host, "chip");
+    host.configure("");
+    host.stop_daemon(Signal::TERM);
+    let kill = format!("-P $PWD/state/{file} -e inject=/^rename:signal=KILL");
+    host.sh(&format!("strace -f -o /dev/null {kill} vaultsudod --root $PWD")).fails();
+    host.verify().succeeds().mentions("no TPM anchors it");
+    host.start_daemon();
+    host.verify().succeeds().mentions(AGREES);
+    assert_eq!(host.sh("tpm2_getcap handles-nv-index").succeeds().text().lines().count(), 1);
+}
+
+cases! { moves_to_the_tpm_despite_a_crash:
+    a_crash_before_the_counters_origin_is_stored("audit.origin.new");
+    a_crash_before_the_sealed_key_is_stored("audit.key.next.new");
+    a_crash_before_the_sealed_key_takes_over("audit.head.next");
 }

@@ -5,20 +5,27 @@ use std::fmt;
 
 use ed25519_dalek::VerifyingKey;
 use vaultsudo_common::layout::Layout;
-use vaultsudo_common::record::{Checkpoint, Event};
+use vaultsudo_common::record::Recovery;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::tpm::{Counter, Tpm};
 
-use super::tally::Tally;
+use super::origin::Origin;
+use super::trail::Trail;
 use super::{Settings, Witness};
 use crate::key::Stored;
+use crate::seal::parse_key;
 use crate::verify::published_key;
 use crate::{Error, Seen, Verified, disk, verify_with};
 
+const MOVED: &str = "it has moved to the TPM since this copy was made";
+
 pub struct Checked {
+    pub trusted: VerifyingKey,
     pub verified: Verified,
     /// The TPM and the counter that agree with the chain.
     pub anchor: Option<(Tpm, Counter)>,
+    /// The first record, if the chain began by a recovery.
+    pub recovery: Option<Recovery>,
     /// What else was found, in a sentence each.
     pub remarks: Vec<String>,
 }
@@ -30,21 +37,14 @@ impl fmt::Display for Checked {
     }
 }
 
-/// What one reading of the chain finds.
-#[derive(Clone, Default)]
-struct Trail {
-    /// The latest checkpoint, and its record's number.
-    last: Option<(u64, Checkpoint)>,
-    rollback: Option<String>,
-    recovery: Option<String>,
-    /// How many of the witnesses have been passed, and the first that disagreed.
-    witnessed: usize,
-    dispute: Option<String>,
-}
-
-/// Without `use_tpm`, all but the comparison with the TPM's counter.
-pub fn check(layout: &Layout, witnesses: &[Witness], use_tpm: bool) -> Result<Checked, Error> {
-    let key = published_key(layout)?;
+/// Trusts `key`, or else `audit.pub`. Without `use_tpm`, all but the comparison with the TPM.
+pub fn check(
+    layout: &Layout,
+    key: Option<VerifyingKey>,
+    witnesses: &[Witness],
+    use_tpm: bool,
+) -> Result<Checked, Error> {
+    let key = key.map_or_else(|| published_key(layout), Ok)?;
     let mut witnesses = Vec::from_iter(witnesses);
     witnesses.sort_by_key(|witness| witness.seq);
     let read = || {
@@ -53,15 +53,15 @@ pub fn check(layout: &Layout, witnesses: &[Witness], use_tpm: bool) -> Result<Ch
         trail.rollback.clone().map_or(Ok((verified, trail)), |how| Err(Error::RolledBack(how)))
     };
     let (verified, trail) = read()?;
-    let mut remarks = Vec::from_iter(trail.recovery.clone());
+    let mut remarks = Vec::from_iter(trail.recovery.as_ref().map(|it| printable(&it.to_string())));
     remarks.extend(trail.testimony(&verified, &witnesses)?);
 
-    let mut anchor = None;
-    remarks.push(match trail.last {
+    let (mut anchor, mut window) = (None, None);
+    remarks.push(match &trail.last {
         _ if !use_tpm => {
             "the TPM was not asked, so an older copy of the chain would pass too".into()
         }
-        None => unanchored(layout, &key)?,
+        None => unanchored(layout, &verified.rotations.first_key(&key))?,
         Some((seq, last)) => {
             let unchecked = |cause: String| Error::Unchecked { records: verified.records, cause };
             let tpm =
@@ -84,6 +84,11 @@ pub fn check(layout: &Layout, witnesses: &[Witness], use_tpm: bool) -> Result<Ch
                     last.counter
                 )));
             }
+            let origin = Origin::load(layout, &tpm, last.index);
+            let origin =
+                origin.map_err(|cause| unchecked(format!("state/audit.origin: {cause}")))?;
+            belongs(origin, last.index, (&verified, &trail))?;
+            window = trail.window(&verified, value >= last.counter);
             anchor = Some((tpm, counter));
             match value < last.counter {
                 true => format!("the TPM's counter agrees, and has yet to count record {seq}"),
@@ -93,78 +98,40 @@ pub fn check(layout: &Layout, witnesses: &[Witness], use_tpm: bool) -> Result<Ch
             }
         }
     });
-    Ok(Checked { verified, anchor, remarks })
+    remarks.extend(window);
+    Ok(Checked { trusted: key, verified, anchor, recovery: trail.recovery, remarks })
 }
 
-fn unanchored(layout: &Layout, key: &VerifyingKey) -> Result<String, Error> {
+/// A chain can name any counter. Only what the TPM sealed says whose it is.
+fn belongs(
+    origin: Option<Origin>,
+    index: u32,
+    (verified, trail): (&Verified, &Trail),
+) -> Result<(), Error> {
+    let origin = origin.ok_or(Error::OtherChain("state/audit.origin is missing or damaged"))?;
+    let key = parse_key(&origin.key).filter(|key| verified.holds_under(key));
+    let key = key.ok_or(Error::OtherChain("it is signed with a key that the TPM did not seal"))?;
+    let Some(start) = origin.counter else { return Err(Error::RolledBack(MOVED.into())) };
+    if Origin::index(&verified.rotations.first_key(&key)) != index {
+        return Err(Error::OtherChain("its first key has another counter"));
+    }
+    match trail.opening.filter(|first| first.checked_sub(start) != Some(1)) {
+        Some(first) => Err(Error::RolledBack(format!(
+            "the counter began at {start}, and its first checkpoint has number {first}"
+        ))),
+        None => Ok(()),
+    }
+}
+
+fn unanchored(layout: &Layout, first_key: &VerifyingKey) -> Result<String, Error> {
     if let Some(Stored::Sealed(_)) = Stored::read(&disk::secret_key(layout))? {
         return Err(Error::NotYetAnchored);
     }
     if let Some(tpm) = Settings::load(layout)?.tpm
-        && Tally::before_anchoring(layout, &tpm, key)?.1.rolled_back
+        && Origin::is_taken(layout, &tpm, Origin::counter(&tpm, first_key)?)?
     {
-        return Err(Error::RolledBack("it has moved to the TPM since this copy was made".into()));
+        return Err(Error::RolledBack(MOVED.into()));
     }
     Ok("no TPM anchors it: its key is in a file, and an older copy of the chain would pass too"
         .into())
-}
-
-impl Trail {
-    fn see(&mut self, seen: &Seen, witnesses: &[&Witness]) {
-        let seq = seen.seq;
-        while let Some(witness) = witnesses.get(self.witnessed).filter(|it| it.seq <= seq) {
-            self.witnessed += 1;
-            if witness.seq == seq {
-                self.dispute = self.dispute.take().or_else(|| witness.dispute(seen));
-            }
-        }
-        if seq == 1
-            && let Some(Event::Recovered(recovery)) = seen.event("recovered")
-        {
-            self.recovery = Some(printable(&recovery.to_string()));
-        }
-        if let Some(Event::Checkpoint(checkpoint)) = seen.event("checkpoint") {
-            self.rollback = self.rollback.take().or_else(|| self.gap(seq, &checkpoint));
-            self.last = Some((seq, checkpoint));
-        }
-    }
-
-    /// Checkpoints count up by one. A number repeats only if a crash kept the TPM from reaching it.
-    fn gap(&self, seq: u64, next: &Checkpoint) -> Option<String> {
-        match &self.last {
-            Some((at, last))
-                if (last.tpm, last.index) != (next.tpm, next.index)
-                    || !matches!(next.counter.checked_sub(last.counter), Some(0 | 1)) =>
-            {
-                Some(format!(
-                    "checkpoint {} in record {at} is followed by checkpoint {} in record {seq}",
-                    last.counter, next.counter
-                ))
-            }
-            _ => next.rolled_back.then(|| format!("the daemon found it so before record {seq}")),
-        }
-    }
-
-    fn testimony(&self, chain: &Verified, witnesses: &[&Witness]) -> Result<Option<String>, Error> {
-        let Some(Witness { seq, time, .. }) = witnesses.last() else { return Ok(None) };
-        let pruned = witnesses.iter().filter(|witness| witness.seq < chain.first).count();
-        let dispute = if let Some(dispute) = &self.dispute {
-            dispute.clone()
-        } else if *seq > chain.records {
-            format!(
-                "it ends at record {}, and had {seq} records at {time}. It was rolled back, cut or \
-                 replaced",
-                chain.records
-            )
-        } else if pruned == witnesses.len() {
-            format!("record {seq} has been pruned, so there is nothing to compare. Use a later one")
-        } else {
-            let but = match pruned {
-                0 => String::new(),
-                _ => format!(" ({pruned} of the checkpoints are for pruned records)"),
-            };
-            return Ok(Some(format!("up to record {seq} it is as it was at {time}{but}")));
-        };
-        Err(Error::Disputed(dispute))
-    }
 }

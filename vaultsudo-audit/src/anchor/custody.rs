@@ -9,11 +9,13 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::{Checkpoint, Event};
 use vaultsudo_common::tpm::Tpm;
 
+use super::origin::Origin;
 use super::tally::Tally;
 use super::{Settings, recovery};
 use crate::error::{During, Error};
 use crate::head::Head;
 use crate::key::{self, SealedKey, Stored};
+use crate::lineage::Rotations;
 use crate::{Chain, Record, disk};
 
 /// A short piece of work on the chain, which returns the records that it wrote.
@@ -106,9 +108,7 @@ impl Custody {
         let value = tpm.read(counter).map_err(Error::NoCheckpoint)?;
         let mut value = value.ok_or(Error::CounterGone(index))?;
         // With no tally there is only the chain to go by, which `check` does.
-        if let Some(Tally { counter: Some(known), rolled_back, .. }) =
-            Tally::load(&self.layout, index)?
-        {
+        if let Some(Tally { counter: known, rolled_back, .. }) = Tally::load(&self.layout, index) {
             self.rolled_back |= rolled_back || value > known;
             // A crash came between the last record and its increment.
             if known == value + 1 {
@@ -120,10 +120,15 @@ impl Custody {
         let (next, rolled_back) = (value + 1, self.rolled_back);
         let checkpoint = Checkpoint { tpm: counter.tpm, index, counter: next, pcrs, rolled_back };
         let covered = record(writer, Event::Checkpoint(checkpoint))?;
-        Tally { index, counter: Some(next), rolled_back }.store(&self.layout)?;
+        Tally { index, counter: next, rolled_back }.store(&self.layout)?;
         tpm.advance(counter, next).map_err(Error::NoCheckpoint)?;
         self.covered = covered;
         Ok(())
+    }
+
+    /// Has the next checkpoint made even if there is no new record.
+    pub fn insist(&mut self) {
+        self.covered = 0;
     }
 
     /// Changes the key, and keeps the new one as `tpm.toml` now says. The new key is on the disk
@@ -135,7 +140,10 @@ impl Custody {
         let stored = match (&settings.tpm, &self.sealed) {
             (None, None) => Stored::plain(&new),
             (None, Some(_)) => return Err(Error::CannotLeave),
-            (Some(tpm), None) => anchor(layout, tpm, &settings.pcrs, &self.public, &new)?,
+            (Some(tpm), None) => {
+                let first = Rotations::scan(layout)?.first_key(&self.public);
+                anchor(layout, tpm, &settings.pcrs, &first, &new)?
+            }
             (Some(tpm), Some(old)) => {
                 if tpm.identity().map_err(Error::NoCheckpoint)? != old.sealed.tpm {
                     return Err(Error::CannotLeave);
@@ -178,6 +186,12 @@ fn load_or_create(
         None => create(layout, settings)?,
     };
     let next_path = key::next(layout);
+    if let (Some(Stored::Sealed(_)), Some(Stored::Plain(_))) =
+        (Stored::read(&path)?, Stored::read(&next_path)?)
+    {
+        let cause = "a sealed key never hands over to a plain one, so it was planted. Remove it.";
+        return Err(Error::unusable(&next_path, cause));
+    }
     let next = open(&next_path)?;
     let is_held = |public| next.iter().chain([&current]).any(|key| key.verifying_key() == public);
     if !key::public(layout)?.is_none_or(is_held) {
@@ -198,17 +212,17 @@ fn create(layout: &Layout, settings: &Settings) -> Result<SigningKey, Error> {
     Ok(key)
 }
 
-/// Seals `key`, and makes the counter of the chain that `current` signs.
+/// Seals `key`, and makes the counter of the chain that `first` began.
 fn anchor(
     layout: &Layout,
     tpm: &Tpm,
     pcrs: &[u8],
-    current: &VerifyingKey,
+    first: &VerifyingKey,
     key: &SigningKey,
 ) -> Result<Stored, Error> {
-    let (counter, tally) = Tally::before_anchoring(layout, tpm, current)?;
+    let counter = Origin::counter(tpm, first)?;
     let stored = Stored::seal(key, tpm, counter.index, pcrs)?;
-    tally.make_counter(layout, tpm, counter)?;
+    Origin::make(layout, tpm, counter, &key.verifying_key())?;
     Ok(stored)
 }
 

@@ -3,9 +3,11 @@
 
 mod check;
 mod custody;
+mod origin;
 mod recovery;
 mod settings;
 mod tally;
+mod trail;
 mod witness;
 
 use std::path::Path;

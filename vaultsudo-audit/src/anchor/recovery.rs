@@ -2,12 +2,13 @@
 //! chain then, so it is set aside whole, and the new one's first record says so.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::SystemTime;
 
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::{Event, Recovery};
 
+use super::origin::Origin;
 use super::tally::Tally;
 use super::{Settings, Writer, check, custody};
 use crate::chain::Lock;
@@ -46,17 +47,19 @@ pub fn recover(layout: &Layout, reason: &str) -> Result<PathBuf, Error> {
     disk::make_private_folder(&retired.state())?;
     disk::sync_name(&folder).during("write", &folder)?;
 
-    let places: [fn(&Layout) -> PathBuf; 6] = [
+    let places: [fn(&Layout) -> PathBuf; 8] = [
         Layout::audit,
         Layout::public_key,
         disk::head_note,
+        disk::handover,
+        Origin::path,
         Tally::path,
         key::next,
         disk::secret_key,
     ];
     // A daemon that was refused in the meantime has made an empty folder for the chain.
     for place in places.into_iter().filter(|place| !place(&retired).exists()) {
-        rename(&place(layout), &place(&retired))?;
+        disk::rename(&place(layout), &place(&retired))?;
     }
     // With its counter left, the old chain could be put back and pass. The TPM may be gone, though.
     if let Ok(Some(Stored::Sealed(key))) = Stored::read(&disk::secret_key(&retired))
@@ -64,7 +67,7 @@ pub fn recover(layout: &Layout, reason: &str) -> Result<PathBuf, Error> {
     {
         let _ = tpm.delete(key.counter());
     }
-    rename(&under_way(layout), &unannounced(layout))?;
+    disk::rename(&under_way(layout), &unannounced(layout))?;
     Ok(folder)
 }
 
@@ -80,7 +83,7 @@ fn examine(layout: &Layout, reason: &str) -> Result<Recovery, Error> {
         old_key: key::public(layout).ok().flatten().map(hex::encode),
         old_records: verified.as_ref().map(|chain| chain.records),
         old_head: verified.map(|chain| chain.head),
-        finding: check(layout, &[], true).err().map(|error| error.to_string()),
+        finding: check(layout, None, &[], true).err().map(|error| error.to_string()),
     })
 }
 
@@ -95,12 +98,4 @@ pub fn announce(layout: &Layout, writer: &impl Writer) -> Result<(), Error> {
         custody::record(writer, Event::Recovered(recovery))?;
     }
     fs::remove_file(&path).during("remove", &path)
-}
-
-fn rename(from: &Path, to: &Path) -> Result<(), Error> {
-    let moved = disk::if_present(fs::rename(from, to));
-    moved
-        .and_then(|_| disk::sync_name(to))
-        .and_then(|()| disk::sync_name(from))
-        .during("move", from)
 }

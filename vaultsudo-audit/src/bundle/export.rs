@@ -3,32 +3,36 @@
 use std::collections::{BTreeMap, HashSet};
 use std::time::SystemTime;
 
+use ed25519_dalek::VerifyingKey;
 use sha2::{Digest as _, Sha256};
 use vaultsudo_common::Digest;
 use vaultsudo_common::client::Selection;
 use vaultsudo_common::layout::Layout;
 
 use super::facts::Facts;
-use super::{HEADER, MANIFEST, MAX_BUNDLE, Manifest, Policy};
+use super::{HEADER, Keeping, MANIFEST, MAX_BUNDLE, Manifest, Policy};
+use crate::anchor::Checked;
 use crate::error::Error;
 use crate::head::Head;
 use crate::seal::{Purpose, seal, to_ascii};
-use crate::verify::published_key;
 use crate::{Chain, Seen, policies, verify_with};
 
 /// Room for the manifest.
 const RESERVE: usize = 1 << 20;
+const CHANGED: &str = "the chain or its key changed meanwhile. Try again";
 
 /// A manifest that is yet to be signed.
 pub struct Draft {
     manifest: Manifest,
-    key: String,
+    key: VerifyingKey,
 }
 
 /// Passes `emit` each line but the manifest's, for as long as it returns true. Root's bundle may
-/// hold anyone's records, and a user's holds only their own.
+/// hold anyone's records, and a user's holds only their own. `checked` must have trusted the key
+/// that is to sign: `audit.pub` is only a file.
 pub fn export(
     layout: &Layout,
+    checked: &Checked,
     by: u32,
     selection: &Selection,
     emit: impl FnMut(&str) -> bool,
@@ -39,16 +43,21 @@ pub fn export(
     out.line(HEADER)?;
 
     // What the note covers never changes, so none of it goes out twice if verifying begins again.
-    let end = Head::load(layout, |_| true)?.map_or(Head::EMPTY, |(head, _)| head);
-    let (mut done, mut result) = (0, Ok(()));
-    let key = published_key(layout)?;
-    let (verified, _) = verify_with(layout, &key, (), |(), seen| {
+    let key = &checked.trusted;
+    let (end, _) = Head::load(layout, |signer| signer == key)?.ok_or(Error::Export(CHANGED))?;
+    let (mut done, mut link, mut is_linked, mut result) = (0, None, true, Ok(()));
+    let (verified, _) = verify_with(layout, key, (), |(), seen| {
         if done < seen.seq && seen.seq <= end.seq && result.is_ok() {
-            done = seen.seq;
+            is_linked &= link.is_none_or(|link| link == seen.prev);
+            (done, link) = (seen.seq, Some(seen.sealed.link()));
             result = sieve.sift(seen).and_then(|due| due.iter().try_for_each(|it| out.record(it)));
         }
     })?;
     result?;
+    // Lines may have gone out in a reading that then failed, so they must lead to the note.
+    if !is_linked || link.unwrap_or(Head::EMPTY.link) != end.link {
+        return Err(Error::Export(CHANGED));
+    }
 
     let Tally { content, records, lost_policies, .. } = out.tally;
     if let Some(session) = selection.session.as_ref().filter(|_| !sieve.has_matched) {
@@ -66,15 +75,17 @@ pub fn export(
         content: Digest(content.finalize().into()),
         lost_policies,
         rotations: verified.rotations.lines_before(u64::MAX),
+        key_kept_in: if checked.anchor.is_some() { Keeping::Tpm } else { Keeping::File },
+        recovery: checked.recovery.as_ref().map(|recovery| recovery.reason.clone()),
     };
-    Ok(Draft { manifest, key: verified.key })
+    Ok(Draft { manifest, key: *key })
 }
 
 impl Chain {
     /// Returns the bundle's last line.
     pub fn sign_bundle(&self, draft: &Draft) -> Result<String, Error> {
-        if draft.key != hex::encode(self.key()) {
-            return Err(Error::Export("the signing key changed meanwhile. Try again"));
+        if draft.key != self.key() {
+            return Err(Error::Export(CHANGED));
         }
         Ok(format!("{MANIFEST}{}}}", seal(&draft.manifest, Purpose::Manifest, &self.key)))
     }

@@ -38,6 +38,18 @@ pub struct Manifest {
     pub lost_policies: Vec<Digest>,
     /// The line of each record that changed the key.
     pub rotations: Vec<String>,
+    pub key_kept_in: Keeping,
+    /// The reason that was given, if the chain began by a recovery.
+    pub recovery: Option<String>,
+}
+
+/// Where the key that signs the manifest is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Keeping {
+    File,
+    /// Its counter also agreed with the chain.
+    Tpm,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use ed25519_dalek::VerifyingKey;
 use serde_json::{Value, json};
 use vaultsudo_audit::bundle::{Bundle, Flaw, MAX_BUNDLE, export, trusted_key};
-use vaultsudo_audit::{Chain, Error, policies};
+use vaultsudo_audit::{Chain, Error, anchor, policies};
 use vaultsudo_common::Digest;
 use vaultsudo_common::client::Selection;
 use vaultsudo_common::record::Entry;
@@ -34,7 +34,8 @@ impl Story {
 
     fn export(&self, by: u32, selection: &Selection) -> Result<String, Error> {
         let mut text = String::new();
-        let draft = export(&self.chain.layout, by, selection, |line| {
+        let checked = anchor::check(&self.chain.layout, Some(self.writer.key()), &[], false)?;
+        let draft = export(&self.chain.layout, &checked, by, selection, |line| {
             text.extend([line, "\n"]);
             true
         })?;

@@ -51,7 +51,7 @@ fn a_forger_gains_nothing_by_handing_over_to_the_trusted_key() {
 }
 
 #[test]
-fn after_a_crash_the_chain_says_which_key_is_in_force() {
+fn after_a_crash_a_key_takes_over_only_the_head_that_it_signed() {
     let chain = Scratch::with(1);
     let (old, note) = (chain.signing_key(), fs::read(chain.note()).unwrap());
     let open =
@@ -60,9 +60,23 @@ fn after_a_crash_the_chain_says_which_key_is_in_force() {
     chain.open().rotate(key(2)).unwrap();
     assert_eq!(open(Some(2)).unwrap().key(), key(2).verifying_key());
 
-    fs::write(chain.note(), note).unwrap();
+    let (accepted, handover) =
+        (fs::read(chain.note()).unwrap(), chain.note().with_extension("head.next"));
+    fs::write(chain.note(), &note).unwrap();
     assert_eq!(chain.verified(), 2);
     assert!(matches!(open(None), Err(Error::MissingKey(_))));
+    assert!(matches!(open(Some(2)), Err(Error::NotHandedOver(_))));
+    fs::write(&handover, &accepted).unwrap();
     open(Some(2)).unwrap().append(&[entry("a")]).unwrap();
     assert_eq!(verified_by(&chain, &key(2)).unwrap(), [1, 2, 3]);
+    assert!(!handover.exists());
+
+    // Whoever has the old key hands another history over, with the genuine acceptance.
+    chain.store(&chain.lines()[0]);
+    fs::write(chain.note(), &note).unwrap();
+    open(None).unwrap().rotate(key(2)).unwrap();
+    fs::write(chain.note(), &note).unwrap();
+    fs::write(&handover, &accepted).unwrap();
+    open(Some(2)).unwrap().append(&[entry("a")]).unwrap();
+    assert!(verified_by(&chain, &key(2)).is_err());
 }

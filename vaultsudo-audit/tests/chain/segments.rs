@@ -21,7 +21,8 @@ fn three_segments() -> (Scratch, Chain, SystemTime) {
 }
 
 pub fn prune(chain: &Scratch, writer: &mut Chain, before: SystemTime) -> bool {
-    let record = writer.prune(&Pruning::plan(&chain.layout, before).unwrap(), 0).unwrap();
+    let plan = Pruning::plan(&chain.layout, &writer.key(), before).unwrap();
+    let record = writer.prune(&plan, 0).unwrap();
     record.map(|record| Pruning::sweep(&chain.layout, &record).unwrap()).is_some()
 }
 
@@ -58,7 +59,8 @@ fn a_segment_deleted_by_hand_is_named_and_outlasts_the_next_writer() {
         fs::remove_file(chain.segment_from(first)).unwrap();
         assert_eq!(chain.fault().2, fault);
         assert_eq!((chain.add(1), chain.fault().0), (7, first));
-        let refused = Pruning::plan(&chain.layout, SystemTime::now());
+        let key = chain.signing_key().verifying_key();
+        let refused = Pruning::plan(&chain.layout, &key, SystemTime::now());
         assert!(matches!(refused, Err(Error::Broken { .. })));
     }
 }

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{Args, Subcommand};
+use vaultsudo_audit::VerifyingKey;
 use vaultsudo_audit::anchor::{self, Attestation, Witness};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::client::{Command, Reply};
@@ -84,16 +85,20 @@ pub fn obey(order: Order) -> Result<()> {
     }
 }
 
-pub fn verify(Evidence { checkpoint, no_tpm }: Evidence) -> Result<()> {
+pub fn verify(key: Option<VerifyingKey>, evidence: Evidence) -> Result<()> {
+    let Evidence { checkpoint, no_tpm } = evidence;
     let read = |path: PathBuf| {
         Witness::parse_all(&text(&path)?)
             .map_err(|cause| anyhow!("cannot use {}: {cause}", Bytes::from(path)))
     };
     let witnesses = checkpoint.map(read).transpose()?.unwrap_or_default();
-    let findings = match anchor::check(&Layout::from_env(), &witnesses, !no_tpm) {
+    let findings = match anchor::check(&Layout::from_env(), key, &witnesses, !no_tpm) {
         Err(error) if error.is_permission_denied() => {
             let checkpoints = witnesses.into_iter().map(|witness| witness.line).collect();
-            match Call::new(&Command::AuditVerify { checkpoints, use_tpm: !no_tpm })?.reply()? {
+            let key = key.map(hex::encode);
+            match Call::new(&Command::AuditVerify { key, checkpoints, use_tpm: !no_tpm })?
+                .reply()?
+            {
                 Reply::Verified(findings) => findings,
                 _ => return Err(daemon::mismatch()),
             }
@@ -120,7 +125,7 @@ fn attest(nonce: &Nonce) -> Result<()> {
 /// The chain's TPM. It vouches for no chain that fails to verify.
 fn anchored(witnesses: &[Witness]) -> Result<(Tpm, Counter)> {
     ensure!(rustix::process::geteuid().is_root(), "only root may use the TPM. Try it with sudo.");
-    let checked = anchor::check(&Layout::from_env(), witnesses, true)?;
+    let checked = anchor::check(&Layout::from_env(), None, witnesses, true)?;
     checked.anchor.context("no TPM anchors this chain. `vaultsudo audit checkpoint` needs none.")
 }
 

@@ -36,8 +36,8 @@ pub enum Order {
         /// A file from `audit export`. Checking one needs no daemon, TPM or root
         #[arg(requires = "key", conflicts_with_all = ["checkpoint", "no_tpm"])]
         bundle: Option<PathBuf>,
-        /// The key that you trust: a copy of audit.pub, or its 64 digits
-        #[arg(long, value_name = "FILE|HEX", requires = "bundle")]
+        /// The key that you trust: a copy of audit.pub, or its 64 digits. A bundle needs it
+        #[arg(long, value_name = "FILE|HEX")]
         key: Option<PathBuf>,
         #[command(flatten)]
         evidence: anchor::Evidence,
@@ -62,7 +62,9 @@ pub fn obey(order: Order) -> Result<()> {
     match order {
         Order::Log { filter, form, follow } => listing::list(source(follow)?, filter, form, follow),
         Order::Verify { bundle: Some(bundle), key: Some(key), .. } => bundle::verify(&bundle, &key),
-        Order::Verify { evidence, .. } => anchor::verify(evidence),
+        Order::Verify { key, evidence, .. } => {
+            anchor::verify(key.as_deref().map(bundle::read_key).transpose()?, evidence)
+        }
         Order::Export { bundle, span } => bundle::export(&bundle, span),
         Order::Prune { before } => prune(before),
         Order::Anchor(order) => anchor::obey(order),

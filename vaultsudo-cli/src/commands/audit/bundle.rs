@@ -6,7 +6,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
-use vaultsudo_audit::bundle::{Bundle, Flaw, MAX_BUNDLE, Manifest, trusted_key};
+use vaultsudo_audit::VerifyingKey;
+use vaultsudo_audit::bundle::{Bundle, Flaw, Keeping, MAX_BUNDLE, Manifest, trusted_key};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::client::{Command, Selection};
 use vaultsudo_common::layout::Layout;
@@ -34,13 +35,18 @@ pub fn export(path: &Path, span: Span) -> Result<()> {
     print(&format!("Wrote {name}. To check it:\n  vaultsudo audit verify {name} --key {key}\n"))
 }
 
-pub fn verify(path: &Path, key: &Path) -> Result<()> {
-    let trusted = match key.to_str().and_then(trusted_key) {
-        Some(trusted) => trusted,
+/// From a file, or from the digits themselves.
+pub fn read_key(key: &Path) -> Result<VerifyingKey> {
+    match key.to_str().and_then(trusted_key) {
+        Some(trusted) => Ok(trusted),
         None => trusted_key(&String::from_utf8_lossy(&read(key, 4096)?)).with_context(|| {
             format!("{} is not a public key. Give a copy of audit.pub.", Bytes::from(key))
-        })?,
-    };
+        }),
+    }
+}
+
+pub fn verify(path: &Path, key: &Path) -> Result<()> {
+    let trusted = read_key(key)?;
     let fails = |flaw| anyhow!("{} does not verify: {flaw}.", Bytes::from(path));
     if path.metadata().is_ok_and(|file| file.len() > MAX_BUNDLE as u64) {
         return Err(fails(Flaw::TooLarge));
@@ -71,7 +77,16 @@ fn findings(bundle: &Bundle) -> Vec<String> {
         format!("  policies  {policies}"),
         format!("  made      {made}, for uid {by}"),
         format!("  chain     records {first} to {last}, ending in hash {head}"),
+        match manifest.key_kept_in {
+            Keeping::Tpm => {
+                "  key       sealed to a TPM, whose counter agreed with the chain".into()
+            }
+            Keeping::File => "  key       in a file, with no TPM to rule out a rollback".into(),
+        },
     ];
+    if let Some(reason) = &manifest.recovery {
+        lines.push(format!("warning: the chain began by a recovery: {reason}"));
+    }
     if *first > 1 {
         lines.push(format!("warning: the records before {first} had been pruned"));
     }
