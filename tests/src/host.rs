@@ -22,12 +22,12 @@ pub struct Host {
 impl Host {
     #[expect(clippy::new_without_default, reason = "it changes the calling thread")]
     pub fn new() -> Self {
-        Self::on(Console::new(&[]))
+        Self::on(Console::new(&tools::servers()))
     }
 
     /// Also has the real agents, pnpm, uv, pytest and cargo on its `PATH`.
     pub fn with_tools() -> Self {
-        Self::on(Console::new(&tools::folders()))
+        Self::on(Console::new(&[tools::servers(), tools::folders().into()].concat()))
     }
 
     fn on(console: Console) -> Self {

@@ -98,6 +98,10 @@ pub enum Action {
     Http {
         request: Box<crate::http::Request>,
     },
+    /// What one message asks of a database.
+    Sql {
+        statement: Box<crate::sql::Statement>,
+    },
     /// Lets other machines reach the session's TCP listener. In a rule: `listen:PORT`.
     Listen {
         port: u16,
@@ -218,6 +222,7 @@ impl Action {
             | Self::Browse { .. }
             | Self::ConnectHost { .. }
             | Self::Http { .. }
+            | Self::Sql { .. }
             | Self::Listen { .. }
             | Self::Push { .. }
             | Self::ConnectUnix { .. }
@@ -245,6 +250,7 @@ impl Action {
             | Self::Connect { .. }
             | Self::ConnectHost { .. }
             | Self::Http { .. }
+            | Self::Sql { .. }
             | Self::Listen { .. }
             | Self::Push { .. }
             | Self::ConnectUnix { .. }

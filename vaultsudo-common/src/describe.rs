@@ -59,6 +59,7 @@ impl Action {
             Self::Connect { to } => format!("connect to {to}"),
             Self::ConnectHost { host, port } => format!("connect to {}:{port}", printable(host)),
             Self::Http { request } => printable(&request.describe()),
+            Self::Sql { statement } => printable(&statement.describe()),
             Self::Listen { port } => format!("let other machines connect to its port {port}"),
             Self::Push { push } => printable(&push.describe()),
             Self::Browse { page } => format!("open {} in your browser", page.url()),

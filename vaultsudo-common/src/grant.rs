@@ -75,6 +75,8 @@ pub enum Scope {
     },
     /// Every read of this origin, which is `http://HOST` or `http://HOST:PORT`.
     PlainReads(String),
+    /// Every statement that changes only rows.
+    Rows(crate::sql::Database),
     Listen(u16),
     /// Pushes that only add to this branch.
     Push {
@@ -106,6 +108,9 @@ impl Scope {
                 printable(&format!("send {method} {url} with any query and body"))
             }
             Self::PlainReads(origin) => format!("read from {} unencrypted", printable(origin)),
+            Self::Rows(database) => {
+                printable(&format!("add, change and delete rows in {database}"))
+            }
             Self::Listen(port) => format!("let other machines connect to its port {port}"),
             Self::Push { remote, branch } => {
                 printable(&format!("push new commits to the branch {branch} of {remote}"))

@@ -21,6 +21,7 @@ pub mod request;
 pub mod rule;
 pub mod secret;
 pub mod session;
+pub mod sql;
 pub mod text;
 pub mod time;
 pub mod tpm;

@@ -35,6 +35,8 @@ pub struct Rule {
     pub connect: Vec<String>,
     #[serde(default)]
     pub http: Vec<String>,
+    #[serde(default)]
+    pub sql: Vec<String>,
     /// Paths in the home folder where changes go to the project's own layer, never to the host.
     #[serde(default)]
     pub cache: Vec<String>,

@@ -146,6 +146,9 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
             let refs: Vec<_> = push.updates.iter().map(|update| update.name.as_str()).collect();
             vec![("remote", push.remote.clone()), ("refs", refs.join(" "))]
         }
+        Action::Sql { statement } => {
+            vec![("database", statement.database.to_string()), ("sql", statement.outline.clone())]
+        }
         Action::Browse { page } => vec![("url", page.url().into())],
         Action::ConnectUnix { socket } => vec![("path", socket.path.to_string())],
         Action::ConnectAbstract { name } => vec![("address", format!("@{name}"))],

@@ -80,6 +80,7 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
                 Action::Connect { .. }
                     | Action::ConnectHost { .. }
                     | Action::Http { .. }
+                    | Action::Sql { .. }
                     | Action::Listen { .. }
                     | Action::Push { .. }
             )

@@ -117,7 +117,7 @@ impl Gate {
     ) -> Result<Permit, Box<Refusal>> {
         let Some(objection) = self.consult(&judge) else {
             // A request's connection was counted already.
-            if !matches!(action, Action::Http { .. }) {
+            if !matches!(action, Action::Http { .. } | Action::Sql { .. }) {
                 self.tally.count(action);
             }
             return Ok(Permit { request: None, leased: None });
@@ -342,6 +342,6 @@ fn unavailable(cause: &str) -> Decision {
 }
 
 fn compile(mut rules: Vec<Rule>, places: &Places) -> anyhow::Result<Policy> {
-    rules.retain(|rule| !rule.connect.is_empty() || !rule.http.is_empty());
+    rules.retain(|rule| !rule.connect.is_empty() || !rule.http.is_empty() || !rule.sql.is_empty());
     Policy::new(&rules, places, |_| None).context("cannot use this policy")
 }

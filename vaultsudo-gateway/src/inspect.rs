@@ -2,6 +2,7 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::net::{RecvFlags, recv};
@@ -17,7 +18,7 @@ use crate::gate::Objection;
 use crate::opening::{HEAD_BYTES, Opening, Reader};
 use crate::route::{Reached, Stop};
 use crate::tls::Protocol;
-use crate::{Gateway, http, relay};
+use crate::{Gateway, http, mysql, postgres, relay};
 
 /// How long a client that has begun gets to show its protocol. It is then relayed, and cut if it
 /// turns out to speak one that is judged.
@@ -28,6 +29,8 @@ enum Way {
     Http,
     /// With the name that the server must prove.
     Https(Destination, Vec<Protocol>),
+    Postgres(postgres::Start),
+    Mysql,
 }
 
 pub async fn carry(
@@ -44,6 +47,10 @@ pub async fn carry(
         Ok(Way::Https(to, offered)) => {
             Box::pin(http::secure(gateway, client, Reached { to, ..reached }, offered)).await
         }
+        Ok(Way::Postgres(start)) => {
+            Box::pin(postgres::carry(gateway, client, reached, start)).await
+        }
+        Ok(Way::Mysql) => Box::pin(mysql::carry(gateway, client, reached)).await,
         Err(fault) => Box::pin(agreement::refuse(gateway, client, &reached.to, *fault)).await,
     }
 }
@@ -68,6 +75,11 @@ fn choose(
             }
             return Ok(Way::Http);
         }
+        Opening::Postgres => return Ok(Way::Postgres(postgres::Start::Plain)),
+        Opening::Tls { offered, .. } if offered.iter().any(|it| it == postgres::PROTOCOL) => {
+            return Ok(Way::Postgres(postgres::Start::DirectTls));
+        }
+        Opening::Mysql => return Ok(Way::Mysql),
         // By address too, since it could hide a `never` name.
         Opening::UnreadableTls => {
             let reason = "its TLS does not say plainly which host it wants";
@@ -100,7 +112,18 @@ async fn relay(
     settled: bool,
 ) -> Result<(), Stop> {
     let (mut reader, mut fault) = ((!settled).then(Reader::default), None);
-    relay::run(&client.stream, stream, |offset, bytes| {
+    let (mut login, has_answered, is_mysql) =
+        (mysql::EarlyLogin::default(), AtomicBool::new(false), AtomicBool::new(false));
+    let back = |offset: usize, bytes: &[u8]| {
+        is_mysql.fetch_or(offset == 0 && mysql::is_greeting(bytes), Relaxed);
+        has_answered.store(true, Relaxed);
+        !is_mysql.load(Relaxed)
+    };
+    let check = |offset: usize, bytes: &[u8]| {
+        if !has_answered.load(Relaxed) && login.is_exceeded(offset, bytes) {
+            is_mysql.store(true, Relaxed);
+            return false;
+        }
         let opening = reader.as_mut().and_then(|reader| reader.read(offset, bytes));
         fault = match opening.map(|opening| choose(gateway, client, to, opening)) {
             None | Some(Ok(Way::Relay)) => None,
@@ -111,8 +134,12 @@ async fn relay(
             Some(Err(fault)) => Some(fault),
         };
         fault.is_none()
-    })
-    .await;
+    };
+    relay::run(&client.stream, stream, check, back).await;
+    if is_mysql.into_inner() {
+        let reason = "it spoke MySQL before the server's greeting, too early to be judged";
+        fault = Some((to.action(), Objection::malformed(reason)).into());
+    }
     match fault {
         Some(fault) => Box::pin(agreement::refuse(gateway, client, to, *fault)).await,
         None => Ok(()),
@@ -126,6 +153,7 @@ async fn first_words(client: &TcpStream, server: &TcpStream) -> io::Result<Optio
         begun = peek(client, |_| Some(())) => drop(begun?),
         greeting = peek(server, Opening::of_server) => match greeting {
             Ok(Some(Opening::Http)) => drop(peek(client, |_| Some(())).await?),
+            Ok(Some(Opening::Mysql)) => return Ok(Some(Opening::Mysql)),
             // The relay passes a failure on, after whatever came before it.
             _ => return Ok(None),
         },

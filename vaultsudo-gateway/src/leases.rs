@@ -29,7 +29,7 @@ impl Leased {
     pub fn lasts(&self) -> bool {
         match &self.action {
             Action::Http { request } => request.opens_stream(),
-            Action::Push { .. } => false,
+            Action::Push { .. } | Action::Sql { .. } => false,
             _ => true,
         }
     }

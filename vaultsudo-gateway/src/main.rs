@@ -17,10 +17,13 @@ mod git;
 mod http;
 mod inspect;
 mod leases;
+mod mysql;
 mod opening;
+mod postgres;
 mod proxy;
 mod relay;
 mod route;
+mod sql;
 mod supervisor;
 #[allow(unsafe_code)]
 mod sys;
@@ -28,7 +31,7 @@ mod tally;
 mod tls;
 
 use std::process::ExitCode;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::Context;
 use vaultsudo_common::http::Transport;
@@ -52,6 +55,7 @@ struct Gateway {
     proxies: Vec<Destination>,
     tls: Tls,
     room: http::Room,
+    classifier: Mutex<vaultsudo_sql::Classifier>,
 }
 
 impl Gateway {
@@ -96,7 +100,8 @@ async fn serve(Commission { charter, line, peer, .. }: Commission) -> anyhow::Re
     let proxies = charter.proxies.iter().filter_map(|it| Destination::parse(it, None)).collect();
     let (tls, room) = (Tls::new(charter.trust.clone()), http::Room::default());
     let gate = Gate::new(charter, line, supervisor)?;
-    let gateway = Arc::new(Gateway { gate, git, names: Names::default(), proxies, tls, room });
+    let (names, classifier) = (Names::default(), Mutex::default());
+    let gateway = Arc::new(Gateway { gate, git, names, proxies, tls, room, classifier });
     callers::attend(gateway.clone()).context("cannot make a socket")?;
     doors.serve(gateway.clone());
     tokio::spawn(async move { gateway.gate.tally.report(&gateway.gate.supervisor).await });

@@ -3,6 +3,7 @@
 use rustls::server::Acceptor;
 
 use crate::tls::Protocol;
+use crate::{mysql, postgres};
 
 /// The most of a hello or a head that is read.
 pub const HEAD_BYTES: usize = 64 << 10;
@@ -20,6 +21,8 @@ pub enum Opening {
     Http,
     /// Over `git://`.
     GitPush,
+    Postgres,
+    Mysql,
     Other,
 }
 
@@ -33,6 +36,7 @@ impl Opening {
             // A hello in SSL 2's form, from which a server may still go on to TLS.
             [0x80..=0xff, _, 1, 3, ..] => Some(Self::UnreadableTls),
             [0x80..=0xff] | [0x80..=0xff, _] | [0x80..=0xff, _, 1] => None,
+            _ if postgres::is_opening(bytes)? => Some(Self::Postgres),
             _ => git(bytes).or_else(|| http(bytes)),
         }
     }
@@ -42,6 +46,7 @@ impl Opening {
         match bytes {
             // An HTTP/2 server may send its settings before it has heard from the client.
             [0, 0, _, 4, 0, 0, 0, 0, 0, ..] => Some(Self::Http),
+            _ if mysql::is_greeting(bytes) => Some(Self::Mysql),
             _ => Some(Self::Other),
         }
     }
@@ -144,6 +149,14 @@ mod tests {
         let records: Vec<u8> = hello.chunks(5).flat_map(record).collect();
         let opening = Opening::Tls { name: Some("a.test".into()), offered: Vec::new() };
         assert_eq!(trickled(&records), Some((opening, records.len())));
+    }
+
+    #[test]
+    fn a_start_up_is_told_from_a_kafka_request() {
+        let start_up = b"\0\0\0\x10\0\x03\0\x02user\0a\0\0";
+        assert_eq!(trickled(start_up), Some((Opening::Postgres, start_up.len())));
+        let metadata = b"\0\0\0\x0e\0\x03\0\0\0\0\0\x01\0\0\0\0\0\0";
+        assert_eq!(trickled(metadata).unwrap().0, Opening::Other);
     }
 
     #[test]

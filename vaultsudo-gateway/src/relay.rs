@@ -43,11 +43,16 @@ pub async fn finish(socket: &mut (impl AsFd + AsyncRead + AsyncWrite + Unpin)) {
 }
 
 /// `check` sees what `one` sends, and its offset in the stream, before `other` does. It can see
-/// bytes twice. If it says no, they are not sent and the relay ends.
-pub async fn run(one: &TcpStream, other: &TcpStream, check: impl FnMut(usize, &[u8]) -> bool) {
+/// bytes twice. If it says no, they are not sent and the relay ends. `back` is for the other way.
+pub async fn run(
+    one: &TcpStream,
+    other: &TcpStream,
+    check: impl FnMut(usize, &[u8]) -> bool,
+    back: impl FnMut(usize, &[u8]) -> bool,
+) {
     let broken = AtomicBool::new(false);
     let both = async {
-        tokio::try_join!(pump(one, other, &broken, check), pump(other, one, &broken, |_, _| true))
+        tokio::try_join!(pump(one, other, &broken, check), pump(other, one, &broken, back))
     };
     // A pump that has finished, or waits for its sink, does not see its source fail.
     let failure = async {

@@ -1,5 +1,7 @@
 //! Ends the session's TLS with its own authority, and verifies the real server in its stead.
 
+mod lenient;
+
 use std::collections::HashMap;
 use std::io;
 use std::sync::{Arc, LazyLock, Mutex, OnceLock};
@@ -27,13 +29,19 @@ type Guise = (String, Option<Protocol>);
 /// Nothing is parsed or made before a connection needs it.
 pub struct Tls {
     trust: Trust,
+    lenient: lenient::Lenient,
     to_servers: OnceLock<Arc<ClientConfig>>,
     to_clients: Mutex<HashMap<Guise, Arc<ServerConfig>>>,
 }
 
 impl Tls {
     pub fn new(trust: Trust) -> Self {
-        Self { trust, to_servers: OnceLock::new(), to_clients: Mutex::default() }
+        Self {
+            trust,
+            lenient: Default::default(),
+            to_servers: OnceLock::new(),
+            to_clients: Mutex::default(),
+        }
     }
 
     /// Fails unless the server proves that it is `host`, to the system's authorities or the caller's.
@@ -59,14 +67,18 @@ impl Tls {
         TlsAcceptor::from(config).accept(stream).await
     }
 
-    fn verifier(&self) -> Arc<ClientConfig> {
+    fn roots(&self) -> RootCertStore {
         let mut roots = RootCertStore::empty();
         for bundle in [&system_bundle()[..], self.trust.roots.as_bytes()] {
             roots.add_parsable_certificates(CertificateDer::pem_slice_iter(bundle).flatten());
         }
+        roots
+    }
+
+    fn verifier(&self) -> Arc<ClientConfig> {
         let builder = ClientConfig::builder_with_provider(CRYPTO.clone());
         let builder = builder.with_safe_default_protocol_versions().expect("ring has these");
-        builder.with_root_certificates(roots).with_no_client_auth().into()
+        builder.with_root_certificates(self.roots()).with_no_client_auth().into()
     }
 
     fn stand_in(&self, host: &str, chosen: Option<Protocol>) -> anyhow::Result<Arc<ServerConfig>> {

@@ -47,6 +47,12 @@ pub(crate) struct Endpoints {
 type Ports = SmallVec<[(Rank, RangeInclusive<u16>); 1]>;
 
 impl Endpoint {
+    /// The port may be left out.
+    pub fn parse_with_any_port(text: &str) -> Result<Self, String> {
+        let has_port = text.rsplit_once(':').is_some_and(|(_, port)| !port.contains(']'));
+        Self::parse(&format!("{text}{}", if has_port { "" } else { ":*" }))
+    }
+
     pub fn parse(text: &str) -> Result<Self, String> {
         let (host, ports) = text
             .rsplit_once(':')

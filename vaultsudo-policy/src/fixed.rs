@@ -15,6 +15,9 @@ const HTTP_READ: &str = "http-read";
 const HTTP_WRITE: &str = "http-write";
 const PLAIN_HTTP: &str = "plain-http";
 const UPLOAD: &str = "large-upload";
+const SQL_READ: &str = "sql-read";
+const SQL_ROWS: &str = "sql-rows";
+const SQL_OTHER: &str = "sql-other";
 const RUN: &str = "any-program";
 const READ: &str = "any-read";
 const OURS: &str = "own-temporary-file";
@@ -22,8 +25,10 @@ const DAEMON: &str = "vaultsudo-socket";
 const ITSELF: &str = "vaultsudo-itself";
 const USER_POLICY: &str = "vaultsudo-user-policy";
 
-pub(crate) const DEFAULTS: [&str; 10] =
-    [WRITE, CONNECT, LISTEN, SOCKET, BROWSER, RUN, HTTP_READ, HTTP_WRITE, PLAIN_HTTP, UPLOAD];
+pub(crate) const DEFAULTS: [&str; 13] = [
+    WRITE, CONNECT, LISTEN, SOCKET, BROWSER, RUN, HTTP_READ, HTTP_WRITE, PLAIN_HTTP, UPLOAD,
+    SQL_READ, SQL_ROWS, SQL_OTHER,
+];
 
 pub(crate) fn is_reserved(name: &str) -> bool {
     crate::push::NAMES.contains(&name)
@@ -42,6 +47,9 @@ pub(crate) struct Fixed {
     pub http_write: Rule,
     pub plain_http: Rule,
     pub upload: Rule,
+    pub sql_read: Rule,
+    pub sql_rows: Rule,
+    pub sql_other: Rule,
     pub run: Rule,
     pub push: crate::push::Rules,
     pub read: Rule,
@@ -73,6 +81,9 @@ impl Fixed {
             http_write: rule(HTTP_WRITE, Ask, "this request can change something on the server"),
             plain_http: rule(PLAIN_HTTP, Ask, "anyone on the way can read this, and answer it"),
             upload: rule(UPLOAD, Ask, "this sends more data than ordinary work does"),
+            sql_read: rule(SQL_READ, Allow, "this statement changes nothing"),
+            sql_rows: rule(SQL_ROWS, Ask, "this statement can change or lock rows"),
+            sql_other: rule(SQL_OTHER, Ask, "this statement may do more than read or change rows"),
             run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
             push: crate::push::Rules::new(),
             read: rule(READ, Allow, "all but secrets can be read"),
@@ -103,6 +114,7 @@ pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
         run: Vec::new(),
         connect: Vec::new(),
         http: Vec::new(),
+        sql: Vec::new(),
         cache: Vec::new(),
         private: Vec::new(),
         except: Vec::new(),

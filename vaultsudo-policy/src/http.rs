@@ -65,8 +65,6 @@ impl Entry {
             return Err("a rule cannot match the query; end it at the path".into());
         }
         let (authority, path) = url.split_once('/').unwrap_or((url, "**"));
-        let has_port = authority.rsplit_once(':').is_some_and(|(_, port)| !port.contains(']'));
-        let any_port = if has_port { "" } else { ":*" };
         let path = path.split('/').filter(|part| !part.is_empty()).map(|part| {
             let part = percent_decode_str(part).decode_utf8_lossy();
             Part::parse(&if verdict == Verdict::Allow {
@@ -77,7 +75,7 @@ impl Entry {
         });
         let is_for_any_host = authority.split(':').next() == Some("*");
         Ok(Self {
-            endpoint: Endpoint::parse(&format!("{authority}{any_port}"))?,
+            endpoint: Endpoint::parse_with_any_port(authority)?,
             matcher: Matcher {
                 methods,
                 is_plain,

@@ -81,9 +81,10 @@ pub fn loosens(rule: &Rule) -> bool {
 /// The rule with only the keys that are known to tighten. `quiet` is not one: it would keep an
 /// agent's attempts off the record.
 fn tightening(rule: &Rule) -> Option<Rule> {
-    let Rule { origin, read, write, remove, run, connect, http, except, guard, .. } = rule.clone();
+    let Rule { origin, read, write, remove, run, connect, http, sql, except, guard, .. } =
+        rule.clone();
     let bare = fixed::rule(&rule.name, rule.verdict, &rule.reason);
-    let kept = Rule { origin, read, write, remove, run, connect, http, except, guard, ..bare };
+    let kept = Rule { origin, read, write, remove, run, connect, http, sql, except, guard, ..bare };
     (kept.verdict != Verdict::Allow && Targets::of(&kept).is_ok()).then_some(kept)
 }
 

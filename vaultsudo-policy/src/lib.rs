@@ -29,6 +29,7 @@ mod ruling;
 pub mod scope;
 pub mod shelf;
 mod spelling;
+mod sql;
 mod suggest;
 mod targets;
 mod trie;

@@ -18,19 +18,20 @@ pub const MAX_RULES: usize = 20_000;
 /// How many characters of a line an error repeats.
 const QUOTED: usize = 60;
 
-const BUILT_IN: [(&str, &str); 7] = [
+const BUILT_IN: [(&str, &str); 8] = [
     ("policy/files.toml", include_str!("../../policy/files.toml")),
     ("policy/secrets.toml", include_str!("../../policy/secrets.toml")),
     ("policy/caches.toml", include_str!("../../policy/caches.toml")),
     ("policy/guarded.toml", include_str!("../../policy/guarded.toml")),
     ("policy/connections.toml", include_str!("../../policy/connections.toml")),
     ("policy/http.toml", include_str!("../../policy/http.toml")),
+    ("policy/sql.toml", include_str!("../../policy/sql.toml")),
     ("policy/commands.toml", include_str!("../../policy/commands.toml")),
 ];
 
-const KEYS: [&str; 15] = [
-    "name", "verdict", "reason", "read", "write", "remove", "run", "connect", "http", "cache",
-    "private", "except", "guard", "keys", "quiet",
+const KEYS: [&str; 16] = [
+    "name", "verdict", "reason", "read", "write", "remove", "run", "connect", "http", "sql",
+    "cache", "private", "except", "guard", "keys", "quiet",
 ];
 const VERDICTS: [(&str, Verdict); 3] =
     [("allow", Verdict::Allow), ("ask", Verdict::Ask), ("never", Verdict::Never)];
@@ -161,6 +162,7 @@ impl<'a> File<'a> {
                 "remove" => rule.remove = self.list("remove", value)?,
                 "run" => rule.run = self.list("run", value)?,
                 "http" => rule.http = self.list("http", value)?,
+                "sql" => rule.sql = self.list("sql", value)?,
                 "connect" => rule.connect = self.list("connect", value)?,
                 "keys" => rule.keys = self.list("keys", value)?,
                 "cache" => rule.cache = self.list("cache", value)?,
@@ -170,7 +172,7 @@ impl<'a> File<'a> {
                     let wrong = || self.at(value, "`quiet` must be true or false, with no quotes");
                     rule.quiet = value.get_ref().as_bool().ok_or_else(wrong)?;
                 }
-                later @ ("sql" | "tool") => {
+                later @ "tool" => {
                     let cause = format!("this version does not enforce `{later}` rules; remove it");
                     return Err(self.at(key, cause));
                 }

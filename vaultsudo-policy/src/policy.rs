@@ -30,6 +30,7 @@ pub struct Policy {
     guesses: Commands,
     pub(crate) endpoints: Endpoints,
     pub(crate) http: crate::http::Entries,
+    pub(crate) sql: crate::sql::Entries,
     abstract_sockets: Vec<(Rank, Glob)>,
     daemon_socket: Bytes,
 }
@@ -51,6 +52,7 @@ impl Policy {
             guesses: Commands::default(),
             endpoints: Endpoints::default(),
             http: Default::default(),
+            sql: Default::default(),
             abstract_sockets: Vec::new(),
             daemon_socket: places.socket.clone(),
         };
@@ -84,6 +86,7 @@ impl Policy {
         }
         targets.endpoints.into_iter().for_each(|endpoint| self.endpoints.add(rank, endpoint));
         targets.requests.into_iter().for_each(|entry| self.http.add(rank, rule.verdict, entry));
+        targets.statements.into_iter().for_each(|entry| self.sql.add(rank, entry));
         self.abstract_sockets.extend(targets.abstract_sockets.into_iter().map(|name| (rank, name)));
         self.rules.push(rule);
     }
@@ -112,6 +115,7 @@ impl Policy {
                 ranked(rank.filter(bars), &self.fixed.browser)
             }
             Action::Http { request } => self.judge_http(request),
+            Action::Sql { statement } => self.judge_sql(&statement.database, statement.effect),
             Action::Listen { port } => ranked(self.endpoints.listener(*port), &self.fixed.listen),
             Action::Push { push } => self.judge_push(push),
             Action::ConnectAbstract { name } => {

@@ -7,6 +7,7 @@ use vaultsudo_common::grant::{Grant, Scope};
 use vaultsudo_common::http::Transport;
 use vaultsudo_common::request::Question;
 use vaultsudo_common::session::SCRATCH;
+use vaultsudo_common::sql::Effect;
 use vaultsudo_common::{Action, Bytes, Verdict};
 
 use crate::Policy;
@@ -81,6 +82,10 @@ fn narrowest(action: &Action) -> Option<Scope> {
         Action::Http { request } => {
             Scope::Http { method: request.verb(), url: request.origin() + request.path() }
         }
+        Action::Sql { statement } if statement.effect == Effect::Rows => {
+            Scope::Rows(statement.database.clone())
+        }
+        Action::Sql { .. } => return None,
         Action::Listen { port } => Scope::Listen(*port),
         Action::Push { push } => {
             Scope::Push { remote: push.remote.clone(), branch: push.plain_branch()?.into() }

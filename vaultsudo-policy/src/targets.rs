@@ -8,7 +8,7 @@ use crate::endpoint::Endpoint;
 use crate::glob::Glob;
 use crate::mounts::{parse_cache, parse_private, parse_unmasked};
 use crate::pattern::{Base, Pattern};
-use crate::{fixed, http};
+use crate::{fixed, http, sql};
 
 #[derive(Default)]
 pub(crate) struct Targets {
@@ -23,6 +23,7 @@ pub(crate) struct Targets {
     pub commands: Vec<Command>,
     pub endpoints: Vec<Endpoint>,
     pub requests: Vec<http::Entry>,
+    pub statements: Vec<sql::Entry>,
     pub sockets: Vec<Pattern>,
     pub abstract_sockets: Vec<Glob>,
 }
@@ -46,6 +47,7 @@ impl Targets {
             private: each("private", &rule.private, parse_private)?,
             remove: each("remove", &rule.remove, Pattern::parse)?,
             requests: each("http", &rule.http, |text| http::Entry::parse(text, rule.verdict))?,
+            statements: each("sql", &rule.sql, |text| sql::Entry::parse(text, rule.verdict))?,
             commands: each("run", &rule.run, Command::parse)?,
             ..Self::default()
         };
@@ -90,18 +92,18 @@ impl Targets {
 
 fn check(rule: &Rule) -> Result<(), Fault> {
     let Rule { name, verdict, read, write, remove, run, connect, except, guard, quiet, .. } = rule;
-    let Rule { cache, private, http, .. } = rule;
+    let Rule { cache, private, http, sql, .. } = rule;
     let (key, cause) = if name.trim().is_empty() {
         ("name", "a rule's name cannot be empty")
     } else if fixed::is_reserved(name) {
         ("name", "this name belongs to a rule that cannot be replaced; choose another")
-    } else if [read, write, remove, run, cache, private, connect, http]
+    } else if [read, write, remove, run, cache, private, connect, http, sql]
         .iter()
         .all(|list| list.is_empty())
     {
         (
             "name",
-            "this rule has no target; add `read`, `write`, `remove`, `run`, `connect` or `http`",
+            "this rule has no target; add `read`, `write`, `remove`, `run`, `connect`, `http` or `sql`",
         )
     } else if !read.is_empty() && *verdict == Verdict::Ask {
         ("read", "`read` cannot ask, because reads are not held; use verdict = \"never\"")

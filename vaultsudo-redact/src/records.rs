@@ -7,6 +7,7 @@ use vaultsudo_common::client::COMMAND_BYTES;
 use vaultsudo_common::grant::Scope;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::{Decision, Question};
+use vaultsudo_common::sql::Database;
 use vaultsudo_common::warden::Outcome;
 use vaultsudo_common::{Action, Bytes};
 
@@ -49,6 +50,11 @@ impl Redactor<'_> {
                 push.updates.iter_mut().for_each(|update| self.string(&mut update.name));
                 push.options.iter_mut().for_each(|option| self.string(option));
             }
+            Action::Sql { statement } => {
+                self.database(&mut statement.database);
+                self.string(&mut statement.user);
+                self.string(&mut statement.outline);
+            }
             Action::ConnectAbstract { name } => self.text(name),
             Action::Browse { page } => {
                 let (mut rest, whole) = (page.rest().to_owned(), page.rest().as_bytes());
@@ -79,6 +85,7 @@ impl Redactor<'_> {
             Scope::Connect(to) | Scope::Http { url: to, .. } | Scope::PlainReads(to) => {
                 self.string(to)
             }
+            Scope::Rows(database) => self.database(database),
             Scope::Listen(_) => {}
             Scope::Push { remote, branch } => {
                 self.string(remote);
@@ -162,6 +169,11 @@ impl Redactor<'_> {
             last.0.extend("…".bytes());
         }
         self.command(argv);
+    }
+
+    fn database(&self, database: &mut Database) {
+        self.string(&mut database.host);
+        self.string(&mut database.name);
     }
 
     fn texts<'t>(&self, texts: impl IntoIterator<Item = &'t mut Bytes>) {

@@ -7,6 +7,7 @@ mod daemon;
 mod install;
 mod python;
 mod run;
+mod servers;
 mod setup;
 mod tools;
 mod vm;

@@ -21,14 +21,16 @@ pub const TESTING: &[&str] = &[
     "golang-go",
     "iproute2",
     "make",
+    "mariadb-client-core",
+    "mariadb-server-core",
     "mmdebstrap",
-    "nginx",
     "nodejs",
     "npm",
     "openssh-client",
     "openssl",
     "python3",
     "python3-cryptography",
+    "python3-psycopg",
     "python3-venv",
     "ripgrep",
     "strace",
@@ -36,6 +38,7 @@ pub const TESTING: &[&str] = &[
     "systemd-container",
     "tmux",
     "tpm2-tools",
+    "tzdata",
 ];
 pub const BENCHMARKING: &[&str] = &["bubblewrap", "iproute2"];
 
@@ -60,11 +63,15 @@ pub fn packages(wanted: &[&str]) -> Result<()> {
         return Ok(());
     }
     eprintln!("xtask: installing {}", missing.join(" "));
-    // One unreachable source fails the update, though the packages may well come from another.
+    update();
+    apt(&[&["install", "--yes", "--no-install-recommends"], &missing[..]].concat())
+}
+
+/// One unreachable source fails the update, though the packages may well come from another.
+pub fn update() {
     if let Err(error) = apt(&["update"]) {
         eprintln!("xtask: {error:#}");
     }
-    apt(&[&["install", "--yes", "--no-install-recommends"], &missing[..]].concat())
 }
 
 /// Each line of `known` is a state, then the names that one package goes by.

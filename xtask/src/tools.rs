@@ -20,6 +20,7 @@ pub fn install() -> Result<PathBuf> {
     // The tests run them as other users.
     rustix::process::umask(Mode::from(0o022));
     let folder = install_pinned()?;
+    crate::servers::install()?;
     // With that version in place, cargo does nothing and needs no network.
     let install = ["install", "--quiet", "--locked", "--debug", PJDFSTEST, "--root"];
     cargo().args(install).arg(&folder).run().context("cannot install pjdfstest")?;

@@ -3,6 +3,9 @@
 #[macro_use]
 extern crate vaultsudo_tests;
 
+mod database;
 mod git;
 mod http;
+mod mysql;
+mod postgres;
 mod site;

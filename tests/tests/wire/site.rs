@@ -54,7 +54,7 @@ impl<'h> Site<'h> {
             }} }}"
         );
         fs::write("/srv/site/nginx.conf", config).unwrap();
-        let nginx = ["/usr/sbin/nginx", "-e", "stderr", "-c", "/srv/site/nginx.conf"];
+        let nginx = ["/srv/servers/usr/sbin/nginx", "-e", "stderr", "-c", "/srv/site/nginx.conf"];
         let nginx = host.command(&nginx).user(ROOT).start();
         wait_until("nginx", || TcpStream::connect("127.0.0.1:443").is_ok());
         Self { host, resolver, seen, _nginx: nginx }

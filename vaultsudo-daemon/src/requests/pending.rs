@@ -237,6 +237,7 @@ impl Pending {
                 "send the rest of this upload, unseen"
             }
             Action::Http { .. } => "send this one request, with exactly this body",
+            Action::Sql { .. } => "run this one statement, with exactly these values",
             Action::Listen { .. } => "open this port to other machines until the session ends",
             Action::Push { .. } => "move these refs to exactly these commits",
             _ if self.is_connection() => "make one connection and send anything over it",

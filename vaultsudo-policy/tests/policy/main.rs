@@ -10,6 +10,7 @@ mod loading;
 mod mounts;
 mod properties;
 mod shipped;
+mod sql;
 mod suggestions;
 mod tools;
 

@@ -52,6 +52,7 @@ fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
         run: Vec::new(),
         connect: Vec::new(),
         http: Vec::new(),
+        sql: Vec::new(),
         cache: Vec::new(),
         private: Vec::new(),
         except,

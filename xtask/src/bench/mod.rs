@@ -7,6 +7,7 @@ mod load;
 mod memory;
 pub mod policy;
 mod report;
+mod sql;
 mod stage;
 
 use std::env;
@@ -20,7 +21,7 @@ use self::contender::{BARE, CONTENDERS, Contender, VAULTSUDO};
 use self::report::{Notes, Round, Row};
 use self::stage::{Medium, Stage, numbers};
 use crate::command::{Run, as_root, on_path};
-use crate::{cargo, setup};
+use crate::{cargo, servers, setup};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -52,6 +53,7 @@ pub fn bench(options: &Options) -> Result<()> {
         return Ok(());
     }
     setup::packages(setup::BENCHMARKING)?;
+    servers::install()?;
     cargo::build(&["probe"])?;
     as_root()?
         .arg(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?))
@@ -95,6 +97,8 @@ pub fn measure(options: &Options) -> Result<()> {
         report::vaultsudo(&memory, resumes, &listing);
         report::targets(&rows, &memory, &listing);
         chain::approval(&stage, options.rounds)?;
+        drop(daemon);
+        sql::measure(&stage, &servers::folder()?, options.rounds)?;
     }
     Ok(())
 }

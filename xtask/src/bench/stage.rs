@@ -143,6 +143,14 @@ impl Stage {
         Ok(command)
     }
 
+    /// Makes a folder of the user's, outside the workspace.
+    pub fn scratch(&self, name: &str) -> Result<PathBuf> {
+        let folder = Medium::Tmpfs.folder().join(name);
+        fs::create_dir(&folder)?;
+        chown(&folder, Some(NOBODY), Some(NOBODY))?;
+        Ok(folder)
+    }
+
     /// Makes a file of the user's, outside the workspace.
     pub fn precious_file(&self) -> Result<PathBuf> {
         let file = Medium::Tmpfs.home().join("notes.txt");

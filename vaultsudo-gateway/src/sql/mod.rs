@@ -1,0 +1,193 @@
+//! What [`postgres`](crate::postgres) and [`mysql`](crate::mysql) share: the path from a statement
+//! to its verdict, and a connection's start and end.
+
+mod duplex;
+pub mod fields;
+
+use std::future::ready;
+use std::io;
+use std::sync::Arc;
+
+use rustix::net::sockopt;
+use rustls::pki_types::CertificateDer;
+use tokio::net::TcpStream;
+use vaultsudo_common::sql::{Database, Dialect, Effect, Statement};
+use vaultsudo_common::text::printable;
+use vaultsudo_common::{Action, Digest};
+use vaultsudo_policy::{Policy, Ruling};
+use vaultsudo_sql::{Class, Reading};
+
+pub use self::duplex::{Duplex, Side};
+use crate::client::{Client, Stream};
+use crate::destination::Destination;
+use crate::gate::{Objection, Showing};
+use crate::opening::Opening;
+use crate::route::{Reached, Stop};
+use crate::tls::Protocol;
+use crate::{Gateway, agreement, inspect, relay};
+
+/// The most of one statement, or of its parameters.
+pub const MESSAGE_BYTES: usize = 32 << 20;
+pub const TOO_LARGE: Break = Break::Malformed("it sent an SQL message of over 32 MiB");
+/// The most that one connection keeps of its prepared statements.
+pub const PREPARED_BYTES: usize = 64 << 20;
+pub const TOO_MANY: Break = Break::Malformed("it has prepared over 64 MiB of statements");
+const SHOWN_BYTES: usize = 64 << 10;
+
+/// Why a connection ends.
+pub enum Break {
+    /// One side has hung up.
+    Closed,
+    Malformed(&'static str),
+    Stopped(Stop),
+}
+
+/// One connection of the session's.
+pub struct Link<'a> {
+    gateway: &'a Gateway,
+    pub client: &'a Arc<Client>,
+    to: Destination,
+    /// What an address is known as. Rules that restrict these hold for it too.
+    aliases: Vec<String>,
+    pub database: Database,
+    pub user: String,
+    /// See [`Reading`].
+    pub odd_backslashes: bool,
+    pub odd_encoding: bool,
+}
+
+/// A statement that needs a verdict.
+pub struct Case<'a> {
+    pub effect: Effect,
+    pub text: &'a [u8],
+    /// The parameters and their types, as sent.
+    pub bound: &'a [u8],
+    /// The same for a person, a line each.
+    pub parameters: Vec<String>,
+}
+
+impl<'a> Link<'a> {
+    pub fn new(
+        gateway: &'a Gateway,
+        client: &'a Arc<Client>,
+        Reached { stream, to, .. }: &Reached,
+        dialect: Dialect,
+    ) -> Self {
+        // Messages have lengths, so no end can pass for a complete one.
+        _ = sockopt::set_socket_linger(stream, None);
+        let aliases = match to {
+            Destination::Address(to) => gateway.names.known(to.ip()),
+            Destination::Name { .. } => Vec::new(),
+        };
+        Self {
+            gateway,
+            client,
+            to: to.clone(),
+            aliases,
+            database: Database { dialect, host: to.host(), port: to.port(), name: String::new() },
+            user: String::new(),
+            odd_backslashes: false,
+            odd_encoding: false,
+        }
+    }
+
+    /// Call when TLS comes next on both sides. Also gives the real server's certificate.
+    pub async fn secure(
+        &mut self,
+        server: TcpStream,
+        protocol: Option<Protocol>,
+    ) -> Result<(Duplex, CertificateDer<'static>), Break> {
+        let (gateway, client) = (self.gateway, self.client);
+        let name = match inspect::peek(&client.stream, Opening::of_client).await? {
+            Some(Opening::Tls { name, .. }) => name,
+            Some(_) => return Err(Break::Malformed("it asked for TLS, and sent something else")),
+            None => return Err(Break::Closed),
+        };
+        if let Err(fault) = agreement::check(gateway, client, &self.to, name.as_deref()) {
+            let refused = agreement::refuse(gateway, client, &self.to, *fault).await;
+            return refused.map_err(Break::Stopped);
+        }
+        self.aliases.extend(name.clone().filter(|name| *name != self.database.host));
+        let host = name.unwrap_or_else(|| self.to.host());
+        let both = gateway.tls.splice(&host, protocol, Stream(client.clone()), server).await?;
+        Ok((Duplex::new(both.client, both.server), both.certificate))
+    }
+
+    pub fn classify(&self, text: &[u8]) -> Class {
+        let Self { odd_backslashes, odd_encoding, ref database, .. } = *self;
+        let (dialect, database) = (database.dialect, &database.name[..]);
+        let reading = Reading { dialect, odd_backslashes, odd_encoding, database };
+        self.gateway.classifier.lock().unwrap().classify(text, reading)
+    }
+
+    /// Whether such a statement passes with no [`Self::decide`].
+    pub fn allows(&self, effect: Effect) -> bool {
+        self.gateway.gate.consult(|policy| self.objection(policy, effect)).is_none()
+    }
+
+    /// The error is what to tell the client.
+    pub async fn decide(&self, case: Case<'_>) -> Result<(), String> {
+        let (Case { effect, text, bound, parameters }, gate) = (case, &self.gateway.gate);
+        let statement = Statement {
+            database: self.database.clone(),
+            user: self.user.clone(),
+            effect,
+            outline: vaultsudo_sql::outline(text, self.database.dialect),
+            content: Digest::of(&[Digest::of(text).0, Digest::of(bound).0].concat()),
+        };
+        let action = Action::Sql { statement: statement.into() };
+        let content = show(text, "+") + &show(parameters.join("\n").as_bytes(), " ");
+        let showing = ready(Showing { detail: None, content: Some(content) });
+        let judge = |policy: &Policy| self.objection(policy, effect);
+        match gate.decide(Some(self.client.as_ref()), action, judge, showing).await {
+            Ok(permit) => {
+                permit.spend(&io::Result::Ok(())).await;
+                Ok(())
+            }
+            Err(refusal) => {
+                let reason = format!("vaultsudo: {}", refusal.explain());
+                gate.tell(self.client, &refusal).await;
+                refusal.recorded().await;
+                Err(reason)
+            }
+        }
+    }
+
+    fn objection(&self, policy: &Policy, effect: Effect) -> Option<Objection> {
+        let by_alias = self.aliases.iter().map(|host| {
+            policy.judge_sql(&Database { host: host.clone(), ..self.database.clone() }, effect)
+        });
+        let own = policy.judge_sql(&self.database, effect);
+        let stricter = |one: &Ruling| !one.is_default() && one.verdict > own.verdict;
+        Objection::of(by_alias.filter(stricter).max_by_key(|it| it.verdict).unwrap_or(own))
+    }
+
+    pub async fn end(&self, cause: Break) -> Result<(), Stop> {
+        match cause {
+            Break::Closed => {
+                relay::finish(&mut Stream(self.client.clone())).await;
+                Ok(())
+            }
+            Break::Malformed(reason) => {
+                let fault = (self.to.action(), Objection::malformed(reason));
+                agreement::refuse(self.gateway, self.client, &self.to, fault).await
+            }
+            Break::Stopped(stop) => Err(stop),
+        }
+    }
+}
+
+impl From<io::Error> for Break {
+    fn from(_: io::Error) -> Self {
+        Self::Closed
+    }
+}
+
+/// The mark keeps a line from passing for one of ours.
+fn show(text: &[u8], mark: &str) -> String {
+    let (start, rest) = text.split_at(text.len().min(SHOWN_BYTES));
+    let start = String::from_utf8_lossy(start).replace('\t', "    ");
+    let lines = start.lines().map(|line| format!("{mark}{}\n", printable(line)));
+    let rest = (!rest.is_empty()).then(|| format!("[{} more bytes are not shown]\n", rest.len()));
+    lines.chain(rest).collect()
+}
