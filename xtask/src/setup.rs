@@ -17,6 +17,7 @@ pub const TESTING: &[&str] = &[
     "chromium",
     "curl",
     "gdb",
+    "gh",
     "git",
     "golang-go",
     "iproute2",
@@ -40,7 +41,7 @@ pub const TESTING: &[&str] = &[
     "tpm2-tools",
     "tzdata",
 ];
-pub const BENCHMARKING: &[&str] = &["bubblewrap", "iproute2"];
+pub const BENCHMARKING: &[&str] = &["bubblewrap", "curl", "iproute2", "nginx", "openssl", "socat"];
 
 const BPF_LINKER: &str = "0.13.0";
 

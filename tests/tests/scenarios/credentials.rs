@@ -22,7 +22,7 @@ fn a_client_certificate_reaches_the_server() {
 fn a_sigv4_request_arrives_as_it_was_signed() {
     let host = furnished();
     let echo =
-        "require('http').createServer((q, out) => out.end(q.rawHeaders.join())).listen(4020)";
+        "require('http').createServer((q, out) => out.end(JSON.stringify(q.headers))).listen(4020)";
     let _server = serve(&host, &format!("node -e \"{echo}\""));
     let curl = "curl -sS --aws-sigv4 aws:amz:eu-west-1:s3 --user id:not-a-real-key \
         -H 'X-Amz-Date: 20200101T000000Z' http://127.0.0.1:4020/bucket";

@@ -45,7 +45,7 @@ fn with_no_agent_a_request_waits_for_a_password_in_another_terminal() {
 
     assert_eq!(Terminal::log_in(&system, "alex").run(&approve), 1);
     let other = Terminal::log_in(&system, "sam");
-    assert_eq!(other.run(&format!("setsid --wait {approve}")), 1);
+    assert_eq!(other.run(&format!("setsid --wait {approve} </dev/null")), 1);
     assert_mentions(&other.screen(), "nothing here can ask for your password");
     other.start(&approve);
     other.asks_for_a_password();

@@ -74,6 +74,8 @@ fn explain_takes_paths_hosts_and_a_profile_and_names_the_layer() {
         ("--profile claude --write ~/.claude/x", "allow"),
         ("--connect 169.254.169.254:80", "never"),
         ("--connect unix:/run/docker.sock", "ask"),
+        ("--request 'DELETE https://api.github.com/repos/a/b'", "never"),
+        ("--request 'DELETE https://other.test/repos/a/b'", "allow"),
         ("-- terraform -chdir=prod apply", "ask"),
     ] {
         assert_eq!(explain(&host, arguments)["verdict"], verdict, "{arguments}");

@@ -76,8 +76,8 @@ pub fn approve(id: String, hash: Option<Digest>, reach: Reach) -> Result<()> {
         write!(io::stderr(), "request {}\n{}", printable(&id), intent::text(request, false))?;
     }
     let agent = request.as_ref().and_then(password::offer_prompt);
-    // A password is a yes already.
-    if unseen.is_some() && agent.is_none() {
+    // A password is a yes already. Root's scripts approve the same with a terminal as without.
+    if unseen.is_some() && agent.is_none() && !rustix::process::geteuid().is_root() {
         let question = format!("Approve it {reach}?");
         ensure!(agrees(&question)?, "not approved, so request {} is still open", printable(&id));
     }

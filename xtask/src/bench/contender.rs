@@ -29,6 +29,14 @@ pub const CONTENDERS: &[Contender] = &[
     Contender { name: "sandlock-carve-out", words: &[SANDLOCK_RUN, "--fs-deny {work}/guarded --"] },
 ];
 
+/// Those that have a proxy, with the benchmark's host allowed. Bare and VaultSudo come first.
+pub const ONLINE: &[Contender] = &[
+    Contender { name: BARE, words: &["env"] },
+    Contender { name: VAULTSUDO, words: &["vaultsudo-run --"] },
+    Contender { name: "srt", words: &["srt -s {home}/srt-online.json --"] },
+    Contender { name: NONO, words: &[NONO_RUN, "--allow-domain passed.test --"] },
+];
+
 pub fn vaultsudo() -> &'static Contender {
     CONTENDERS.iter().find(|contender| contender.name == VAULTSUDO).expect("it is listed")
 }

@@ -5,6 +5,7 @@ mod contender;
 mod held;
 mod load;
 mod memory;
+mod network;
 pub mod policy;
 mod report;
 mod sql;
@@ -38,6 +39,9 @@ pub struct Options {
     /// Only the audit chain, which needs no root
     #[arg(long, conflicts_with_all = ["only", "rounds", "policy"])]
     chain: bool,
+    /// Only the gateway
+    #[arg(long, conflicts_with_all = ["only", "policy", "chain"])]
+    network: bool,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
@@ -45,7 +49,7 @@ pub fn bench(options: &Options) -> Result<()> {
     for (task, is_left_out) in
         [("measure-policy", options.chain), ("measure-chain", options.policy)]
     {
-        if !is_left_out {
+        if !is_left_out && !options.network {
             cargo::cargo().args(["run", "--quiet", "--release", "-p", "xtask", task]).run()?;
         }
     }
@@ -60,6 +64,7 @@ pub fn bench(options: &Options) -> Result<()> {
         .args(["unshare", "--mount", "--net"])
         .arg(env::current_exe()?)
         .args(["measure", "--rounds", &options.rounds.to_string()])
+        .args(options.network.then_some("--network"))
         .args(options.only.iter().flat_map(|name| ["--only", name]))
         .run()
 }
@@ -68,6 +73,9 @@ pub fn bench(options: &Options) -> Result<()> {
 pub fn measure(options: &Options) -> Result<()> {
     Command::new("ip").args(["link", "set", "lo", "up"]).run()?;
     let stage = Stage::build()?;
+    if options.network {
+        return network::measure(&stage, options.rounds);
+    }
     let mut notes = Notes::new();
     let mut rows = Vec::new();
     for contender in CONTENDERS.iter().filter(|contender| options.includes(contender)) {
@@ -99,6 +107,10 @@ pub fn measure(options: &Options) -> Result<()> {
         chain::approval(&stage, options.rounds)?;
         drop(daemon);
         sql::measure(&stage, &servers::folder()?, options.rounds)?;
+    }
+    drop(daemon);
+    if options.only.is_empty() {
+        network::measure(&stage, options.rounds)?;
     }
     Ok(())
 }

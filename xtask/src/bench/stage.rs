@@ -62,11 +62,13 @@ impl Medium {
     fn furnish(self) -> Result<()> {
         fs::create_dir_all(self.work())?;
         fs::create_dir_all(self.home().join(".codex"))?;
-        let srt = json!({
-            "network": {"allowedDomains": [], "deniedDomains": []},
-            "filesystem": {"denyRead": [], "allowWrite": [self.work()], "denyWrite": []},
-        });
-        fs::write(self.home().join("srt.json"), srt.to_string())?;
+        for (file, hosts) in [("srt.json", &[][..]), ("srt-online.json", &["passed.test"])] {
+            let srt = json!({
+                "network": {"allowedDomains": hosts, "deniedDomains": []},
+                "filesystem": {"denyRead": [], "allowWrite": [self.work()], "denyWrite": []},
+            });
+            fs::write(self.home().join(file), srt.to_string())?;
+        }
         fs::write(self.data().join("job.sh"), JOB)?;
         fs::write(self.data().join("program.c"), PROGRAM)?;
         fs::copy(cargo::release()?.join("probe"), self.data().join("probe"))?;

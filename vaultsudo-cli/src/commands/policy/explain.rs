@@ -10,6 +10,7 @@ use serde::Serialize;
 use vaultsudo_common::action::{Opening, Target};
 use vaultsudo_common::disk::Local;
 use vaultsudo_common::grant::Grant;
+use vaultsudo_common::http::{Request, Transport};
 use vaultsudo_common::request::Question;
 use vaultsudo_common::rule::{Guard, Origin};
 use vaultsudo_common::session::SCRATCH;
@@ -35,6 +36,9 @@ pub struct Options {
     /// A host, an address, or unix:PATH
     #[arg(long, value_name = "HOST:PORT", group = "subject")]
     connect: Vec<String>,
+    /// An HTTP request, apart from its connection
+    #[arg(long, value_name = "METHOD URL", group = "subject")]
+    request: Vec<String>,
     /// The session's profile [default: chosen from the command's name]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
@@ -89,6 +93,11 @@ pub fn run(options: Options) -> Result<()> {
     for to in &options.connect {
         let wrong = || format!("cannot read --connect {}; write HOST:PORT", printable(to));
         steps.push(judge.action(&judge.connection(to).with_context(wrong)?));
+    }
+
+    for text in &options.request {
+        let wrong = || format!("cannot read --request {}; write 'METHOD URL'", printable(text));
+        steps.push(judge.request(super::request::parse(text).with_context(wrong)?));
     }
 
     // Of equals this is the last, and an operand says more than the program does.
@@ -188,6 +197,22 @@ impl Judge<'_> {
                 }
                 step
             }
+        }
+    }
+
+    fn request(&self, request: Request) -> Step {
+        let Request { host, port, transport, .. } = &request;
+        let is_judged =
+            *transport == Transport::Plain || self.policy.inspects(host, *port, *transport);
+        let step = self.action(&Action::Http { request: request.into() });
+        match is_judged {
+            true => step,
+            false => Step::own(
+                Verdict::Allow,
+                "not-inspected",
+                "no `http` rule names this host",
+                step.action,
+            ),
         }
     }
 

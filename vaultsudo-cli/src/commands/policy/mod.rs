@@ -4,6 +4,7 @@
 mod check;
 mod explain;
 mod operands;
+mod request;
 mod suggest;
 mod trust;
 
