@@ -108,4 +108,9 @@ fn approve_at_a_terminal_shows_the_request_and_waits_for_a_yes() {
     assert!(request.is_open() && host.exists("~/notes.txt"));
     answer("y\n").succeeds();
     job.succeeds();
+
+    let job = host.run("touch ~/new");
+    let approve = ["vaultsudo", "approve", &host.next_request().id];
+    host.command(&approve).user(ROOT).on_terminal().start().succeeds();
+    job.succeeds();
 }
