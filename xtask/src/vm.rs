@@ -140,7 +140,14 @@ impl Plan {
         for &series in kernels {
             let kernel = Kernel::fetch(series, self.arch)?;
             eprintln!("xtask: booting Linux {}", kernel.release);
-            if let Err(error) = qemu::run(self, &kernel) {
+            let mut outcome = qemu::run(self, &kernel);
+            if outcome.as_ref().is_err_and(verdict::blames_the_emulator) {
+                eprintln!(
+                    "xtask: QEMU ran code that the kernel had replaced, so booting once more"
+                );
+                outcome = qemu::run(self, &kernel);
+            }
+            if let Err(error) = outcome {
                 failures.push(format!("on Linux {}: {error:#}", kernel.release));
             }
         }

@@ -6,7 +6,11 @@ use anyhow::{Result, bail, ensure};
 pub const ENDED: &str = "guest: exit status of ";
 /// The kernel's last words after `poweroff`.
 const POWERED_OFF: &str = "reboot: Power down";
-const COMPLAINTS: [&str; 5] = ["WARNING: CPU", "BUG:", "Oops", "Kernel panic", "Call Trace:"];
+/// The kernel sets a breakpoint while it patches its own code. With several processors QEMU can
+/// still run that once it is gone, and the kernel then dies with these words.
+const STALE_BREAKPOINT: &str = "int3: 0000";
+const COMPLAINTS: [&str; 6] =
+    ["WARNING: CPU", "BUG:", "Oops", "Kernel panic", "Call Trace:", STALE_BREAKPOINT];
 
 #[derive(Default)]
 pub struct Verdict {
@@ -42,6 +46,11 @@ pub fn healthy(console: &str) -> Result<()> {
     }
     ensure!(console.contains(POWERED_OFF), "the guest stopped before it was done");
     Ok(())
+}
+
+/// For an error of [`healthy`]'s, which quotes the first complaint.
+pub fn blames_the_emulator(error: &anyhow::Error) -> bool {
+    error.to_string().contains(STALE_BREAKPOINT)
 }
 
 #[cfg(test)]
