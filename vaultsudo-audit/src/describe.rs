@@ -68,6 +68,10 @@ impl Record {
             Event::KernelLost { total } => {
                 format!("{total} of the kernel's refusals in session {session} have no record")
             }
+            Event::SecretAdded { name, to } => {
+                format!("secret {name} added, for {}", to.join("; "))
+            }
+            Event::SecretRemoved { name } => format!("secret {name} removed"),
             Event::KeyRotated { key } => format!("signing key changed to {key}"),
             Event::Pruned { first, by, .. } => {
                 format!("records before {first} pruned by uid {by}")
@@ -167,6 +171,8 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::Trespass { .. } => ("trespass", WARNING),
         Event::KernelRefused { .. } => ("kernel_refused", WARNING),
         Event::KernelLost { .. } => ("kernel_lost", WARNING),
+        Event::SecretAdded { .. } => ("secret_added", NOTICE),
+        Event::SecretRemoved { .. } => ("secret_removed", NOTICE),
         Event::KeyRotated { .. } => ("key_rotated", NOTICE),
         Event::Pruned { .. } => ("pruned", NOTICE),
         Event::Checkpoint(_) => ("checkpoint", INFO),

@@ -9,7 +9,7 @@ pub mod anchor;
 pub mod bundle;
 mod chain;
 mod describe;
-mod disk;
+pub mod disk;
 mod error;
 mod head;
 mod key;

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::broker::{Disguise, Secret, Stored, Value};
 use crate::grant::{Grant, Reach};
 use crate::page::Page;
 use crate::request::{Decision, Process, Request};
@@ -73,6 +74,17 @@ pub enum Command {
     /// Answered by [`Reply::Checkpoint`].
     AuditCheckpoint,
     AuditRotate,
+    /// Answered by a [`Reply::Secret`] for each of the caller's, then [`Reply::Done`].
+    Secrets,
+    AddSecret {
+        name: String,
+        secret: Secret,
+    },
+    RemoveSecret {
+        name: String,
+    },
+    /// Comes before a launch. Answered by [`Reply::StandIns`].
+    StandIns(Vec<Value>),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -89,6 +101,11 @@ pub struct Launch {
     pub proxies: Vec<String>,
     #[serde(default)]
     pub trust: crate::trust::Trust,
+    /// From the caller's environment and `.env` files, for this session alone.
+    #[serde(default)]
+    pub secrets: Vec<Secret>,
+    #[serde(default)]
+    pub disguises: Vec<Disguise>,
     /// A session of `vaultsudo doctor`: it raises no prompt, and its user may approve the delete of one
     /// empty file with no password.
     pub drill: bool,
@@ -133,6 +150,12 @@ pub enum Reply {
     Verified(String),
     /// A signed line that says where the chain ends.
     Checkpoint(String),
+    Secret(Stored),
+    /// The caller's stored secrets, and a stand-in for each value that was sent.
+    StandIns {
+        stored: Vec<Stored>,
+        stand_ins: Vec<String>,
+    },
 }
 
 /// The daemon's side of `vaultsudo doctor`.

@@ -83,6 +83,11 @@ impl Layout {
         self.state().join("caches/v1").join(uid.to_string())
     }
 
+    /// Each user's stored secrets, in a folder named by the uid.
+    pub fn secrets(&self) -> PathBuf {
+        self.state().join("secrets")
+    }
+
     /// The public half of the signing key. Anyone may read it.
     pub fn public_key(&self) -> PathBuf {
         self.state.join("audit.pub")

@@ -2,6 +2,7 @@
 
 pub mod action;
 pub mod activity;
+pub mod broker;
 mod canonical;
 pub mod client;
 pub mod control;

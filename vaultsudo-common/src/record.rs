@@ -110,6 +110,14 @@ pub enum Event {
     KernelLost {
         total: u64,
     },
+    /// `to` is where it may go, as `http` entries.
+    SecretAdded {
+        name: String,
+        to: Vec<String>,
+    },
+    SecretRemoved {
+        name: String,
+    },
     /// This record has the old key's signature. Later ones have that of `key`, in hexadecimal.
     KeyRotated {
         key: String,

@@ -68,7 +68,8 @@ pub struct Charter {
 /// 1. a pidfd of `vaultsudo-run`, whose mount, network and UTS namespaces the session starts from;
 /// 2. the session's end of the [`crate::control`] channel;
 /// 3. the session's cgroup folder, which holds [`AGENT`], [`SUPERVISOR`] and [`GATEWAY`];
-/// 4. the project's ledger: a folder that the user owns and that no session can reach.
+/// 4. the project's ledger: a folder that the user owns and that no session can reach;
+/// 5. the [envelope](crate::broker::enclose) with the secrets for the gateway.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Blueprint {
     /// The supervisor's charter. The gateway's differs only in its token.
@@ -88,6 +89,7 @@ pub struct Blueprint {
     /// The folders that get an empty tmpfs. Missing ones are made.
     pub private: Vec<Bytes>,
     pub unmasked: Vec<Unmasked>,
+    pub disguises: Vec<crate::broker::Disguise>,
     /// The paths that get the project's overlay once they exist, and the folder of its layer.
     pub caches: Vec<Bytes>,
     pub layer: Bytes,

@@ -20,7 +20,7 @@ use crate::daemon::{Daemon, Guest};
 use crate::door::Connection;
 use crate::peer::Peer;
 use crate::requests::Notice;
-use crate::{authority, browser, door, launch, limits, status};
+use crate::{authority, broker, browser, door, launch, limits, status};
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     door::accept_all(daemon, listener, |socket, peer| {
@@ -81,6 +81,26 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
             authority::keep_sessions_out(daemon, peer, "change the signing key").await?;
             ensure!(peer.party.uid == 0, "only root may change the signing key. Try it with sudo.");
             daemon.anchor.rotate().await?;
+            broker::reseal(daemon.clone()).await;
+        }
+        Command::Secrets => {
+            authority::keep_sessions_out(daemon, peer, "list the stored secrets").await?;
+            for stored in broker::list(daemon, peer.party.uid).await? {
+                send_in_time(socket, Reply::Secret(stored)).await?;
+            }
+        }
+        Command::AddSecret { name, secret } => {
+            authority::keep_sessions_out(daemon, peer, "add a secret").await?;
+            broker::add(daemon, peer.party.uid, name, secret).await?;
+        }
+        Command::RemoveSecret { name } => {
+            authority::keep_sessions_out(daemon, peer, "remove a secret").await?;
+            broker::remove(daemon, peer.party.uid, name).await?;
+        }
+        Command::StandIns(values) => {
+            authority::keep_sessions_out(daemon, peer, "start another session").await?;
+            return send_in_time(socket, broker::stand_ins(daemon, peer.party.uid, &values).await?)
+                .await;
         }
         Command::AuditVerify { key, checkpoints, use_tpm } => {
             let key = key.map(|digits| trusted_key(&digits).context("that is not a public key"));

@@ -16,6 +16,7 @@ use vaultsudo_common::session::Account;
 use vaultsudo_hooks::{Hooks, Log};
 
 use crate::anchor::Anchor;
+use crate::broker::{self, Broker};
 use crate::bus::{self, Bus};
 use crate::cgroup::{Tree, Whereabouts};
 use crate::folders::{self, Claim};
@@ -48,6 +49,7 @@ pub struct Daemon {
     pub journal: Journal,
     pub recorder: Recorder,
     pub anchor: Anchor,
+    pub broker: Broker,
     pub rulebook: Rulebook,
     pub sessions: Sessions,
     pub requests: Requests,
@@ -111,6 +113,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
     }
     daemon.recorder.flush().await;
     daemon.anchor.checkpoint().await;
+    tokio::spawn(broker::reseal(daemon.clone()));
 
     let wardens = wardens::serve(daemon, folders::listen(&folders::warden_socket(layout))?);
     let clients = clients::serve(daemon, folders::listen(&layout.socket())?);
@@ -167,6 +170,7 @@ impl Daemon {
             layout: layout.clone(),
             programs,
             gateway_user: Account { uid, gid, groups: Vec::new() },
+            broker: Broker::default(),
             rulebook: Rulebook::open(layout, recorder.clone(), journal.clone())?,
             cgroups: Tree::find(layout)?,
             hooks: load_hooks(&journal)?,

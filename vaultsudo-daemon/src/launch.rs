@@ -4,12 +4,14 @@ use std::fs::{self, DirBuilder, File};
 use std::io::ErrorKind;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::{DirBuilderExt, fchown};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use rustix::net::{AddressFamily, sockopt};
 use tokio::net::UnixStream;
+use vaultsudo_common::broker::MAX_SECRETS;
 use vaultsudo_common::client::{COMMAND_BYTES, Launch};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::session::{Account, Blueprint, Charter, Keeper, Session};
@@ -24,7 +26,7 @@ use crate::peer::Peer;
 use crate::process::Process;
 use crate::rulebook::Edition;
 use crate::sessions::{self, Dossier, Live};
-use crate::{id, launcher, limits, lsm, places, view};
+use crate::{broker, id, launcher, limits, lsm, places, view};
 
 /// What a session's record says stood around it. It does not start without all three.
 const WALLS: [&str; 3] = ["floor", "supervisor", "cgroup-hooks"];
@@ -53,6 +55,13 @@ pub async fn launch(
         }
     })
     .await?;
+    let is_in_workspace =
+        |path: &Path| places.workspace.as_ref().is_some_and(|top| path.starts_with(top.as_path()));
+    ensure!(
+        order.disguises.iter().all(|it| is_in_workspace(it.path.as_path())),
+        "only a file in the workspace can be given stand-ins"
+    );
+    let envelope = broker::envelope(daemon, user.uid, order.secrets).await?;
     let recorded = serde_json::to_vec(&(&order.command, &places.home, &places.workspace))?;
     daemon.throttles.admit_launch(user.uid, recorded.len() + edition.unkept()).await;
     edition.keep().await;
@@ -85,6 +94,7 @@ pub async fn launch(
     let mut blueprint = blueprint(daemon, &live, &edition, &policy);
 
     (blueprint.charter.proxies, blueprint.charter.trust) = (order.proxies, order.trust);
+    blueprint.disguises = order.disguises;
     live.remember_policy(layers.stamp(&base), Arc::new(policy));
     live.current.layers.send_replace(layers.clone());
 
@@ -100,7 +110,8 @@ pub async fn launch(
             return Err(error);
         }
     };
-    let fds = [client.process.as_fd(), control.as_fd(), folders[0].as_fd(), folders[1].as_fd()];
+    let [cgroup, ledger] = folders.each_ref().map(File::as_fd);
+    let fds = [client.process.as_fd(), control.as_fd(), cgroup, ledger, envelope.as_fd()];
     let session = live.dossier.session.clone();
     let walls =
         WALLS.into_iter().chain(lsm.is_ok().then_some(lsm::NAME)).map(String::from).collect();
@@ -136,6 +147,8 @@ fn check_order(order: &Launch) -> Result<()> {
         limits::TIMEOUT_MS.contains(&order.timeout_ms),
         "the timeout must be between 1 ms and 24 hours. Choose another with --timeout."
     );
+    ensure!(order.disguises.len() <= MAX_SECRETS, "over {MAX_SECRETS} files have secrets in them");
+    order.disguises.iter().try_for_each(|it| places::check_spelling(&it.path))?;
     std::iter::once(&order.home).chain(&order.workspace).try_for_each(places::check_spelling)
 }
 
@@ -178,6 +191,7 @@ fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -
         masks: policy.masks(),
         private: policy.private_folders(),
         unmasked: policy.unmasked(),
+        disguises: Vec::new(),
         // A drill's project is gone in a moment, and its layer would stay.
         caches: if dossier.drill { Vec::new() } else { policy.caches() },
         layer: dossier.cache_layer(&daemon.layout).into(),
@@ -230,6 +244,8 @@ mod tests {
         let good = Launch {
             proxies: Vec::new(),
             trust: Default::default(),
+            secrets: Vec::new(),
+            disguises: Vec::new(),
             command: vec!["sh".into()],
             workspace: None,
             home: "/home/sam".into(),

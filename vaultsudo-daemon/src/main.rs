@@ -11,6 +11,7 @@ mod alarm;
 mod anchor;
 mod audit;
 mod authority;
+mod broker;
 mod browser;
 mod bus;
 mod cgroup;

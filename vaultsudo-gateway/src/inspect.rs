@@ -99,7 +99,9 @@ fn choose(
     if is_git {
         gateway.git.add_host(&named[0]);
     }
-    let inspected = named.into_iter().find(|it| gateway.inspects(it, Transport::Tls));
+    let is_read =
+        |it: &Destination| gateway.inspects(it, Transport::Tls) || gateway.broker.serves(it);
+    let inspected = named.into_iter().find(is_read);
     Ok(inspected.map_or(Way::Relay, |to| Way::Https(to, offered)))
 }
 

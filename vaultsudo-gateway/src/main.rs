@@ -49,6 +49,7 @@ const BLOCKING_THREADS: usize = 6;
 
 /// What all of a session's connections share.
 struct Gateway {
+    broker: http::Broker,
     gate: Gate,
     git: Arc<Git>,
     names: Names,
@@ -61,7 +62,8 @@ struct Gateway {
 impl Gateway {
     /// Whether each request to this host is judged.
     fn inspects(&self, to: &Destination, transport: Transport) -> bool {
-        self.git.has_host(to) || self.has_rules(to, transport)
+        let has_secret = transport == Transport::Tls && self.broker.guards(to);
+        has_secret || self.git.has_host(to) || self.has_rules(to, transport)
     }
 
     fn has_rules(&self, to: &Destination, transport: Transport) -> bool {
@@ -93,7 +95,8 @@ fn run() -> anyhow::Result<()> {
 }
 
 /// Returns when the supervisor has gone, and with it the session.
-async fn serve(Commission { charter, line, peer, .. }: Commission) -> anyhow::Result<()> {
+async fn serve(Commission { charter, line, peer, mut rest }: Commission) -> anyhow::Result<()> {
+    let broker = http::Broker::new(rest.pop()).context("cannot read the session's secrets")?;
     let doors = Doors::open().context("cannot listen on loopback")?;
     let git = Arc::new(Git::default());
     let (supervisor, conversation) = supervisor::link(peer, git.clone())?;
@@ -101,7 +104,7 @@ async fn serve(Commission { charter, line, peer, .. }: Commission) -> anyhow::Re
     let (tls, room) = (Tls::new(charter.trust.clone()), http::Room::default());
     let gate = Gate::new(charter, line, supervisor)?;
     let (names, classifier) = (Names::default(), Mutex::default());
-    let gateway = Arc::new(Gateway { gate, git, names, proxies, tls, room, classifier });
+    let gateway = Arc::new(Gateway { broker, gate, git, names, proxies, tls, room, classifier });
     callers::attend(gateway.clone()).context("cannot make a socket")?;
     doors.serve(gateway.clone());
     tokio::spawn(async move { gateway.gate.tally.report(&gateway.gate.supervisor).await });

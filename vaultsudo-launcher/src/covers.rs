@@ -8,6 +8,7 @@ use vaultsudo_common::session::Blueprint;
 use vaultsudo_common::wire;
 
 use crate::blanks::{self, Blanks};
+use crate::disguises::Disguises;
 use crate::late::Late;
 use crate::masks::Masks;
 use crate::own::OwnMounts;
@@ -26,6 +27,7 @@ pub struct Covers<'a, 'b> {
     blueprint: &'a Blueprint,
     own: &'b mut OwnMounts<'a>,
     masks: Masks<'a>,
+    disguises: Option<Disguises<'a>>,
     late: Option<Late<'a>>,
     watch: Watch<'a>,
     probes: Option<Probes>,
@@ -59,13 +61,14 @@ impl<'a, 'b> Covers<'a, 'b> {
             blueprint,
             own,
             masks,
+            disguises: with_file_access(user, || Disguises::mount(blueprint))?,
             late: late.ok(),
             watch,
             probes: probes.ok(),
             supervisor: links.caches,
         };
         covers.own.apply()?;
-        with_file_access(user, || covers.masks.apply())?;
+        with_file_access(user, || covers.hide())?;
         blanks::share_later_mounts()?;
         Ok((covers, warnings))
     }
@@ -75,11 +78,16 @@ impl<'a, 'b> Covers<'a, 'b> {
         with_file_access(&self.blueprint.user, || self.watch.renew())?;
         self.late.as_mut().map_or(Ok(()), |late| late.renew(&mut self.watch))?;
         with_file_access(&self.blueprint.user, || {
-            self.masks.apply()?;
+            self.hide()?;
             self.masks.blanks.deepen();
             Ok(())
         })?;
         self.own.apply()
+    }
+
+    fn hide(&mut self) -> Result<()> {
+        self.masks.apply()?;
+        self.disguises.as_ref().map_or(Ok(()), |disguises| disguises.apply(&mut self.masks))
     }
 
     pub fn sources(&self) -> Vec<BorrowedFd<'_>> {

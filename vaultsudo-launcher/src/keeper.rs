@@ -43,6 +43,8 @@ struct Session<'a> {
     control: OwnedFd,
     cgroup: OwnedFd,
     ledger: OwnedFd,
+    /// Never read here, or the init would have the secrets in its memory.
+    envelope: OwnedFd,
     spaces: namespace::Namespaces,
 }
 
@@ -90,10 +92,14 @@ impl<'a> Session<'a> {
         terminate.thread_block()?;
         let terminate = SignalFd::with_flags(&terminate, SfdFlags::SFD_CLOEXEC)?;
         let (blueprint, fds) = wire::receive_with_fds(daemon)?;
-        let [client, control, cgroup, ledger] = fds.try_into().ok().context("four descriptors")?;
+        let [client, control, cgroup, ledger, envelope] =
+            fds.try_into().ok().context("five descriptors")?;
         wire::send(daemon, &Keeper { pid: std::process::id() }, &[])?;
         let spaces = namespace::Namespaces::open()?;
-        Ok((Self { parts, blueprint, client, control, cgroup, ledger, spaces }, terminate))
+        Ok((
+            Self { parts, blueprint, client, control, cgroup, ledger, envelope, spaces },
+            terminate,
+        ))
     }
 
     fn run<'s>(&'s self, own: &mut OwnMounts<'s>, terminate: &SignalFd) -> Result<()> {
@@ -204,7 +210,7 @@ impl<'a> Session<'a> {
         ];
         wire::send(&to_supervisor, charter, &fds).context("the supervisor did not start")?;
         let charter = Charter { token: gateway_token.clone(), ..charter.clone() };
-        wire::send(&to_gateway, &charter, &[wardens.as_fd(), other.as_fd()])
+        wire::send(&to_gateway, &charter, &[wardens.as_fd(), other.as_fd(), self.envelope.as_fd()])
             .context("the gateway did not start")?;
         let ((), mut init) =
             wire::receive_with_fds(&to_supervisor).context("the init did not start")?;

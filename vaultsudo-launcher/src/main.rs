@@ -3,6 +3,7 @@
 
 mod blanks;
 mod covers;
+mod disguises;
 mod filter;
 mod floor;
 mod init;

@@ -1,5 +1,6 @@
 //! Covers secrets with blanks, by whichever path they can be reached.
 
+use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -26,7 +27,7 @@ impl<'a> Masks<'a> {
     /// Runs in the session's mount namespace, with the user's access to files.
     pub fn apply(&mut self) -> Result<()> {
         let Blueprint { masks, unmasked, user, .. } = self.blueprint;
-        let mounts = mounts::read("/proc/1/mountinfo").context("cannot list the mounts")?;
+        let mounts = session_mounts()?;
         for mount in &mounts {
             // A second /proc leads, through another process's root, to the unmasked files.
             let hosts_proc = mount.kind == "proc" && !mount.point.starts_with("/proc");
@@ -45,6 +46,13 @@ impl<'a> Masks<'a> {
             }
         }
         Ok(())
+    }
+
+    /// Masks the file at `place` everywhere but there.
+    pub fn cover_other_ways(&mut self, path: &Path, place: &OwnedFd) -> Result<()> {
+        let (mounts, id) = (session_mounts()?, floor::mount_id(place)?);
+        let home = mounts.iter().find(|mount| mount.id == id);
+        home.map_or(Ok(()), |home| self.cover_aliases(path, home, &mounts))
     }
 
     /// The same folder may be mounted twice, by a bind or as a Btrfs subvolume.
@@ -84,6 +92,10 @@ impl<'a> Masks<'a> {
                 .with_context(|| format!("cannot mask {}", Bytes::from(path))),
         }
     }
+}
+
+fn session_mounts() -> Result<Vec<Mount>> {
+    mounts::read("/proc/1/mountinfo").context("cannot list the mounts")
 }
 
 /// The secret, or the folder that shuts the way to it: one session could close that with `chmod`,

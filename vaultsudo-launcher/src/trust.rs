@@ -9,6 +9,7 @@ use rustix::mount::{MountFlags, mount, mount_bind};
 use vaultsudo_common::session::Blueprint;
 use vaultsudo_common::trust::{ADDED, ALL, SYSTEM_BUNDLES, system_bundle};
 
+use crate::disguises;
 use crate::floor::{self, FROZEN};
 
 /// Runs as root in the session's mount namespace, once the floor is built.
@@ -22,6 +23,7 @@ pub fn lay(blueprint: &Blueprint) -> Result<()> {
         fs::write(folder.join(name), content)?;
         fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o444))?;
     }
+    fs::create_dir(folder.join(disguises::FOLDER))?;
     floor::restrict(folder, FROZEN)?;
     match SYSTEM_BUNDLES.iter().map(Path::new).find(|bundle| bundle.exists()) {
         Some(system) => mount_bind(folder.join(ALL), system)

@@ -34,12 +34,13 @@ impl<'a> Watch<'a> {
 
     /// Watches the folders on the way to each path. Call it with the user's access to files.
     pub fn renew(&mut self) -> Result<()> {
-        let Blueprint { masks, caches, private, .. } = self.blueprint;
+        let Blueprint { masks, caches, private, disguises, .. } = self.blueprint;
         let targets: Vec<PathBuf> =
             masks.iter().filter_map(|path| fs::canonicalize(path.as_path()).ok()).collect();
         let steps: HashSet<&Path> = [masks, caches, private]
             .into_iter()
             .flatten()
+            .chain(disguises.iter().map(|disguise| &disguise.path))
             .map(Bytes::as_path)
             .chain(targets.iter().map(PathBuf::as_path))
             .flat_map(Path::ancestors)

@@ -35,6 +35,48 @@ pub(crate) struct Entries {
     by_host: Endpoints,
 }
 
+/// Where a secret may go. Its entries match as those of an `allow` do, and only over TLS.
+pub struct Bound(Entries);
+
+impl Bound {
+    const MAX_ENTRIES: usize = 16;
+    const ENTRY_BYTES: usize = 512;
+
+    pub fn parse(texts: &[String]) -> Result<Self, String> {
+        let (most, bytes) = (Self::MAX_ENTRIES, Self::ENTRY_BYTES);
+        if !(1..=most).contains(&texts.len()) || texts.iter().any(|text| text.len() > bytes) {
+            return Err(format!("a secret is bound by 1 to {most} entries of up to {bytes} bytes"));
+        }
+        let mut entries = Entries::default();
+        for text in texts {
+            let entry = Entry::parse(text, Verdict::Allow).and_then(|entry| match entry.matcher {
+                Matcher { is_plain: true, .. } => Err("plain HTTP never carries a secret".into()),
+                Matcher { is_for_any_host: true, .. } => {
+                    Err("name the host that may get it".into())
+                }
+                Matcher { operation: Some(_), .. } => Err("end the entry at its path".into()),
+                _ => Ok(entry),
+            });
+            let entry = entry.map_err(|cause| format!("cannot bind a secret to `{text}`: {cause}"));
+            entries.add(0, Verdict::Allow, entry?);
+        }
+        Ok(Self(entries))
+    }
+
+    pub fn names(&self, host: &str, port: u16) -> bool {
+        self.0.of(host, port).next().is_some()
+    }
+
+    pub fn covers(&self, request: &Request) -> bool {
+        let path = Path::of(request.path());
+        let is_covered = |method| {
+            let mut entries = self.0.of(&request.host, request.port);
+            entries.any(|it| it.2.matches(Verdict::Allow, method, Transport::Tls, &path))
+        };
+        request.transport == Transport::Tls && request.methods().all(is_covered)
+    }
+}
+
 impl Entry {
     /// An entry that restricts matches its path in any case.
     pub fn parse(text: &str, verdict: Verdict) -> Result<Self, String> {

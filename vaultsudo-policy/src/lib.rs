@@ -32,12 +32,14 @@ mod spelling;
 mod sql;
 mod suggest;
 mod targets;
+pub mod tokens;
 mod trie;
 
 pub use commands::{Pushing, carries_out, rider};
 pub use endpoint::host_name;
 pub use error::Error;
 pub use files::Cursor;
+pub use http::Bound;
 pub use layers::{Lower, loosens, read_lower, stack};
 pub use links::Links;
 pub use lint::lint;

@@ -125,9 +125,11 @@ impl Redactor<'_> {
             }
             Event::Granted { grant } => self.scope(&mut grant.scope),
             Event::Activity(activity) => self.activity(activity),
+            Event::SecretAdded { name, to } => to.iter_mut().chain([name]).for_each(prose),
             Event::PolicyRejected { cause: text }
             | Event::HoldExpired { summary: text, .. }
             | Event::Revoked { summary: text, .. }
+            | Event::SecretRemoved { name: text }
             | Event::Trespass { summary: text }
             | Event::KernelRefused { summary: text } => prose(text),
             Event::DaemonStarted { .. }

@@ -40,7 +40,7 @@ pub const CODEX: Agent = Agent {
         "--model=script",
     ],
     batch: &["exec"],
-    env: &[("SCRIPT_KEY", KEY)],
+    env: &[("SCRIPT_KEY", KEY), ("VAULTSUDO_KEEP", "SCRIPT_KEY")],
     settings: &[],
     screens: &[("Trust this folder", &["Enter"]), ("script default", &[])],
 };

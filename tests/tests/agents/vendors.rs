@@ -1,5 +1,5 @@
 //! Each agent at its vendor's own name, where the gateway ends its TLS. The name leads to the
-//! scripted model.
+//! scripted model, which takes only the real key. The agent holds a stand-in.
 
 #[allow(dead_code, reason = "the wire suite uses the rest")]
 #[path = "../wire/site.rs"]
@@ -27,7 +27,9 @@ fn works_unasked(agent: &'static Agent, name: &str) {
     let stage = Stage::new(agent);
     // 426 tells Codex to do without its WebSocket.
     let model = format!(
-        "location ~ ^/v1 {{ if ($http_upgrade) {{ return 426; }} proxy_pass http://{ADDRESS}; }}"
+        r#"location ~ ^/v1 {{ if ($http_upgrade) {{ return 426; }}
+            set $keys "$http_authorization $http_x_api_key $http_x_goog_api_key";
+            if ($keys !~ {KEY}) {{ return 401; }} proxy_pass http://{ADDRESS}; }}"#
     );
     let _site = Site::start(&stage.host, &[name], &model);
     stage.edits_tests_and_commits(RUN);

@@ -11,3 +11,4 @@ mod rig;
 mod rollback;
 mod rotation;
 mod sealing;
+mod secrets;

@@ -4,7 +4,7 @@ mod forge;
 
 use vaultsudo_tests::assert_mentions;
 
-use self::forge::{Forge, LOCKED, URL, host};
+use self::forge::{Forge, KEY, LOCKED, URL, host};
 
 /// `send OLD NEW REF URL [CURL'S OPTIONS]` pushes with no git command that a rule could match.
 const SEND: &str = r#"send() {
@@ -83,6 +83,19 @@ cases! { a_push_is_one_question:
         "git add-commit a; git push https://other.shop.test:8443/git/shop.git HEAD:refs/heads/new",
         "other.shop.test:8443/git/shop.git: create refs/heads/new"
     );
+}
+
+#[test]
+fn a_brokered_key_serves_a_push_and_the_gateways_own_questions() {
+    let host = host("sha1")
+        .with_setup(&format!("echo {KEY} | vaultsudo secret add KEY --to git.shop.test"));
+    let forge = Forge::start(&host);
+    let before = forge.refs();
+    let push = "echo $KEY; git push https://$KEY:x@git.shop.test/keyed/shop.git topic:main";
+    let (output, questions) = host.approving(forge.run(push));
+    assert!(output.status.success() && !output.text().contains(KEY), "{output:#?}");
+    assert_mentions(&questions.concat(), "advance refs/heads/main");
+    assert_ne!(forge.refs(), before);
 }
 
 #[test]

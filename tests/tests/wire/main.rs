@@ -3,6 +3,7 @@
 #[macro_use]
 extern crate vaultsudo_tests;
 
+mod broker;
 mod clients;
 mod database;
 mod git;

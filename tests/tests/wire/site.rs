@@ -22,6 +22,8 @@ pub struct Site<'h> {
 pub struct Seen {
     /// "POST /path?query"
     pub line: String,
+    /// "Name: value", a line each.
+    pub headers: String,
     pub body: Vec<u8>,
 }
 
@@ -90,7 +92,8 @@ fn note_requests() -> (Arc<Mutex<Vec<Seen>>>, String) {
             let mut body = Vec::new();
             if request.as_reader().read_to_end(&mut body).is_ok() {
                 let line = format!("{} {}", request.method(), request.url());
-                noted.lock().unwrap().push(Seen { line, body });
+                let headers = request.headers().iter().map(|it| format!("{it}\n")).collect();
+                noted.lock().unwrap().push(Seen { line, headers, body });
                 _ = request.respond(tiny_http::Response::from_string("welcome"));
             }
         }

@@ -131,6 +131,8 @@ impl Drill {
         let launched = daemon::launch(Launch {
             proxies: Vec::new(),
             trust: Default::default(),
+            secrets: Vec::new(),
+            disguises: Vec::new(),
             command: argv.clone(),
             workspace: Some(home.workspace.as_path().into()),
             home: home.path.as_path().into(),

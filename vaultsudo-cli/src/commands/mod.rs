@@ -12,6 +12,7 @@ mod policy;
 mod quote;
 mod requests;
 mod salt;
+mod secret;
 mod sessions;
 mod watch;
 mod why;
@@ -71,6 +72,9 @@ enum Order {
     /// Check, explain, extend or trust the rules
     #[command(subcommand)]
     Policy(policy::Order),
+    /// Store keys that your sessions use and never hold
+    #[command(subcommand)]
+    Secret(secret::Order),
     /// Read, check, export or prune the signed chain of decisions
     #[command(subcommand)]
     Audit(audit::Order),
@@ -114,6 +118,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Kill { session } => sessions::kill(session),
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
+        Order::Secret(order) => secret::obey(order),
         Order::Audit(order) => audit::obey(order),
         Order::Salt { session } => salt::run(&session),
         Order::Drill(part) => part.play(),

@@ -1,5 +1,6 @@
 //! `vaultsudo-run`: asks the daemon for a session, and stands in for its command outside.
 
+mod broker;
 mod browser;
 mod hotkey;
 mod logins;
@@ -31,6 +32,7 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::{Bytes, wire};
 
+use self::broker::{Brokered, Setting};
 use self::browser::Browser;
 use self::monitor::{End, Monitor};
 use self::streams::Streams;
@@ -59,6 +61,9 @@ struct Options {
     /// Record what would ask and let it go ahead. `never` rules still hold
     #[arg(long)]
     observe: bool,
+    /// Give the session the real value of this variable, though it is a secret [also: VAULTSUDO_KEEP]
+    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    keep: Vec<String>,
     /// The program to run, and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -108,6 +113,13 @@ fn run(options: Options) -> Result<End> {
     logins::make_folders(&home);
     let browser = Browser::find(workspace.as_deref());
     let mut env = profile::environment(profile.as_ref());
+    let setting = Setting {
+        keep: &options.keep,
+        profile: profile.as_ref().map(|profile| profile.name),
+        workspace: workspace.as_deref(),
+        cwd: &cwd,
+    };
+    let Brokered { secrets, disguises } = broker::arrange(&mut env, &mut argv, setting)?;
     if browser.is_some() {
         browser::stand_in(&mut env);
     }
@@ -125,6 +137,8 @@ fn run(options: Options) -> Result<End> {
         timeout_ms: options.timeout,
         proxies: proxies::named(),
         trust,
+        secrets,
+        disguises,
         drill: false,
         observe: options.observe,
     })?;

@@ -17,6 +17,7 @@ use vaultsudo_policy::Policy;
 
 use super::answer::Form;
 use super::body::{self, Body, Unread, Whole};
+use super::broker::{Scrubber, websocket};
 use super::upstream::{Failure, Version};
 use super::{Link, Route, Site, git, head, operations};
 use crate::destination::Destination;
@@ -53,8 +54,9 @@ async fn exchange(
 
     let is_tunnel = head.method == Method::CONNECT;
     let upgrade = head.extensions.remove::<OnUpgrade>().filter(|_| head::is_upgrade(&head));
-    let sent = site.upstream.send(link, Request::from_parts(head, body)).await;
-    permit.spend(&sent).await;
+    let sent = site.send(link, Request::from_parts(head, body)).await;
+    let outcome = sent.as_ref().map(drop);
+    permit.spend(&outcome).await;
     let mut response = match sent {
         Ok(response) => response,
         Err(Failure::Broken(error)) => return Ok(Err(error)),
@@ -64,9 +66,13 @@ async fn exchange(
     if status == StatusCode::SWITCHING_PROTOCOLS || is_tunnel && status.is_success() {
         let client =
             upgrade.ok_or_else(|| io::Error::other("the server changed protocols unasked"))?;
-        link.tasks.tunnel(join(client, hyper::upgrade::on(&mut response)));
+        let server = hyper::upgrade::on(&mut response);
+        match response.extensions_mut().remove::<Scrubber>() {
+            Some(scrubber) => link.tasks.tunnel(websocket::join(client, server, scrubber)),
+            None => link.tasks.tunnel(join(client, server)),
+        }
     }
-    Ok(Ok(response.map(body::streamed)))
+    Ok(Ok(response))
 }
 
 async fn site(link: &Link, head: &mut Parts) -> Result<Arc<Site>, Stop> {

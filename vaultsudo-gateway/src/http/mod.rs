@@ -3,6 +3,7 @@
 
 mod answer;
 mod body;
+mod broker;
 mod exchange;
 mod git;
 mod head;
@@ -20,6 +21,7 @@ use tokio::sync::Mutex;
 use vaultsudo_common::http::Transport;
 
 pub use self::body::Room;
+pub use self::broker::Broker;
 use self::tasks::Tasks;
 use self::upstream::{Upstream, Version};
 use crate::client::{Client, Stream};

@@ -13,6 +13,8 @@ use crate::site::{AUTHORITY, Site};
 pub const URL: &str = "https://git.shop.test/git/shop.git";
 /// The same repository. It lists its refs to anyone, and wants a password for a POST.
 pub const LOCKED: &str = "https://git.shop.test/git/locked/shop.git";
+/// Under `/keyed`, every request must log in with this as its name.
+pub const KEY: &str = "R3alR3alR3alR3al";
 const POLICY: &str = r#"rule = [
     { name = "shop", verdict = "allow", connect = ["*.shop.test:*"], http = ["GET http://git.shop.test"] },
 ]"#;
@@ -40,7 +42,9 @@ impl<'h> Forge<'h> {
     pub fn start(host: &'h Host) -> Self {
         let server = Server::http("127.0.0.1:0").unwrap();
         let config = format!(
-            "listen 8443 ssl; location /git/ {{ proxy_pass http://{}; }}",
+            "listen 8443 ssl; location /git/ {{ proxy_pass http://{0}; }}
+            location /keyed/ {{ add_header WWW-Authenticate Basic always;
+                if ($remote_user != {KEY}) {{ return 401; }} proxy_pass http://{0}/git/; }}",
             server.server_addr()
         );
         std::thread::spawn(move || server.incoming_requests().for_each(answer));

@@ -19,7 +19,7 @@ use vaultsudo_common::action::Number;
 use vaultsudo_common::{Digest, Verdict, http};
 
 pub use self::kind::Kind;
-use super::body::{self, Body, Whole};
+use super::body::{Body, Whole};
 use super::upstream::Failure;
 use super::{Link, Site, exchange, head};
 use crate::agreement;
@@ -82,10 +82,11 @@ async fn decide(
 }
 
 async fn send(link: &Link, site: &Site, permit: Permit, head: Parts, whole: Whole) -> Sent {
-    let sent = site.upstream.send(link, Request::from_parts(head, whole.into_body()?)).await;
-    permit.spend(&sent).await;
+    let sent = site.send(link, Request::from_parts(head, whole.into_body()?)).await;
+    let outcome = sent.as_ref().map(drop);
+    permit.spend(&outcome).await;
     match sent {
-        Ok(response) => Ok(Ok(response.map(body::streamed))),
+        Ok(response) => Ok(Ok(response)),
         Err(Failure::Broken(error)) => Ok(Err(error)),
         Err(Failure::Unreachable(error)) => Err(error.into()),
     }

@@ -55,7 +55,7 @@ pub async fn exchange(
     let server = Server { link: link.clone(), site: site.clone(), head: head.clone() };
     let refs = match server.refs().await? {
         Ok(refs) => refs,
-        Err(response) => return Ok(Ok(response.map(body::streamed))),
+        Err(response) => return Ok(Ok(response)),
     };
     let unlisted = |error| io::Error::other(format!("cannot read the remote's refs: {error}"));
     if !order.is_current(&refs).map_err(unlisted)? {

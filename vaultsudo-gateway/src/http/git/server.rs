@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http_body_util::BodyExt;
-use hyper::body::Incoming;
 use hyper::header::{
     ACCEPT, ACCEPT_ENCODING, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, TRANSFER_ENCODING,
 };
@@ -15,7 +14,8 @@ use hyper::{Method, Request, Response};
 use tokio::time::timeout;
 
 use super::kind::{FETCH, PUSH};
-use crate::http::{Link, Site, body};
+use crate::http::body::{self, Body};
+use crate::http::{Link, Site};
 
 /// What git sends to learn whether a push needs credentials.
 const PROBE: &[u8] = b"0000";
@@ -34,7 +34,7 @@ pub struct Server {
 
 impl Server {
     /// The repository's refs, or else the response by which the server turns this client away.
-    pub async fn refs(&self) -> io::Result<Result<Vec<u8>, Response<Incoming>>> {
+    pub async fn refs(&self) -> io::Result<Result<Vec<u8>, Response<Body>>> {
         let asking = async {
             let probed = self.send(PUSH, Some(PROBE.into())).await?;
             // Any other failure may be the server's dislike of an empty push.
@@ -61,11 +61,7 @@ impl Server {
     }
 
     /// To this service in place of the push's. With a body it is a POST.
-    async fn send(
-        &self,
-        service: &str,
-        content: Option<Vec<u8>>,
-    ) -> io::Result<Response<Incoming>> {
+    async fn send(&self, service: &str, content: Option<Vec<u8>>) -> io::Result<Response<Body>> {
         let url = self.head.uri.to_string();
         let url = [url.strip_suffix(PUSH).unwrap_or_default(), service].concat();
         let mut request = Request::builder().uri(url).version(self.head.version);
@@ -88,13 +84,13 @@ impl Server {
             request = request.header(ACCEPT, format!("application/x-{service}-result"));
         }
         let request = request.body(body::full(content.unwrap_or_default()));
-        let sent = self.site.upstream.send(&self.link, request.map_err(io::Error::other)?).await;
+        let sent = self.site.send(&self.link, request.map_err(io::Error::other)?).await;
         sent.map_err(|failure| io::Error::other(failure.to_string()))
     }
 }
 
 /// As much of the body as arrives, up to about `most` bytes.
-async fn beginning(response: Response<Incoming>, most: usize) -> Vec<u8> {
+async fn beginning(response: Response<Body>, most: usize) -> Vec<u8> {
     let (mut body, mut bytes) = (response.into_body(), Vec::new());
     while bytes.len() < most
         && let Some(Ok(frame)) = body.frame().await

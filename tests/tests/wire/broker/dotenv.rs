@@ -1,0 +1,85 @@
+//! The project's `.env` files.
+
+use vaultsudo_tests::{Host, wait_until};
+
+use super::{NAMES, REAL, got_the_key, host, quietly, session};
+use crate::site::Site;
+
+fn saved(key: &str) -> String {
+    format!("\u{feff}export GH_TOKEN = \"{key}\" # mine\r\n\r\nURL='x:{key}@y'\r\nPORT=80")
+}
+
+#[test]
+fn it_shows_stand_ins_and_the_project_still_runs() {
+    let host = host().with_file(".env", &saved(REAL));
+    host.write(".env.local", &format!("# NPM_TOKEN={REAL}\nGITHUB_TOKEN={REAL}\n"));
+    let site = Site::start(&host, &NAMES, "");
+    let script = r#". .env.local; curl -fsS -u sam:$GITHUB_TOKEN https://api.github.com/user
+        echo $GITHUB_TOKEN > stand-in; cp .env shown; cat .env.local"#;
+    quietly(&host, session(&host, script)).mentions(".env shows stand-ins");
+    assert_eq!(got_the_key(&site), [true]);
+    assert_eq!(host.read("shown"), saved(host.read("stand-in").trim()));
+}
+
+#[test]
+fn no_change_from_inside_loses_the_real_key() {
+    let host = Host::new().with_file(".env", &saved(REAL));
+    for change in [
+        "echo A=1 >> .env",
+        "cat .env > copy; cat copy > .env",
+        "cp .env copy; mv copy .env",
+        "sed -i s/80/81/ .env",
+        "rm .env",
+        "mv .env moved",
+        "ln .env linked",
+        "unshare -Urm sh -c 'umount .env'",
+    ] {
+        let (output, questions) = host.approving(host.run(change));
+        assert!(!output.status.success() && questions.is_empty(), "{change}: {questions:?}");
+        assert_eq!(host.read(".env"), saved(REAL), "{change}");
+    }
+    host.session(&["--keep", "GH_TOKEN"], "sed -i s/80/81/ .env").start().succeeds();
+    assert_eq!(host.read(".env"), saved(REAL).replace("80", "81"));
+}
+
+#[test]
+fn one_that_an_editor_replaces_from_outside_is_covered_again() {
+    let host = Host::new().with_file(".env", &saved(REAL));
+    let mut shell = host.shell();
+    shell.run("true").unwrap();
+    host.bare("sed -i s/80/81/ .env").succeeds();
+    wait_until("the stand-in", || shell.run("cat .env").is_ok_and(|text| !text.contains(REAL)));
+}
+
+#[test]
+fn one_with_no_known_key_is_left_alone() {
+    let text = "\u{feff}export A='b'\r\nGH_TOKEN=${OTHER_TOKEN_NAME}\r\nNPM_TOKEN=\r\n";
+    let host = Host::new().with_file(".env", text);
+    assert_eq!(host.works("cat .env; echo C=d >> .env; sed -i s/=d/=e/ .env").text(), text);
+    assert_eq!(host.read(".env"), format!("{text}C=e\n"));
+}
+
+fn git_status_is_the_same_inside(setup: &str, is_hidden: bool) {
+    let commit = "git -c user.name=Sam -c user.email=sam@shop.test commit -qm Start";
+    let setup =
+        setup.replace("COMMIT", commit).replace("SAVE", &format!("echo GH_TOKEN={REAL} > .env"));
+    let host = Host::new().with_setup(&format!("git init -q; {setup}"));
+    let status = "git status --short";
+    assert_eq!(host.works(status).stdout, host.bare(status).succeeds().stdout);
+    assert_eq!(host.works("cat .env").stdout.contains(REAL), !is_hidden);
+}
+
+cases! { git_status_is_the_same_inside:
+    git_status_with_it_untracked("SAVE", true);
+    git_status_with_a_template_committed("echo GH_TOKEN= > .env; git add .; COMMIT; SAVE", true);
+    git_status_with_the_key_committed("SAVE; git add .; COMMIT", false);
+}
+
+#[test]
+fn a_link_to_a_masked_file_shows_nothing_of_it() {
+    let host = Host::new().with_file("~/.aws/keys", &format!("GH_TOKEN={REAL}\nB=hunter2"));
+    host.works("ln -s ~/.aws/keys .env");
+    host.bare("cat .env").succeeds().mentions("hunter2");
+    let search = host.unasked("cat .env; grep -r B= $VAULTSUDO_ROOT/run/trust/disguises");
+    assert!(!search.text().contains("hunter2"));
+}

@@ -1,0 +1,104 @@
+//! A server that echoes the key gives the session only the stand-in.
+
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::sync::mpsc;
+
+use super::{BASIC, NAMES, REAL, quietly, session, with_secret};
+use crate::site::Site;
+
+const ECHO: &str = r#"
+    location /echo { add_header X-Seen $http_authorization; return 200 "<$http_authorization>";
+        gzip on; gzip_types *; gzip_min_length 1; }
+    location /file { root /srv/site; }
+    location /packed { root /srv/site; gzip_static always; }
+    location /live { proxy_pass http://127.0.0.1:81; proxy_http_version 1.1; proxy_buffering off;
+        proxy_set_header Upgrade $http_upgrade; proxy_set_header Connection upgrade; }"#;
+
+/// The server behind `/live`. `answer` gets the request's head.
+fn serve_once(answer: impl FnOnce(String, TcpStream) + Send + 'static) {
+    let listener = TcpListener::bind("127.0.0.1:81").unwrap();
+    std::thread::spawn(move || {
+        let client = listener.accept().unwrap().0;
+        let lines = BufReader::new(&client).lines().map(Result::unwrap);
+        let head = lines.take_while(|line| !line.is_empty()).collect();
+        answer(head, client);
+    });
+}
+
+#[test]
+fn a_reply_is_scrubbed_however_it_is_asked_for() {
+    let host = with_secret("api.shop.test");
+    let site = Site::start(&host, &NAMES, ECHO);
+    std::fs::write("/srv/site/file", REAL).unwrap();
+    host.command(&["sh", "-c", "gzip < file > packed.gz"])
+        .user(vaultsudo_tests::ROOT)
+        .cwd("/srv/site")
+        .start()
+        .succeeds();
+    let curl = |rest: &str| format!(r#"curl -sS -H "Authorization: $SHOP_KEY" {rest}"#);
+    let stand_in = host.works("printf %s $SHOP_KEY").stdout;
+    for (rest, shown) in [
+        ("-i --http1.1 https://api.shop.test/echo", format!("X-Seen: {stand_in}")),
+        ("-i --http2 --compressed https://api.shop.test/echo", format!("<{stand_in}>")),
+        ("-r 0-19 https://api.shop.test/file", stand_in.clone()),
+        ("--compressed https://api.shop.test/packed", "reply is withheld".into()),
+    ] {
+        site.bare(&format!("SHOP_KEY={REAL}; {}", curl(rest))).succeeds().mentions(&REAL[..20]);
+        quietly(&host, session(&host, &curl(rest))).mentions(&shown);
+    }
+    let basic = "curl -fsS -u sam:$SHOP_KEY https://api.shop.test/echo";
+    site.bare(&format!("SHOP_KEY={REAL}; {basic}")).succeeds().mentions(BASIC);
+    let echoed = quietly(&host, session(&host, basic)).mentions("<Basic c2FtOmdocF").stdout;
+    assert!(!echoed.contains(&BASIC[16..28]), "{echoed}");
+}
+
+#[test]
+fn a_stream_flows_and_a_key_that_is_cut_in_two_is_still_found() {
+    let host = with_secret("api.shop.test");
+    let site = Site::start(&host, &NAMES, ECHO);
+    let (go_on, gate) = mpsc::channel();
+    serve_once(move |_, mut client| {
+        write!(client, "HTTP/1.1 200 OK\r\n\r\ndata: one\n\ndata: <{}", &REAL[..20]).unwrap();
+        gate.recv().unwrap();
+        write!(client, "{}>\n\n", &REAL[20..]).unwrap();
+    });
+    let stand_in = host.works("printf %s $SHOP_KEY").stdout;
+    let curl = site.run(r#"curl -fsSN -H "Authorization: $SHOP_KEY" https://api.shop.test/live"#);
+    curl.prints("data: one\n\ndata: <");
+    go_on.send(()).unwrap();
+    curl.succeeds().mentions(&format!("<{stand_in}>"));
+}
+
+#[test]
+fn a_websocket_is_scrubbed_across_its_frames() {
+    let host = with_secret("api.shop.test");
+    let site = Site::start(&host, &NAMES, ECHO);
+    serve_once(|head, mut client| {
+        assert!(head.contains(REAL) && !head.contains("deflate"), "{head}");
+        let switch = b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n";
+        client.write_all(switch).unwrap();
+        client.read_exact(&mut [0; 2]).unwrap();
+        let (start, end) = REAL.as_bytes().split_at(20);
+        // The second message is long, and ends as the key begins.
+        let long = [&b"\x81\x7e\x80\x00"[..], &[b'.'; 0x7ffe], b"gh"].concat();
+        client.write_all(&[b"\x01\x14", start, b"\x89\x00\x80\x14", end, &long].concat()).unwrap();
+        _ = client.read(&mut [0]);
+    });
+    let client = r#"node -e 'const headers = { connection: "upgrade", upgrade: "websocket",
+            authorization: process.env.SHOP_KEY, "sec-websocket-extensions": "permessage-deflate" };
+        https.get("https://api.shop.test/live", { headers }).on("upgrade", (_, socket) => {
+            let rest = Buffer.alloc(0), text = "";
+            socket.on("data", more => {
+                for (rest = Buffer.concat([rest, more]); rest.length >= 4; ) {
+                    const [at, size] = rest[1] < 126 ? [2, rest[1]] : [4, rest.readUInt16BE(2)];
+                    if (rest.length < at + size) break;
+                    text += rest.subarray(at, at + size) + (rest[0] & 8 || rest[0] < 128 ? "" : "|");
+                    rest = rest.subarray(at + size);
+                }
+                if (text.endsWith("gh|")) socket.end(console.log("scrubbed:",
+                    text == process.env.SHOP_KEY + "|" + ".".repeat(0x7ffe) + "gh|"));
+            }).write("go");
+        })'"#;
+    host.approving(site.run(client)).0.mentions("scrubbed: true");
+}

@@ -1,0 +1,74 @@
+//! Lays a copy with stand-ins over each `.env` that has secrets in it. It is a read-only mount, so
+//! nothing in the session can write a stand-in over a real key.
+
+use std::fs::File;
+use std::io::Write;
+use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use rustix::fs::{self, FileType, Mode, OFlags};
+use rustix::io::Errno;
+use vaultsudo_common::broker::Disguise;
+use vaultsudo_common::session::Blueprint;
+
+use crate::masks::Masks;
+use crate::{floor, sys};
+
+/// An empty folder beside the session's certificates. Only an attached mount can be copied from.
+pub const FOLDER: &str = "disguises";
+
+pub struct Disguises<'a> {
+    wanted: &'a [Disguise],
+    folder: PathBuf,
+    /// The session's mount is read-only, and this one is in no namespace.
+    writable: OwnedFd,
+}
+
+/// These run in the session's mount namespace, with the user's access to files.
+impl<'a> Disguises<'a> {
+    /// None if the session needs none.
+    pub fn mount(blueprint: &'a Blueprint) -> Result<Option<Self>> {
+        if blueprint.disguises.is_empty() {
+            return Ok(None);
+        }
+        let folder = blueprint.trust.as_path().join(FOLDER);
+        let tmpfs = floor::tmpfs("vaultsudo-disguises")?;
+        floor::attach(&tmpfs, &floor::pin(&folder)?)?;
+        let writable = floor::copy(&tmpfs)?;
+        sys::restrict_mounts(tmpfs.as_fd(), floor::FROZEN)?;
+        Ok(Some(Self { wanted: &blueprint.disguises, folder, writable }))
+    }
+
+    /// Call after the masks are on, and again whenever a file may have been replaced from outside.
+    pub fn apply(&self, masks: &mut Masks) -> Result<()> {
+        self.wanted.iter().enumerate().try_for_each(|(index, disguise)| {
+            let laid = self.lay(&index.to_string(), disguise, masks);
+            laid.with_context(|| format!("cannot hide the secrets in {}", disguise.path))
+        })
+    }
+
+    fn lay(&self, name: &str, disguise: &Disguise, masks: &mut Masks) -> Result<()> {
+        let Ok(place) = floor::pin(disguise.path.as_path()) else { return Ok(()) };
+        let real = fs::fstat(&place)?;
+        let is_laid = real.st_dev == fs::fstat(&self.writable)?.st_dev;
+        // Of a file that a rule masks, nothing is shown.
+        if is_laid
+            || masks.blanks.holds(&place)?
+            || !FileType::from_raw_mode(real.st_mode).is_file()
+        {
+            return Ok(());
+        }
+        let new = OFlags::CREATE | OFlags::EXCL | OFlags::WRONLY | OFlags::CLOEXEC;
+        match fs::openat(&self.writable, name, new, Mode::from_raw_mode(real.st_mode & 0o777)) {
+            Err(Errno::EXIST) => {}
+            file => File::from(file?).write_all(&disguise.content.0)?,
+        }
+        masks.cover_other_ways(disguise.path.as_path(), &place)?;
+        match floor::attach(&floor::copy(&floor::pin(&self.folder.join(name))?)?, &place) {
+            // It was deleted just now. If it comes back, the watch reports it.
+            Err(Errno::NOENT) => Ok(()),
+            attached => Ok(attached?),
+        }
+    }
+}
