@@ -41,7 +41,7 @@ pub const TESTING: &[&str] = &[
     "tpm2-tools",
     "tzdata",
 ];
-pub const BENCHMARKING: &[&str] = &["bubblewrap", "curl", "iproute2", "nginx", "openssl", "socat"];
+pub const BENCHMARKING: &[&str] = &["bubblewrap", "curl", "iproute2", "openssl", "socat"];
 
 const BPF_LINKER: &str = "0.13.0";
 

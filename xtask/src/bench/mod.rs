@@ -74,7 +74,7 @@ pub fn measure(options: &Options) -> Result<()> {
     Command::new("ip").args(["link", "set", "lo", "up"]).run()?;
     let stage = Stage::build()?;
     if options.network {
-        return network::measure(&stage, options.rounds);
+        return measure_gateway(&stage, options.rounds);
     }
     let mut notes = Notes::new();
     let mut rows = Vec::new();
@@ -106,13 +106,15 @@ pub fn measure(options: &Options) -> Result<()> {
         report::targets(&rows, &memory, &listing);
         chain::approval(&stage, options.rounds)?;
         drop(daemon);
-        sql::measure(&stage, &servers::folder()?, options.rounds)?;
-    }
-    drop(daemon);
-    if options.only.is_empty() {
-        network::measure(&stage, options.rounds)?;
+        measure_gateway(&stage, options.rounds)?;
     }
     Ok(())
+}
+
+fn measure_gateway(stage: &Stage, rounds: u32) -> Result<()> {
+    let servers = servers::folder()?;
+    sql::measure(stage, &servers, rounds)?;
+    network::measure(stage, &servers, rounds)
 }
 
 impl Options {

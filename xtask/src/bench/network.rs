@@ -31,9 +31,9 @@ bulk=$(took "https://$1/large")
 echo $(((requests - idle) / 3000000)) $(((connections - idle) / 300000)) $((1000000000000 / bulk))"#;
 
 /// Prints the table.
-pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
+pub fn measure(stage: &Stage, servers: &Path, rounds: u32) -> Result<()> {
     let folder = stage.root.0.with_file_name("network");
-    let _nginx = serve(&folder)?;
+    let _nginx = serve(&servers.join("usr/sbin/nginx"), &folder)?;
     fs::create_dir_all(stage.root.0.join("policy.d"))?;
     fs::write(stage.root.0.join("policy.d/bench.toml"), POLICY)?;
     let _daemon = stage.daemon()?;
@@ -65,7 +65,7 @@ pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
     Ok(())
 }
 
-fn serve(folder: &Path) -> Result<Daemon> {
+fn serve(nginx: &Path, folder: &Path) -> Result<Daemon> {
     let new = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes";
     let prepare = format!(
         "ip address add {ADDRESS} dev lo
@@ -87,7 +87,7 @@ fn serve(folder: &Path) -> Result<Daemon> {
         temporary.map(|kind| format!("{kind}_temp_path {kind};")).concat()
     );
     fs::write(folder.join("nginx.conf"), config)?;
-    let mut nginx = Command::new("nginx");
+    let mut nginx = Command::new(nginx);
     nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(folder).stdin(Stdio::null());
     let mut nginx = Daemon(nginx.spawn().context("cannot start nginx")?);
     while TcpStream::connect((ADDRESS, 443)).is_err() {
