@@ -31,6 +31,12 @@ aws configure set aws_secret_access_key «hunter2»
 npm config set //registry.example/:_authToken «hunter2»
 git clone https://sam:«p@ss»@example.com/a.git
 psql postgres://sam:«hunter2»@db.example.com/shop
+psql postgres://sam:«hun/ter+2=»@db.example.com/shop redis://:«/a/b»@cache amqp://u:«12a/b@c»@mq
+pip install git+https://sam:«hunter2»@example.com/a.git@v1
+curl http://localhost:4873/@types/node http://[::1]:80/@a http://a:80/?db=pg://u:«a/b»@db
+echo 'password:·«hunter·2»' 'api_key:·«it's»' 'db_secret·:·«x»' TOKEN_FILE:·/a
+echo token:·"«hunter·2»" {password:'«hunter2»'} 'secret'·=>·'«x»' token·:=·"«y»"
+echo password: «hunter2»
 curl https://example.com/?a=1&access_token=«hunter2»&b=2
 curl -su sam:«hunter2» https://example.com
 curl -H 'Authorization:·«Basic·c2FtOng=»' -H 'X-Api-Key:·«abc»'
@@ -78,6 +84,8 @@ fn a_secret_with_spaces_goes_whole() {
         &["env", "TOKEN=correct horse"],
         &["sh", "-c", "TOKEN='correct horse' x --password \"a \\\" horse\""],
         &["x", pem],
+        &["sh", "-c", "cat > a.yml <<E\r\ndb:\r\n  password: correct horse\r\nE"],
+        &["sh", "-c", "cat > a.yml <<E\nclient_secret: |-\n  correct\n\n  horse\nE"],
     ] {
         assert!(!format!("{:?}", redacted(&Key::random(), words)).contains("horse"), "{words:?}");
     }

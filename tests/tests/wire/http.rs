@@ -1,6 +1,6 @@
 //! On an inspected host, reads pass and all else asks.
 
-use vaultsudo_tests::{Host, Output, assert_mentions};
+use vaultsudo_tests::{Host, Output, ROOT, Signal, assert_mentions};
 
 use crate::site::Site;
 
@@ -88,6 +88,36 @@ cases! { asks:
     plain_http_asks_on_any_allowed_host("http://www.shop.test/", "plain-http");
     a_large_upload_asks("--data-binary @large https://api.shop.test/search", "large-upload");
     also_with_no_length("-X POST -T - https://api.shop.test/search < large", "large-upload");
+}
+
+#[test]
+fn a_token_in_a_query_reaches_the_server_and_no_record_or_journal() {
+    let host = host();
+    host.stop_daemon(Signal::TERM);
+    let journal = host.command(&["vaultsudod", "--root", "/srv/vaultsudo"]).user(ROOT).start();
+    journal.prints("listening");
+    let site = Site::start(&host, &NAMES, "");
+    let curl = |options| format!("curl -sS {options}?access_token=hunter2'&page=2'");
+    let post = curl("-d password=hunter3 https://api.shop.test/orders");
+    let (get, delete) =
+        (curl("https://api.shop.test/a"), curl("-X DELETE https://api.shop.test/stock/1"));
+    let job = site.run(&format!("{post}; {post}; {get}; {delete}"));
+    let request = host.next_request().mentions("access_token=hunter2");
+    host.cli(&["approve", &request.id, "--session"]).succeeds();
+    job.finish();
+    assert_eq!(site.lines().iter().filter(|line| line.contains("=hunter2")).count(), 3);
+    journal.prints("ended");
+
+    for kind in ["asked", "grant_used", "never"] {
+        let action = host.events(kind)[0]["question"]["action"].to_string();
+        assert_mentions(&action, "?access_token=[redacted:secret:");
+        assert_mentions(&action, "]&page=2");
+    }
+    let chain = host.cli(&["audit", "log", "--json"]).succeeds().text();
+    for text in [chain, journal.printed()] {
+        assert_mentions(&text, "/orders?access_token=[redacted:secret]");
+        assert!(!text.contains("hunter"), "{text}");
+    }
 }
 
 #[test]
