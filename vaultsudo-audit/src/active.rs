@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use ed25519_dalek::VerifyingKey;
 use vaultsudo_common::layout::Layout;
@@ -56,8 +56,12 @@ impl Active {
         (open.dev(), open.ino(), self.end.offset) == (named.dev(), named.ino(), named.len())
     }
 
-    pub fn is_full(&self) -> bool {
-        let age = self.file.metadata().and_then(|file| file.created()).map(|born| born.elapsed());
+    pub fn is_full(&self, now: SystemTime) -> bool {
+        let age = self
+            .file
+            .metadata()
+            .and_then(|file| file.created())
+            .map(|born| now.duration_since(born));
         self.is_closed
             || self.end.offset >= SEGMENT_BYTES
             || matches!(age, Ok(Ok(age)) if age >= SEGMENT_AGE)

@@ -77,24 +77,30 @@ impl Chain {
     /// One commit: one signature, one write and one `fdatasync`. On success every entry is durable;
     /// on failure none is in the chain, and a later call may succeed.
     pub fn append(&mut self, entries: &[Entry]) -> Result<Vec<Record>, Error> {
-        self.commit(entries, None)
+        self.append_at(entries, SystemTime::now())
+    }
+
+    /// As [`Self::append`], by the caller's clock.
+    pub fn append_at(&mut self, entries: &[Entry], now: SystemTime) -> Result<Vec<Record>, Error> {
+        self.commit(entries, now, None)
     }
 
     /// The `heir` of a rotation signs the new head before it is written.
     fn commit(
         &mut self,
         entries: &[Entry],
+        now: SystemTime,
         heir: Option<&SigningKey>,
     ) -> Result<Vec<Record>, Error> {
         if entries.is_empty() {
             return Ok(Vec::new());
         }
         self.mend()?;
-        if self.active.is_full() {
+        if self.active.is_full(now) {
             self.active.roll(&self.layout)?;
         }
 
-        let time = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+        let time = humantime::format_rfc3339_micros(now).to_string();
         let salts = salts(entries.len()).during("get random bytes for", &self.layout.audit())?;
         let (mut head, end) = (self.active.head, self.active.end);
         let mut text = Vec::new();
@@ -127,7 +133,7 @@ impl Chain {
     pub fn rotate(&mut self, new: SigningKey) -> Result<Record, Error> {
         let event = Event::KeyRotated { key: hex::encode(new.verifying_key()) };
         let entry = Entry { session: None, uid: None, event };
-        let record = self.commit(&[entry], Some(&new))?.remove(0);
+        let record = self.commit(&[entry], SystemTime::now(), Some(&new))?.remove(0);
         self.key = new;
         disk::rename(&disk::handover(&self.layout), &disk::head_note(&self.layout))?;
         Ok(record)

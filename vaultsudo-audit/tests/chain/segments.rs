@@ -1,7 +1,7 @@
 //! Segments rotate, and only pruning may take one away.
 
 use std::fs;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use vaultsudo_audit::{Chain, Error, Fault, Pruning, SEGMENT_BYTES, read, verify};
 
@@ -37,6 +37,20 @@ fn a_full_segment_is_followed_by_another() {
     chain.add(2);
     assert_eq!(fs::read_to_string(chain.segment_from(2)).unwrap().lines().count(), 2);
     assert_eq!(chain.verified(), 3);
+}
+
+#[test]
+fn a_segment_takes_no_commit_once_it_is_a_day_old() {
+    let chain = Scratch::with(1);
+    let born = fs::metadata(chain.segment()).unwrap().created().unwrap();
+    let (day, second) = (Duration::from_secs(24 * 60 * 60), Duration::from_secs(1));
+    // A clock that was set back ends nothing, and a restart does not make a segment young again.
+    for now in [born - day, born + day - second, born + day] {
+        chain.open().append_at(&[entry("something")], now).unwrap();
+    }
+    assert_eq!(chain.lines().len(), 3);
+    assert_eq!(fs::read_to_string(chain.segment_from(4)).unwrap().lines().count(), 1);
+    assert_eq!(chain.verified(), 4);
 }
 
 #[test]
