@@ -177,6 +177,7 @@ class Contents:
         self.previous: Record | None = None
         self.records = 0
         self.unexplained: list[int] = []
+        self.losses: list[int] = []
 
     def add_policy(self, text: bytes) -> None:
         policy = parse_object(text)
@@ -197,6 +198,8 @@ class Contents:
             require(policy in self.policies, f"policy {policy} is missing")
         if not self.follow(record):
             self.unexplained.append(record.seq)
+        if record.event.get("type") == "records_lost":
+            self.losses.append(record.seq)
         self.previous = record
         self.records += 1
 
@@ -291,6 +294,8 @@ def verify(bundle: bytes, trusted: str) -> list[str]:
         report.append(f"warning: the chain began by a recovery: {reason}")
     if (first := member(manifest, "first", int)) > 1:
         report.append(f"warning: the records before {first} had been pruned")
+    for seq in contents.losses:
+        report.append(f"warning: record {seq} says that records could not be written")
     for seq in contents.unexplained:
         report.append(f"warning: the question or approval behind record {seq} is not in the bundle")
     for policy in strings(manifest, "lost_policies"):

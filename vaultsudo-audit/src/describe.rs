@@ -72,6 +72,13 @@ impl Record {
                 format!("secret {name} added, for {}", to.join("; "))
             }
             Event::SecretRemoved { name } => format!("secret {name} removed"),
+            Event::RecordsLost { count, since } => {
+                let whose = self.entry.session.as_ref().map(|id| format!(" of session {id}"));
+                format!(
+                    "{count} record(s){} could not be written since {since}",
+                    whose.unwrap_or_default()
+                )
+            }
             Event::KeyRotated { key } => format!("signing key changed to {key}"),
             Event::Pruned { first, by, .. } => {
                 format!("records before {first} pruned by uid {by}")
@@ -173,6 +180,7 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::KernelLost { .. } => ("kernel_lost", WARNING),
         Event::SecretAdded { .. } => ("secret_added", NOTICE),
         Event::SecretRemoved { .. } => ("secret_removed", NOTICE),
+        Event::RecordsLost { .. } => ("records_lost", WARNING),
         Event::KeyRotated { .. } => ("key_rotated", NOTICE),
         Event::Pruned { .. } => ("pruned", NOTICE),
         Event::Checkpoint(_) => ("checkpoint", INFO),

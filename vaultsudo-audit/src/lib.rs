@@ -34,5 +34,6 @@ pub use lines::MAX_LINE;
 pub use prune::Pruning;
 pub use reader::{Reader, read};
 pub use record::Record;
+pub use seal::to_ascii;
 pub use seen::Seen;
 pub use verify::{Verified, verify, verify_with};

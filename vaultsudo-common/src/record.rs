@@ -118,6 +118,11 @@ pub enum Event {
     SecretRemoved {
         name: String,
     },
+    /// So many records of this entry's session and uid could not be written, the first at `since`.
+    RecordsLost {
+        count: u64,
+        since: String,
+    },
     /// This record has the old key's signature. Later ones have that of `key`, in hexadecimal.
     KeyRotated {
         key: String,

@@ -5,17 +5,13 @@ use vaultsudo_common::activity::Activity;
 use vaultsudo_common::record::Event;
 
 use crate::daemon::Daemon;
-use crate::secrets;
 use crate::sessions::Live;
+use crate::throttle;
 
 /// `None` has the supervisor send it again.
 pub async fn record(daemon: &Daemon, live: &Live, mut activity: Activity) -> Option<()> {
     let session = &live.dossier.session;
-    let weight = |activity: &Activity| {
-        let mut stored = activity.clone();
-        secrets::redactor(&session.id).activity(&mut stored);
-        serde_json::to_vec(&stored).expect("it is plain data").len()
-    };
+    let weight = |activity: &Activity| throttle::weight(Event::Activity(activity.clone()));
     while !daemon.throttles.affords_activity(session.uid, weight(&activity)) && activity.shed() {}
     let is_last = activity.last;
     let receipt = daemon.recorder.queue([live.entry(Event::Activity(activity))]);

@@ -15,7 +15,7 @@ use crate::grants::{self, uses};
 use crate::peer::{Party, Peer};
 use crate::polkit::Response;
 use crate::requests::Pending;
-use crate::{bus, drill, gate, limits};
+use crate::{bus, drill, gate, limits, throttle};
 
 /// How much of an id that a session made up goes into its record.
 const QUOTED_BYTES: usize = 32;
@@ -195,9 +195,10 @@ pub async fn keep_sessions_out(daemon: &Daemon, peer: &Peer, attempt: &str) -> R
     }
     let live = daemon.sessions.of(&peer.party).filter(|live| live.is_seen_by(&peer.party));
     let summary = format!("a process inside a session tried to {attempt}");
-    daemon.throttles.admit(peer.party.uid, live.as_deref(), summary.len()).await;
+    let event = Event::Trespass { summary };
+    daemon.throttles.admit(peer.party.uid, live.as_deref(), throttle::weight(event.clone())).await;
     let session = live.map(|live| live.dossier.session.id.clone());
-    let entry = Entry { session, uid: Some(peer.party.uid), event: Event::Trespass { summary } };
+    let entry = Entry { session, uid: Some(peer.party.uid), event };
     daemon.recorder.queue([entry]).settled().await;
     bail!(
         "nothing inside a session may {attempt}, and the attempt is on record. Ask the user to do \

@@ -39,8 +39,8 @@ pub async fn ask(
 ) {
     let (hash, session) = (case.exact, &live.dossier.session);
     let mut found = standing(daemon, &live, &case).await;
-    // Granted work bounds its own records, and so is never slowed.
-    if !matches!(found, Standing::Granted(_)) {
+    // Granted work bounds its own records, and so is not slowed unless each must be written.
+    if !matches!(found, Standing::Granted(_)) || uses::must_wait(daemon) {
         daemon.throttles.admit(session.uid, Some(&live), case.weight).await;
         found = standing(daemon, &live, &case).await;
     }
@@ -58,7 +58,13 @@ pub async fn ask(
             }
             Standing::Granted(grant) => {
                 let lease = Some(Lease::of(&grant));
-                let is_listed = uses::record(&daemon.recorder, &live, &grant, &case);
+                let is_listed = match uses::admit(daemon, &live, &grant, &case).await {
+                    Ok(is_listed) => is_listed,
+                    Err(cause) => {
+                        found = Standing::Barred(Decision::Unavailable { cause });
+                        continue;
+                    }
+                };
                 let answer = answer(warden, Decision::Approved { by: grant.by }, hash, lease);
                 let outcome = tickets::during(daemon, &live, Some(&case.question), answer).await;
                 if let Some(outcome) = outcome.filter(|_| is_listed) {

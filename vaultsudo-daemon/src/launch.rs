@@ -14,8 +14,8 @@ use tokio::net::UnixStream;
 use vaultsudo_common::broker::MAX_SECRETS;
 use vaultsudo_common::client::{COMMAND_BYTES, Launch};
 use vaultsudo_common::record::Event;
-use vaultsudo_common::session::{Account, Blueprint, Charter, Keeper, Session};
-use vaultsudo_common::wire;
+use vaultsudo_common::session::{Account, Blueprint, Charter, Keeper, Places, Session};
+use vaultsudo_common::{Bytes, wire};
 use vaultsudo_policy::{Policy, Shelf};
 
 use crate::advice::Advise;
@@ -26,7 +26,7 @@ use crate::peer::Peer;
 use crate::process::Process;
 use crate::rulebook::Edition;
 use crate::sessions::{self, Dossier, Live};
-use crate::{broker, id, launcher, limits, lsm, places, view};
+use crate::{broker, id, launcher, limits, lsm, places, secrets, throttle, view};
 
 /// What a session's record says stood around it. It does not start without all three.
 const WALLS: [&str; 3] = ["floor", "supervisor", "cgroup-hooks"];
@@ -62,8 +62,8 @@ pub async fn launch(
         "only a file in the workspace can be given stand-ins"
     );
     let envelope = broker::envelope(daemon, user.uid, order.secrets).await?;
-    let recorded = serde_json::to_vec(&(&order.command, &places.home, &places.workspace))?;
-    daemon.throttles.admit_launch(user.uid, recorded.len() + edition.unkept()).await;
+    let recorded = weight(order.command.clone(), &places);
+    daemon.throttles.admit_launch(user.uid, recorded + edition.unkept()).await;
     edition.keep().await;
     let (launcher, launcher_process) = launcher::connect(&daemon.layout).await?;
 
@@ -135,6 +135,15 @@ pub async fn launch(
     }
     tokio::spawn(sessions::attend(daemon.clone(), live, process));
     keeper.map(|_| session)
+}
+
+/// What the client's text takes in the record of the session's start.
+fn weight(mut command: Vec<Bytes>, places: &Places) -> usize {
+    let redactor = secrets::redactor("");
+    redactor.command(&mut command);
+    let mut paths = Vec::from_iter(places.workspace.iter().chain([&places.home]).cloned());
+    paths.iter_mut().for_each(|path| redactor.text(path));
+    throttle::stored_bytes(&(command, paths))
 }
 
 fn check_order(order: &Launch) -> Result<()> {

@@ -19,7 +19,7 @@ use vaultsudo_policy::{Lower, Profile, Shelf, stack};
 use crate::daemon::Daemon;
 use crate::rulebook::Edition;
 use crate::sessions::Live;
-use crate::{folders, limits};
+use crate::{folders, limits, throttle};
 
 const VERSION: u32 = 1;
 
@@ -168,7 +168,7 @@ async fn take_up(daemon: &Daemon, live: &Live, shelf: Arc<Shelf>) {
         events.extend(fault.map(|cause| Event::PolicyRejected { cause }));
     }
     for event in events {
-        daemon.throttles.admit(session.uid, Some(live), limits::NOTE_BYTES).await;
+        daemon.throttles.admit(session.uid, Some(live), throttle::weight(event.clone())).await;
         daemon.recorder.queue([live.entry(event)]);
     }
 }

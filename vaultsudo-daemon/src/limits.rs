@@ -94,6 +94,10 @@ pub const RECORD_BYTES_PER_SECOND: usize = 32 << 10;
 pub const RECORD_SHARES_PER_USER: usize = 8;
 /// How long a refusal waits for its record.
 pub const SLOW_DISK: Duration = Duration::from_secs(2);
+/// How often the counts of lost records are offered to a disk that fails.
+pub const DISK_RETRY: Duration = Duration::from_secs(1);
+/// With less room than this for the chain, a grant's use waits for its record.
+pub const LOW_DISK_BYTES: u64 = 16 << 20;
 
 /// How long a session gets no dialog after one of its own went unanswered. It doubles each time.
 pub const LULL: RangeInclusive<Duration> = Duration::from_secs(3)..=Duration::from_secs(48);

@@ -1,6 +1,9 @@
 //! The one thread that writes the chain. All that queues up during an fsync shares the next.
+//! What cannot be queued or written is counted, and the next commit begins with the counts.
 
-use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+mod losses;
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync_channel};
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
@@ -8,6 +11,7 @@ use tokio::sync::oneshot;
 use vaultsudo_audit::{Chain, Error, Record};
 use vaultsudo_common::record::{Entry, Event};
 
+use self::losses::Losses;
 use crate::journal::Journal;
 use crate::limits;
 
@@ -18,7 +22,14 @@ const FULL: &str = "too many records are waiting for the disk";
 #[derive(Clone)]
 pub struct Recorder {
     jobs: SyncSender<Box<Job>>,
-    fault: Arc<Mutex<Option<String>>>,
+    trouble: Arc<Mutex<Trouble>>,
+}
+
+#[derive(Default)]
+struct Trouble {
+    /// Set from a loss until its count is in the chain.
+    fault: Option<String>,
+    losses: Losses,
 }
 
 struct Job {
@@ -31,24 +42,32 @@ struct Job {
 type Errand = Box<dyn FnOnce(&mut Chain) -> Vec<Record> + Send>;
 
 /// Says what became of queued entries. Dropping it does not withdraw them.
-pub struct Receipt(oneshot::Receiver<Result<(), String>>);
+pub struct Receipt(Option<oneshot::Receiver<Result<(), String>>>);
 
 impl Recorder {
     pub fn start(chain: Chain, journal: Journal) -> Self {
         let (jobs, queue) = sync_channel(QUEUE);
-        let fault = Arc::<Mutex<_>>::default();
-        let recorder = Self { jobs, fault: fault.clone() };
-        std::thread::spawn(move || write(chain, &queue, &journal, &fault));
+        let trouble = Arc::<Mutex<_>>::default();
+        let recorder = Self { jobs, trouble: trouble.clone() };
+        std::thread::spawn(move || write(chain, &queue, &journal, &trouble));
         recorder
     }
 
     /// The entries are written together or not at all, after everything queued before.
     pub fn queue(&self, entries: impl IntoIterator<Item = Entry>) -> Receipt {
         let (done, receipt) = oneshot::channel();
-        // A full queue drops `done`, which the receipt reports.
         let job = Job { entries: entries.into_iter().collect(), done, errand: None };
-        let _ = self.jobs.try_send(Box::new(job));
-        Receipt(receipt)
+        let Err(TrySendError::Full(job) | TrySendError::Disconnected(job)) =
+            self.jobs.try_send(Box::new(job))
+        else {
+            return Receipt(Some(receipt));
+        };
+        if !job.entries.is_empty() {
+            let mut trouble = self.trouble.lock().unwrap();
+            trouble.fault = Some(FULL.into());
+            trouble.losses.count(job.entries);
+        }
+        Receipt(None)
     }
 
     /// Runs `job` on the writer's thread, after everything queued before, and mirrors the records
@@ -80,21 +99,26 @@ impl Recorder {
         self.queue([]).settled().await;
     }
 
-    /// Why the latest write failed, if it did.
+    /// Why records are being lost, if they are.
     pub fn fault(&self) -> Option<String> {
-        self.fault.lock().unwrap().clone()
+        self.trouble.lock().unwrap().fault.clone()
     }
 }
 
 impl Receipt {
+    /// False if the queue was full.
+    pub fn is_queued(&self) -> bool {
+        self.0.is_some()
+    }
+
     /// For an approval: `Ok` means that the entries are on disk.
     pub async fn durable(self) -> Result<(), String> {
-        self.0.await.unwrap_or_else(|_| Err(FULL.into()))
+        self.0.ok_or(FULL)?.await.unwrap_or_else(|_| Err(FULL.into()))
     }
 
     /// For a refusal, which stands whether or not the disk works.
     pub async fn settled(self) {
-        let _ = tokio::time::timeout(limits::SLOW_DISK, self.0).await;
+        let _ = tokio::time::timeout(limits::SLOW_DISK, self.durable()).await;
     }
 }
 
@@ -102,23 +126,21 @@ fn write(
     mut chain: Chain,
     queue: &Receiver<Box<Job>>,
     journal: &Journal,
-    fault: &Mutex<Option<String>>,
+    trouble: &Mutex<Trouble>,
 ) {
-    while let Ok(first) = queue.recv() {
-        let mut jobs: Vec<_> = std::iter::once(first).chain(queue.try_iter().take(QUEUE)).collect();
-        let mut entries: Vec<_> = jobs.iter_mut().flat_map(|job| job.entries.drain(..)).collect();
-        entries.iter_mut().for_each(crate::secrets::redact);
-        let mut result = Ok(());
-        if !entries.is_empty() {
-            result = chain
-                .append(&entries)
-                .map(|records| records.into_iter().for_each(|record| journal.mirror(record)))
-                .map_err(|error| error.to_string());
-            if let Err(cause) = &result {
-                journal.warn(format!("{} record(s) could not be written: {cause}", entries.len()));
-            }
-            *fault.lock().unwrap() = result.clone().err();
+    loop {
+        // The counts are only in memory, so they do not wait for another record to come.
+        let has_losses = !trouble.lock().unwrap().losses.is_empty();
+        let first = match has_losses {
+            true => queue.recv_timeout(limits::DISK_RETRY),
+            false => queue.recv().map_err(Into::into),
+        };
+        if matches!(first, Err(RecvTimeoutError::Disconnected)) {
+            return;
         }
+        let mut jobs: Vec<_> = first.into_iter().chain(queue.try_iter().take(QUEUE)).collect();
+        let entries = jobs.iter_mut().flat_map(|job| job.entries.drain(..)).collect();
+        let result = commit(&mut chain, entries, journal, trouble);
         let mut errands = Vec::new();
         for job in jobs {
             let _ = job.done.send(result.clone());
@@ -129,3 +151,35 @@ fn write(
         }
     }
 }
+
+fn commit(
+    chain: &mut Chain,
+    mut entries: Vec<Entry>,
+    journal: &Journal,
+    trouble: &Mutex<Trouble>,
+) -> Result<(), String> {
+    entries.iter_mut().for_each(crate::secrets::redact);
+    let earlier = std::mem::take(&mut trouble.lock().unwrap().losses);
+    let new = entries.len();
+    let mut all = Vec::from_iter(earlier.entries().chain(entries));
+    let written = chain.append(&all).map_err(|error| error.to_string());
+
+    let mut trouble = trouble.lock().unwrap();
+    match &written {
+        Ok(_) if trouble.losses.is_empty() => trouble.fault = None,
+        Ok(_) => {}
+        Err(cause) => {
+            if new > 0 {
+                journal.warn(format!("{new} record(s) could not be written: {cause}"));
+            }
+            trouble.fault = Some(cause.clone());
+            trouble.losses.merge(earlier);
+            trouble.losses.count(all.split_off(all.len() - new));
+        }
+    }
+    drop(trouble);
+    written.map(|records| records.into_iter().for_each(|record| journal.mirror(record)))
+}
+
+#[cfg(test)]
+mod tests;

@@ -4,11 +4,27 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
+use vaultsudo_common::record::Event;
+
 use crate::limits::{RECORD_BURST_BYTES, RECORD_BYTES_PER_SECOND, RECORD_SHARES_PER_USER};
+use crate::secrets;
 use crate::sessions::Live;
 
 /// What a record takes besides its event: numbers, hashes and the signature.
 const ENVELOPE: usize = 512;
+
+/// What an event takes in the chain. Markers and escapes can make that many times its text.
+pub fn weight(mut event: Event) -> usize {
+    // A marker is as long in one session as in another.
+    secrets::redactor("").event(&mut event);
+    stored_bytes(&event)
+}
+
+/// As [`weight`], for a part of an event that is redacted already.
+pub fn stored_bytes(part: &impl Serialize) -> usize {
+    vaultsudo_audit::to_ascii(serde_json::to_string(part).expect("it is plain data")).len()
+}
 
 /// Each user's allowance. It outlasts their sessions, so a new session brings no new one.
 #[derive(Default)]
@@ -106,6 +122,21 @@ mod tests {
         assert!(throttles.affords_activity(1000, RECORD_BURST_BYTES - ENVELOPE));
         assert!(!throttles.affords_activity(1000, RECORD_BURST_BYTES / 2));
         assert!(!waits(throttles.admit(1000, None, RECORD_BURST_BYTES / 2)).await);
+    }
+
+    #[test]
+    fn an_event_weighs_what_the_chain_stores() {
+        let root = tempfile::tempdir().unwrap();
+        let layout = vaultsudo_common::layout::Layout::under(root.path());
+        let mut chain = vaultsudo_audit::Chain::open(&layout).unwrap();
+        for text in ["a", "\x7f", "é", "🔑", "a@b.cc "] {
+            let event = Event::Trespass { summary: text.repeat(250) };
+            let price = weight(event.clone());
+            let mut entry = vaultsudo_common::record::Entry { session: None, uid: None, event };
+            secrets::redact(&mut entry);
+            let stored = chain.append(&[entry]).unwrap()[0].line().len();
+            assert!((price..=price + ENVELOPE).contains(&stored), "{text}: {price}, {stored}");
+        }
     }
 
     #[test]

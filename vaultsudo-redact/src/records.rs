@@ -140,6 +140,7 @@ impl Redactor<'_> {
             | Event::Pruned { .. }
             | Event::Checkpoint(_)
             | Event::Recovered(_)
+            | Event::RecordsLost { .. }
             | Event::KernelLost { .. } => {}
         }
     }

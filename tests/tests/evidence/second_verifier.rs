@@ -130,6 +130,42 @@ fn both_accept_a_real_bundle_and_neither_a_changed_one_or_another_key() {
 }
 
 #[test]
+fn a_full_disk_stops_a_grant_and_both_warn_of_the_records_that_it_cost() {
+    let host = Host::new().with_policy(RULES).with_file("~/verify.py", VERIFIER);
+    let host = host.with_setup("cp /bin/echo deploy");
+    let mut shell = host.shell();
+    shell.begin("./deploy ran");
+    host.cli(&["approve", &host.next_request().id, "--session"]).succeeds();
+    shell.end().unwrap();
+    let session = host.sessions()[0]["id"].as_str().unwrap().to_owned();
+    host.session(&[], "true").user(ALEX).start().succeeds();
+
+    let filler = host.root().join("filler");
+    fs::write(&filler, vec![0; 64 << 20]).unwrap_err();
+    // The chain's last block has room for a few more records. Only those uses may go ahead.
+    let ran = (0..12).filter(|_| shell.run("./deploy ran").is_ok()).count();
+    assert!(ran < 12);
+    let now = host.bare("date -u +%FT%T.%6NZ").succeeds().text();
+    shell.fails("./deploy ran");
+    fs::remove_file(filler).unwrap();
+    shell.succeeds("./deploy ran");
+    assert_eq!(host.events("grant_used").len(), ran + 1);
+    let lost = host.events("records_lost");
+    assert!(lost.iter().map(|it| it["count"].as_u64().unwrap()).sum::<u64>() > 12 - ran as u64);
+
+    let selections = [format!("--session {session}"), format!("--until {}", now.trim())];
+    for (name, selection) in ["a", "b"].into_iter().zip(selections) {
+        host.bare(&format!("vaultsudo audit export ~/{name} {selection}")).succeeds();
+        let bundle = host.read(&format!("~/{name}"));
+        assert_eq!(bundle.matches("records_lost").count(), lost.len());
+        assert_mentions(&verify(&host, &bundle, KEY).unwrap(), "records could not be written");
+        let ours = host.bare(&format!("vaultsudo audit verify ~/{name} --key {KEY}"));
+        ours.succeeds().mentions("so some are missing");
+    }
+    crate::as_alex(&host, "vaultsudo audit export ~/own && ! grep records_lost ~/own").succeeds();
+}
+
+#[test]
 fn neither_accepts_a_signed_bundle_that_contradicts_itself() {
     let host = with_bundles();
     let (key, (lines, manifest)) = (stranger(&host), split(&host.read("~/mine")));

@@ -24,6 +24,8 @@ pub struct Bundle<'a> {
     pub policies: usize,
     /// The answers and outcomes whose question or approval was pruned, or never reached the disk.
     pub unmatched: Vec<u64>,
+    /// The records which say that others could not be written.
+    pub losses: Vec<u64>,
     lines: &'a [u8],
 }
 
@@ -73,7 +75,8 @@ impl<'a> Bundle<'a> {
 
         let is_signed = Digest::of(&bytes[..header.len() + lines.len()]) == manifest.content;
         let key = hex::encode(key);
-        let mut bundle = Self { manifest, key, policies: 0, unmatched: Vec::new(), lines };
+        let (unmatched, losses) = Default::default();
+        let mut bundle = Self { manifest, key, policies: 0, unmatched, losses, lines };
         if !is_signed {
             return Err(bundle.explain_change());
         }
@@ -116,6 +119,7 @@ impl<'a> Bundle<'a> {
             } else if !ledger.enter(&facts).map_err(flaw)? {
                 self.unmatched.push(seen.seq);
             }
+            self.losses.extend(facts.lost_since().map(|_| seen.seq));
             (previous, found) = ((seen.seq, seen.sealed.link()), found + 1);
         }
         let signed = self.manifest.records;

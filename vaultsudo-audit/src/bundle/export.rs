@@ -136,7 +136,8 @@ impl<'a> Sieve<'a> {
             self.remember(seen.seq, held);
             return Ok(Vec::new());
         }
-        if self.until.is_some_and(|until| time >= until) {
+        // A loss within the range may be recorded only after it.
+        if self.until.is_some_and(|until| held.facts.lost_since().unwrap_or(time) >= until) {
             return Ok(Vec::new());
         }
         Ok(std::mem::take(&mut self.open).into_values().chain([held]).collect())

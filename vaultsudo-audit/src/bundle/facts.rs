@@ -36,6 +36,12 @@ impl Facts {
         self.text("/policy").parse().ok()
     }
 
+    /// For a `records_lost`, when the losses began. A time that cannot be read could be any.
+    pub fn lost_since(&self) -> Option<SystemTime> {
+        let since = || humantime::parse_rfc3339(self.text("/since"));
+        (self.kind() == "records_lost").then(|| since().unwrap_or(SystemTime::UNIX_EPOCH))
+    }
+
     /// The session, and the request or grant, that the event belongs to.
     pub fn case(&self) -> (Option<String>, String) {
         let id = if self.kind() == "grant_used" { "/grant" } else { "/request" };

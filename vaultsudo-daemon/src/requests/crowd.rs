@@ -37,7 +37,7 @@ pub fn room(open: &[Arc<Pending>], new: &Arc<Pending>) -> Room {
     };
     let session = with_new(&|pending| Arc::ptr_eq(&pending.live, &new.live));
     let (user, all) = (with_new(&|pending| pending.uid() == new.uid()), with_new(&|_| true));
-    let bytes = session.iter().map(|pending| pending.case.weight).sum();
+    let bytes = session.iter().map(|pending| pending.case.size).sum();
     let bounds = [
         (
             &session,
@@ -53,7 +53,7 @@ pub fn room(open: &[Arc<Pending>], new: &Arc<Pending>) -> Room {
     else {
         return Room::Enough;
     };
-    let could_fit = new.case.weight <= limits::REQUEST_BYTES_PER_SESSION;
+    let could_fit = new.case.size <= limits::REQUEST_BYTES_PER_SESSION;
     match most_dispensable(rivals).filter(|rival| could_fit && !Arc::ptr_eq(rival, new)) {
         Some(rival) => Room::Taken(rival.clone()),
         None => Room::None(format!("that is over the limit of {limit} {what}")),

@@ -17,7 +17,7 @@ use vaultsudo_common::{Action, Digest};
 use vaultsudo_redact::conceal;
 
 use crate::sessions::Live;
-use crate::{limits, secrets};
+use crate::{limits, secrets, throttle};
 
 /// A warden's question, with what the daemon works out for itself.
 #[derive(Clone)]
@@ -33,7 +33,9 @@ pub struct Case {
     pub recorded: String,
     /// The hash of the rules in force when it came.
     pub policy: Digest,
-    /// About how many bytes it takes, in memory and in the chain.
+    /// About how many bytes it takes in memory.
+    pub size: usize,
+    /// About how many its records take in the chain.
     pub weight: usize,
     /// Otherwise `exact` is of more than `question` shows.
     pub is_whole: bool,
@@ -78,11 +80,19 @@ impl Case {
             format!("{agent} wants to {}{detail}", action.describe(session.home.as_path()))
         };
         let recorded = conceal(&summary(&redacted));
-        let stored = serde_json::to_vec(&question).expect("a question is plain data").len();
+        let plain = serde_json::to_vec(&question).expect("a question is plain data").len();
+        let hash = redacted.hash();
+        let first = Event::Never {
+            hash,
+            summary: String::new(),
+            question: question.clone(),
+            policy: Digest::default(),
+        };
         // Three records repeat the summary: asked, decided and finished.
-        let weight = stored + 3 * recorded.len();
+        let weight = throttle::weight(first) + 3 * throttle::stored_bytes(&recorded);
         Self {
-            hash: redacted.hash(),
+            hash,
+            size: plain + 3 * recorded.len(),
             exact: question.action.hash(),
             weight,
             summary: summary(&question.action),

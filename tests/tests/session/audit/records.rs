@@ -165,6 +165,30 @@ fn work_goes_on_with_no_daemon_and_what_does_not_fit_is_counted() {
 }
 
 #[test]
+fn allowed_work_pays_for_the_bytes_that_are_stored() {
+    // This is 2 MB as text, and 12 MB once each byte is escaped.
+    let host = host();
+    let mut shell = host.shell();
+    let start = std::time::Instant::now();
+    shell.succeeds(r"a=$(printf %04000d 0 | tr 0 '\177')");
+    let segment = host.root().join("audit/00000000000000000001.jsonl");
+    // Read as text, since parsing this much would take most of a minute.
+    let accounted = || {
+        let chain = fs::read_to_string(&segment).unwrap();
+        let lost = chain.split(r#""lost":{"runs":"#).skip(1);
+        let lost = lost.filter_map(|rest| rest.split_once(',')?.0.parse::<usize>().ok());
+        lost.sum::<usize>() + chain.matches(r#""program":"/usr/bin/true""#).count()
+    };
+    for round in 1..=2 {
+        shell.succeeds("for n in {1..250}; do /bin/true $a; done");
+        wait_until("every command to be listed or counted", || accounted() >= 250 * round);
+    }
+    let stored = fs::metadata(&segment).unwrap().len();
+    let allowance = (8 << 20) + (32 << 10) * (start.elapsed().as_secs() + 2);
+    assert!((4 << 20..allowance).contains(&stored), "{stored} of {allowance}");
+}
+
+#[test]
 fn a_command_line_that_is_cut_short_shows_no_half_of_a_secret() {
     let host = host();
     let script = format!(

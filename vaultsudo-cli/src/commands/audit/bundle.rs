@@ -92,6 +92,9 @@ fn findings(bundle: &Bundle) -> Vec<String> {
     }
     let lost = manifest.lost_policies.iter();
     lines.extend(lost.map(|hash| format!("warning: the daemon had no text for policy {hash}")));
+    lines.extend(bundle.losses.iter().map(|seq| {
+        format!("warning: record {seq} says that records could not be written, so some are missing")
+    }));
     lines.extend(unmatched.iter().map(|seq| {
         format!("warning: the question or approval behind record {seq} is not in the bundle")
     }));
