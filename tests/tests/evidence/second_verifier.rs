@@ -196,7 +196,7 @@ fn neither_accepts_a_signed_bundle_that_contradicts_itself() {
     };
     let (asked_hash, other_hash) = (hash(asked.0), hash(r#""type":"never""#));
     let refused = |picks: &[_], why| assert_mentions(&of(picks).unwrap_err(), why);
-    refused(&[(asked.0, "caf", "tea")], "the action does not match its hash");
+    refused(&[(asked.0, "/caf", "/tea")], "the action does not match its hash");
     refused(&[asked, (decided.0, "approved", "denied"), finished], "no decision allowed");
     refused(&[asked, decided, (finished.0, &asked_hash, &other_hash)], "another action");
 

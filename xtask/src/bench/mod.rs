@@ -50,7 +50,7 @@ pub fn bench(options: &Options) -> Result<()> {
         [("measure-policy", options.chain), ("measure-chain", options.policy)]
     {
         if !is_left_out && !options.network {
-            cargo::cargo().args(["run", "--quiet", "--release", "-p", "xtask", task]).run()?;
+            Command::new(cargo::build(&["probe", "xtask"])?.join("xtask")).arg(task).run()?;
         }
     }
     if options.policy || options.chain {
