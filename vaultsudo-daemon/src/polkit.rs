@@ -106,6 +106,7 @@ fn details(pending: &Pending, reach: Reach) -> Vec<(&'static str, String)> {
         ("rule", shown(&printable(&question.rule.name))),
         ("reason", shown(&printable(&question.rule.reason))),
         ("allows", shown(&pending.allows(reach))),
+        ("sends", sends(pending).map_or_else(String::new, |text| shown(&text))),
         ("reach", reach.as_str().into()),
         ("request", pending.id.clone()),
         ("hash", pending.case.hash.to_string()),
@@ -122,6 +123,14 @@ fn details(pending: &Pending, reach: Reach) -> Vec<(&'static str, String)> {
     }
     details.extend(targets(&question.action));
     details
+}
+
+/// The statement, body or commits, on the one line that a dialog has. A line break can end a comment,
+/// so no text may pass for one.
+fn sends(pending: &Pending) -> Option<String> {
+    let question = &pending.case.question;
+    let content = question.diff.as_ref().filter(|_| question.action.kind() == Kind::Connect)?;
+    Some(format!("It sends: {}", printable(&content.trim_end_matches('\n').replace('\\', r"\\"))))
 }
 
 /// Some agents take the message for markup, which could hide part of it, and others would show an
@@ -163,7 +172,11 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
 /// Whether a dialog can show all of what is asked.
 pub fn fits_a_dialog(pending: &Pending, reach: Reach) -> bool {
     let fits = |text: &str| without_markup(text).len() <= limits::DIALOG_BYTES;
-    fits(&pending.case.summary) && fits(&pending.allows(reach))
+    // A statement's summary has no values, and its last words can matter most.
+    let is_sql = matches!(pending.case.question.action, Action::Sql { .. });
+    fits(&pending.case.summary)
+        && fits(&pending.allows(reach))
+        && (!is_sql || sends(pending).is_some_and(|text| fits(&text)))
 }
 
 #[cfg(test)]

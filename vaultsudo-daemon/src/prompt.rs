@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep_until};
-use vaultsudo_common::action::Kind;
+use vaultsudo_common::Action;
 use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 
@@ -57,10 +57,12 @@ pub async fn raise(daemon: Arc<Daemon>, pending: Arc<Pending>) {
     }
 }
 
-/// A dialog has no choice to offer, and programs seldom connect only once.
+/// A dialog has no choice to offer, and programs seldom connect only once. What they send over a
+/// connection is approved once, like any other change.
 fn reach(pending: &Pending) -> Reach {
-    match (pending.case.question.action.kind(), &pending.case.offer) {
-        (Kind::Connect, Some(_)) => Reach::Session,
+    let is_listener = matches!(pending.case.question.action, Action::Listen { .. });
+    match pending.case.offer {
+        Some(_) if pending.is_connection() || is_listener => Reach::Session,
         _ => Reach::Once,
     }
 }

@@ -221,3 +221,37 @@ fn an_administrator_can_forbid_lasting_grants_and_observing() {
     assert_eq!(sam.run(&format!("{approve} --always")), 1);
     assert_eq!((sam.run(&format!("{approve} --for 5m")), session.status()), (0, 0));
 }
+
+#[test]
+fn the_prompt_shows_a_statement_whole_and_approves_it_once() {
+    // The container has no PostgreSQL. This lets the client in, and answers two statements.
+    const SERVER: &str = r"head -c 18 >/dev/null; printf 'R\0\0\0\10\0\0\0\0'
+        for _ in 1 2; do printf 'Z\0\0\0\5I'; head -c 32 >/dev/null; done
+        printf 'Z\0\0\0\5I'; cat >/dev/null";
+    let system = Container::serving();
+    fs::write(system.path("/srv/database"), SERVER).unwrap();
+    system.sh("systemd-run systemd-socket-activate -l 127.0.0.1:6543 --inetd -a sh /srv/database");
+    wait_until("the server", || system.holds("grep -q ':198F 00000000:0000 0A' /proc/net/tcp"));
+    let long = format!("delete from padded /*{}*/", " ".repeat(1000));
+    let mut wire = b"\0\0\0\x12\0\x03\0\0user\0sam\0\0".to_vec();
+    for text in ["delete from t\nwhere id = 1", "delete from t\nwhere id = 2", &long] {
+        let length = (text.len() as u32 + 5).to_be_bytes();
+        wire.extend([&b"Q"[..], &length, text.as_bytes(), b"\0"].concat());
+    }
+    fs::write(system.path("/home/sam/shop/wire"), wire).unwrap();
+
+    let session = Terminal::in_session(&system, "sam");
+    let desktop = Terminal::with_agent(&system, "sam");
+    session.start("exec 3<>/dev/tcp/127.0.0.1/6543; cat wire >&3; cat <&3 >/dev/null");
+    let approve = |part: &str| {
+        desktop.shows(part);
+        desktop.asks_for_a_password();
+        desktop.types("sam-password");
+    };
+    approve("for the rest of this session");
+    approve(r"exactly these values. It sends: +delete from t\n+where id = 1");
+    approve(r"exactly these values. It sends: +delete from t\n+where id = 2");
+    system.assert_open(&system.request("padded"));
+    assert!(!desktop.screen().contains("padded"));
+    assert_eq!(system.events("granted").len(), 1);
+}

@@ -169,7 +169,7 @@ impl Pending {
     }
 
     /// Programs open many equal connections at once, and one can carry as much as all of them.
-    fn is_connection(&self) -> bool {
+    pub fn is_connection(&self) -> bool {
         matches!(
             self.case.question.action,
             Action::Connect { .. }
