@@ -116,12 +116,14 @@ impl Scan<'_> {
             || self.defines_query(self.partners[at + 1] + 1)
     }
 
-    /// `AS (SELECT`, as after `WITH name (columns)`. A call can have `AS (column type)` after it.
+    /// `AS (SELECT`, as after `WITH name (columns)`. A call can have `AS (column type)` after it,
+    /// or `AS materialized (column)`, where that word is an alias.
     fn defines_query(&self, at: usize) -> bool {
         let has = |offset, words| self.has(at, offset, words);
-        let opens_query = has(2, &["select", "with", "("]) || has(2, &["values"]) && has(3, &["("]);
-        let is_materialized = has(1, &["materialized"]) && has(2, &["("]);
-        has(0, &["as"]) && (has(1, &["("]) && opens_query || is_materialized)
+        let open = 1 + isize::from(has(1, &["materialized"]));
+        let opens_query = has(open + 1, &["select", "with", "("])
+            || has(open + 1, &["values"]) && has(open + 2, &["("]);
+        has(0, &["as"]) && has(open, &["("]) && opens_query
     }
 
     /// `set_config('name', …)`.

@@ -30,7 +30,7 @@ impl Grammar {
         if let Some(&effect) = self.known.get(&key) {
             return effect;
         }
-        if longest_chain(tokens) > MAX_LINKS {
+        if longest_chain(tokens, dialect) > MAX_LINKS {
             return Effect::Other;
         }
         let parsed = thread::scope(|scope| {
@@ -51,10 +51,12 @@ impl Grammar {
 }
 
 /// An upper bound: every token but values and the punctuation of lists.
-fn longest_chain(tokens: &[Token]) -> usize {
+fn longest_chain(tokens: &[Token], dialect: Dialect) -> usize {
     let is_link = |it: &&Token| it.kind == lexer::Kind::Mark || it.kind == lexer::Kind::Word;
-    let in_lists = ["(", ")", ",", "?", "null", "default", "true", "false"];
-    tokens.iter().filter(is_link).filter(|it| !it.is_any(&in_lists)).count()
+    let in_lists = ["(", ")", ",", "null", "default", "true", "false"];
+    // In PostgreSQL this is an operator.
+    let is_parameter = |it: &Token| dialect == Dialect::Mysql && it.is("?");
+    tokens.iter().filter(is_link).filter(|it| !it.is_any(&in_lists) && !is_parameter(it)).count()
 }
 
 fn parse(shape: &str, dialect: Dialect) -> Option<Effect> {

@@ -4,6 +4,7 @@ use vaultsudo_common::sql::{Dialect, Effect};
 
 use crate::grammar::Grammar;
 use crate::lexer::{Kind, Token};
+use crate::words::Words;
 use crate::{Class, Reading, Role, calls, settings};
 
 const ON_DATA: [&str; 9] =
@@ -34,7 +35,7 @@ pub fn classify(tokens: &[Token], reading: Reading, grammar: &mut Grammar) -> Cl
     if tokens[0].is_any(&ON_DATA) {
         let effect = on_data(tokens, reading, grammar);
         let is_inert = reading.dialect == Dialect::Mysql && !has(tokens, &["from", "table"]);
-        let role = if is_inert && effect == Effect::Read { Role::Inert } else { Role::Query };
+        let role = if is_inert && effect == Effect::Read { inert(tokens) } else { Role::Query };
         return Class { effect, role };
     }
     let (verb, rest) = (tokens[0].text.to_ascii_lowercase(), &tokens[1..]);
@@ -53,13 +54,30 @@ fn read(role: Role) -> Option<Class> {
     Some(Class { effect: Effect::Read, role })
 }
 
+/// Drivers ask whether the connection is read-only before they write, and must hear of their own
+/// setting and not of the guard.
+fn inert(tokens: &[Token]) -> Role {
+    let asks =
+        |it: &Token| it.is("variables") || it.inside().to_ascii_lowercase().ends_with("_read_only");
+    if tokens.iter().any(asks) { Role::Plain } else { Role::Inert }
+}
+
 fn on_data(tokens: &[Token], reading: Reading, grammar: &mut Grammar) -> Effect {
     let effect = match calls::effect(tokens, reading.dialect) {
         Effect::Other => Effect::Other,
         inner => inner.max(grammar.effect(tokens, reading.dialect)),
     };
-    let may_stray = effect == Effect::Rows && reading.dialect == Dialect::Mysql;
-    if may_stray && !stays_in(reading.database, tokens) { Effect::Other } else { effect }
+    let strays = || match reading.dialect {
+        Dialect::Postgres => names_catalog(tokens),
+        Dialect::Mysql => !stays_in(reading.database, tokens),
+    };
+    if effect == Effect::Rows && strays() { Effect::Other } else { effect }
+}
+
+/// A superuser can drop a database by deleting its row.
+fn names_catalog(tokens: &[Token]) -> bool {
+    let catalogs = &Words::of(Dialect::Postgres).catalogs;
+    tokens.iter().any(|it| it.is_name() && catalogs.has(it.inside()))
 }
 
 /// Whether the tables that a MySQL statement changes are all in this database.
@@ -130,7 +148,9 @@ fn postgres(verb: &str, rest: &[Token], reading: Reading, grammar: &mut Grammar)
         "copy" => {
             let from = rest.iter().position(|it| it.is("from")).filter(|_| !rest[0].is("("));
             let source = from.and_then(|at| rest.get(at + 1));
-            let loads = source.is_some_and(|it| it.is("stdin")) && !has(rest, &["where"]);
+            let loads = source.is_some_and(|it| it.is("stdin"))
+                && !has(rest, &["where"])
+                && !names_catalog(rest);
             Some(Class {
                 effect: if loads { Effect::Rows } else { Effect::Other },
                 role: Role::Copy,
@@ -145,7 +165,7 @@ fn mysql(verb: &str, rest: &[Token], reading: Reading, grammar: &mut Grammar) ->
         ("set", _) if settings::in_mysql(rest) => read(Role::Plain),
         ("use", [_]) => read(Role::Plain),
         ("show", _) if calls::effect(rest, Dialect::Mysql) == Effect::Read => {
-            read(if has(rest, &["select"]) { Role::Query } else { Role::Inert })
+            read(if has(rest, &["select"]) { Role::Query } else { inert(rest) })
         }
         ("explain" | "describe" | "desc", [_]) => read(Role::Inert),
         ("explain" | "describe" | "desc", [_, dot, _]) if dot.is(".") => read(Role::Inert),

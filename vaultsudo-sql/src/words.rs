@@ -21,6 +21,8 @@ pub struct Words {
     pub dotted: List,
     /// Settings that bear only on their own connection.
     pub settings: List,
+    /// Tables whose rows are the server's own databases, roles, definitions or settings.
+    pub catalogs: List,
 }
 
 #[derive(Default)]
@@ -51,9 +53,9 @@ impl Words {
             }
             list
         };
-        let [syntax, reads, rows, dotted, settings] =
-            ["[syntax]", "[reads]", "[rows]", "[dotted]", "[settings]"].map(list);
-        Self { syntax, reads, rows, dotted, settings }
+        let [syntax, reads, rows, dotted, settings, catalogs] =
+            ["[syntax]", "[reads]", "[rows]", "[dotted]", "[settings]", "[catalogs]"].map(list);
+        Self { syntax, reads, rows, dotted, settings, catalogs }
     }
 }
 

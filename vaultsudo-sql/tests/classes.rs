@@ -70,7 +70,9 @@ fn a_text_past_the_limits_is_in_doubt() {
         assert_eq!(effect(&deep, usual(Postgres)), Other, "{open}");
     }
     assert_eq!(effect(&format!("select 1{}", "+1".repeat(9_000)), usual(Postgres)), Read);
-    assert_eq!(effect(&format!("select 1{}", "+1".repeat(90_000)), usual(Postgres)), Other);
+    for link in ["+1", " ? 1"] {
+        assert_eq!(effect(&format!("select 1{}", link.repeat(90_000)), usual(Postgres)), Other);
+    }
 }
 
 #[test]

@@ -53,6 +53,8 @@ fn reads_and_what_clients_send_on_their_own_do_not_ask() {
     let script = r#"for options in --skip-ssl --ssl --compress; do
             sql 'select * from orders' 'set names utf8mb4' 'show tables' 'describe orders' \
                 "select 'it\\'s', 1 / 0 from orders" 'show warnings' 'select nothing from orders' \
+                'select * from orders' 'select @@session.tx_read_only' \
+                'select * from orders' "show variables like 'tx_read%'" \
                 'use other' 'select database()' begin 'select count(*) from log' commit 2>&1
         done
         client --max-allowed-packet=64M -e "select repeat('a', 20000000)" | wc -c
@@ -76,6 +78,17 @@ fn what_is_not_a_read_asks_and_a_refusal_leaves_the_connection_usable() {
     output.mentions("ERROR 1227 (42000)").mentions("never allowed");
     assert_eq!(db.orders(), "1 2");
     db.bare("client -e 'select * from other.log'").succeeds();
+}
+
+#[test]
+fn a_comment_for_another_version_does_not_hide_a_dropped_database() {
+    let host = host();
+    let db = Database::start(&host, &MARIADB);
+    let script = "sql 'drop /*!999999 table */ database other'";
+    db.unasked(script).mentions("never allowed");
+    db.bare("client -e 'use other'").succeeds();
+    db.bare(script).succeeds();
+    db.bare("client -e 'use other'").fails();
 }
 
 #[test]

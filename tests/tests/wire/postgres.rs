@@ -193,6 +193,18 @@ to.sendall(message(b'Q', b'select 1\0') + parse(b'', b'copy orders (id) from std
 }
 
 #[test]
+fn a_grant_for_rows_does_not_cover_the_catalog() {
+    let host = host();
+    let db = Database::start(&host, &POSTGRES);
+    db.bare("sql 'create database old'").succeeds();
+    let script = r#"sql 'delete from orders' "delete from pg_database where datname = 'old'""#;
+    let job = db.run(script);
+    db.grant();
+    assert_eq!((host.denying(job).1.len(), db.orders()), (1, String::new()));
+    db.bare(script).succeeds().mentions("DELETE 1");
+}
+
+#[test]
 fn pgbench_reads_unasked_in_each_protocol() {
     let host = host();
     let db = Database::start(&host, &POSTGRES);
@@ -222,7 +234,7 @@ attempt(lambda: db.execute('select * from report'))""#;
 }
 
 #[test]
-fn memory_stays_flat_for_a_large_result_and_a_large_copy() {
+fn memory_stays_flat_for_a_large_result_a_large_copy_and_a_long_pipeline() {
     let host = host();
     let db = Database::start(&host, &POSTGRES);
     let job = db.run(
@@ -231,6 +243,9 @@ fn memory_stays_flat_for_a_large_result_and_a_large_copy() {
         driver "
 with db.cursor().copy('copy orders from stdin') as rows:
     for id in range(3, 103): rows.write(f'{id:1000000}\t\n')"
+        raw "to.sendall(start)
+for _ in range(80): to.sendall(parse(b'', b'select 1 --' + b'a' * 1000000))
+to.sendall(sync + end)"
         echo copied; read"#,
     );
     db.grant();
@@ -325,6 +340,8 @@ cases! { deletes_nothing:
     a_failed_parse_does_not_rename_a_statement(
         r#"raw "to.sendall(start + parse(b'a' * 63 + b'x', b'delete from orders') + sync
     + parse(b'a' * 63 + b'y', b'commit') + sync + run(b'a' * 63 + b'y') + sync + end)""#, 1);
+    an_alias_does_not_hide_a_call(
+        "sql 'select * from purge() as materialized (a)'", 1);
     a_trickled_start_up_is_not_relayed(
         r#"raw "to.sendall(start[:9]); time.sleep(1)
 to.sendall(start[9:] + message(b'Q', b'delete from orders\0') + end)""#, 0);
@@ -351,6 +368,11 @@ cases! { is_malformed:
     a_broken_message_closes_its_connection(r#"raw "to.sendall(start + b'Q\0\0\0\1')""#, "be read");
     so_does_an_oversized_one(r#"raw "to.sendall(start + b'Q\x10\0\0\0')""#, "32 MiB");
     or_an_oversized_start_up(r#"raw "to.sendall(message(b'', start[4:] * 999))""#, "be read");
+    or_portals_that_keep_too_many_statements(
+        r#"raw "to.sendall(start)
+for id in range(70):
+    to.sendall(parse(b'', b'select 1 --' + b'a' * 1000000) + message(b'B', b'p%d' % id + bytes(8)))
+to.sendall(sync + end)""#, "64 MiB");
     and_replication("psql 'replication=database' -c IDENTIFY_SYSTEM", "replication");
 }
 

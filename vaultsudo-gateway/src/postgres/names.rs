@@ -43,10 +43,12 @@ impl Name {
         }
         Ok(Self(kind, name[..name.len().min(NAME_BYTES)].into()))
     }
+}
 
-    fn weigh(&self, prepared: &Prepared) -> usize {
-        let own = if self.0 == STATEMENT { prepared.text.len() + prepared.types.len() } else { 0 };
-        ENTRY_BYTES + own
+impl Prepared {
+    /// A portal counts in full, since it can outlive its statement.
+    fn weigh(&self) -> usize {
+        ENTRY_BYTES + self.text.len() + self.types.len()
     }
 }
 
@@ -61,12 +63,12 @@ impl Names {
     }
 
     pub fn swap(&mut self, Undo(name, new): Undo) -> Undo {
-        self.bytes += new.as_ref().map_or(0, |it| name.weigh(it));
+        self.bytes += new.as_ref().map_or(0, |it| it.weigh());
         let old = match new {
             Some(new) => self.all.insert(name.clone(), new),
             None => self.all.remove(&name),
         };
-        self.bytes -= old.as_ref().map_or(0, |it| name.weigh(it));
+        self.bytes -= old.as_ref().map_or(0, |it| it.weigh());
         Undo(name, old)
     }
 
@@ -98,8 +100,8 @@ impl Names {
     }
 
     fn forget(&mut self, is_gone: impl Fn(&Name, &Prepared) -> bool) {
-        for (name, old) in self.all.extract_if(|name, old| is_gone(name, old)) {
-            self.bytes -= name.weigh(&old);
+        for (_, old) in self.all.extract_if(|name, old| is_gone(name, old)) {
+            self.bytes -= old.weigh();
         }
     }
 }

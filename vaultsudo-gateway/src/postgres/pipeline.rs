@@ -76,6 +76,7 @@ impl Session<'_, '_> {
                 _ => return Err(UNREADABLE),
             }
         }
+        self.unanswered = 0;
         Ok(())
     }
 

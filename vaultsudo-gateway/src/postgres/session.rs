@@ -20,6 +20,8 @@ const UNKNOWN: &str = "vaultsudo: this statement or portal does not exist, or wa
     so cannot be judged here. Prepare it through the driver";
 const FAST_PATH: &str = "vaultsudo: a fast-path function call cannot be judged. Call the function \
     in a SELECT";
+/// A replaced statement is kept until the server answers, and it holds back answers by the thousand.
+const UNANSWERED_BYTES: usize = 8 << 20;
 
 pub struct Session<'s, 'l> {
     pub link: &'s mut Link<'l>,
@@ -43,6 +45,8 @@ pub struct Session<'s, 'l> {
     pub prefix: usize,
     /// What is left of the row that the server is sending.
     pub streaming: usize,
+    /// The size of the statements that were sent since the server last caught up.
+    pub unanswered: usize,
 }
 
 impl<'s, 'l> Session<'s, 'l> {
@@ -61,6 +65,7 @@ impl<'s, 'l> Session<'s, 'l> {
             is_copying: false,
             prefix: 0,
             streaming: 0,
+            unanswered: 0,
         }
     }
 
@@ -101,6 +106,7 @@ impl<'s, 'l> Session<'s, 'l> {
                 if self.is_unsettled && (text.contains(&b'\\') || !text.is_ascii()) {
                     (self.link.odd_backslashes, self.link.odd_encoding) = (true, true);
                 }
+                self.unanswered += message.len();
                 let class = self.link.classify(text);
                 let prepared = Prepared { class, text: text.into(), types: fields.0.into() };
                 Some(Awaited::Naming(self.names.set(name, Some(prepared.into()))?))
@@ -119,6 +125,9 @@ impl<'s, 'l> Session<'s, 'l> {
         };
         if let Some(awaited) = awaited {
             self.send(message, awaited);
+        }
+        if self.unanswered > UNANSWERED_BYTES {
+            self.catch_up().await?;
         }
         Ok(())
     }
