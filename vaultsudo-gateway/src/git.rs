@@ -16,6 +16,8 @@ const MAX_COOKIES: usize = 4096;
 const MAX_BRANCHES: usize = 16 << 10;
 /// How many requests are read at once. Each takes a thread, and perhaps much memory.
 const READERS: usize = 2;
+/// The same for proofs. They wait for a server, so they must not keep a fetch from being read.
+const PROVERS: usize = 2;
 
 pub struct Git {
     /// It only grows, so that removing a remote does not switch the checks off.
@@ -25,12 +27,14 @@ pub struct Git {
     /// Each with its remote.
     created: Mutex<HashSet<(String, String)>>,
     pub readers: Arc<Semaphore>,
+    pub provers: Arc<Semaphore>,
 }
 
 impl Default for Git {
     fn default() -> Self {
         let (hosts, cookies, created) = Default::default();
-        Self { hosts, cookies, created, readers: Semaphore::new(READERS).into() }
+        let [readers, provers] = [READERS, PROVERS].map(|turns| Arc::new(Semaphore::new(turns)));
+        Self { hosts, cookies, created, readers, provers }
     }
 }
 

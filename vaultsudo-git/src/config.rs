@@ -4,12 +4,16 @@
 use std::path::{Path, PathBuf};
 
 use gix_config::file::Metadata;
-use vaultsudo_common::disk::Disk;
+use vaultsudo_common::disk::{Disk, optional};
 
 const SYSTEM: &str = "/etc/gitconfig";
 const MAX_FILES: usize = 32;
 const MAX_BYTES: usize = 1 << 20;
 const MAX_URLS: usize = 1024;
+/// Of the settings that matter here. Each holds a copy of its subsection's name.
+const MAX_SETTINGS: usize = 8192;
+/// For a section's name, a subsection's, or a value.
+const TEXT_BYTES: usize = 2048;
 
 const URL: &str = "remote.url";
 const PUSH_URL: &str = "remote.pushurl";
@@ -19,7 +23,9 @@ const PUSH_INSTEAD: &str = "url.pushinsteadof";
 const PUSH_REMOTE: &str = "branch.pushremote";
 const PUSH_DEFAULT: &str = "remote.pushdefault";
 const BRANCH_REMOTE: &str = "branch.remote";
-const DETOURS: [&str; 4] = ["http.proxy", "remote.proxy", "remote.vcs", "push.recursesubmodules"];
+const DETOURS: [&str; 4] = ["http.proxy", "http.curloptresolve", "remote.proxy", "remote.vcs"];
+const RECURSE: &str = "push.recursesubmodules";
+const REF_STORAGE: &str = "extensions.refstorage";
 const AUTHORITIES: &str = "http.sslcainfo";
 const INCLUDES: [&str; 2] = ["include.path", "includeif.path"];
 
@@ -28,7 +34,7 @@ struct Setting {
     key: String,
     subsection: String,
     value: String,
-    /// It came by way of an `includeIf`.
+    /// It came by way of an `includeIf`, or from `config.worktree`, which an extension turns on.
     is_conditional: bool,
 }
 
@@ -37,7 +43,10 @@ pub struct Config {
     settings: Vec<Setting>,
     home: PathBuf,
     files: usize,
+    /// `None` if it cannot be told.
     branch: Option<String>,
+    /// Whether git would read no setting that is not here.
+    is_whole: bool,
     /// The repository's own file, which need not exist yet.
     pub own: PathBuf,
 }
@@ -55,28 +64,54 @@ impl Config {
         });
         let (head, git) = found.unwrap_or_else(|| (String::new(), folder.join(".git")));
         let common = text(git.join("commondir")).map_or(git.clone(), |it| git.join(it.trim_end()));
+        let head = head.trim_end();
+        // Git passes over a folder that lacks one of these, and takes a repository further up.
+        let is_id = crate::packet::id(head.as_bytes()).is_some();
+        let is_whole = (is_id || head.starts_with("ref: refs/"))
+            && ["objects", "refs"].iter().all(|name| disk.resolve(&common.join(name)).is_ok());
+        // A symbolic ref leads on to another branch.
+        let branch = head.strip_prefix("ref: refs/heads/").filter(|name| {
+            let file = common.join("refs/heads").join(name);
+            disk.link(&file).is_none() && !text(file).is_some_and(|it| it.starts_with("ref:"))
+        });
         let mut config = Self {
             settings: Vec::new(),
             home: home.into(),
             files: 0,
-            branch: head.trim_end().strip_prefix("ref: refs/heads/").map(String::from),
+            branch: branch.map(String::from),
+            is_whole,
             own: common.join("config"),
         };
         let user = [".config/git/config", ".gitconfig"].map(|name| home.join(name));
-        let repository = [config.own.clone(), git.join("config.worktree")];
-        for file in [PathBuf::from(SYSTEM)].into_iter().chain(user).chain(repository) {
+        for file in [PathBuf::from(SYSTEM)].into_iter().chain(user).chain([config.own.clone()]) {
             config.add(disk, &file, false);
+        }
+        config.add(disk, &git.join("config.worktree"), true);
+        // A reftable holds the real `HEAD`.
+        if config.all(REF_STORAGE).any(|it| it.value != "files") {
+            config.branch = None;
         }
         config
     }
 
-    fn add(&mut self, disk: &impl Disk, path: &Path, is_conditional: bool) -> Option<()> {
-        let text = disk.read(path, MAX_BYTES).ok()?;
+    fn add(&mut self, disk: &impl Disk, path: &Path, is_conditional: bool) {
+        if self.try_add(disk, path, is_conditional).is_none() {
+            self.is_whole = false;
+        }
+    }
+
+    /// `None` if the file is there and was not read to its end.
+    fn try_add(&mut self, disk: &impl Disk, path: &Path, is_conditional: bool) -> Option<()> {
+        let text = optional(disk.read(path, MAX_BYTES + 1)).ok()?.unwrap_or_default();
         let file =
             gix_config::File::from_bytes_no_includes(&text, Metadata::api(), Default::default());
         for section in file.ok()?.sections() {
             let header = section.header();
             let subsection = header.subsection_name().map(|it| it.to_string()).unwrap_or_default();
+            if header.name().len().max(subsection.len()) > TEXT_BYTES {
+                self.is_whole = false;
+                continue;
+            }
             let mut names: Vec<_> = section.value_names().map(|it| it.to_lowercase()).collect();
             names.sort();
             names.dedup();
@@ -85,11 +120,19 @@ impl Config {
                 // Each look-up passes over the section, so only the few that matter are made.
                 for value in is_relevant(&key).then(|| section.values(&name)).into_iter().flatten()
                 {
+                    if self.settings.len() >= MAX_SETTINGS || value.len() > TEXT_BYTES {
+                        return None;
+                    }
+                    // Git puts the name in `[remote.Origin]` in lower case.
+                    self.is_whole &= !header.is_legacy() && str::from_utf8(&value).is_ok();
                     let (subsection, value) = (subsection.clone(), value.to_string());
-                    if key.starts_with("include") && self.files < MAX_FILES {
-                        self.files += 1;
-                        let included = path.parent()?.join(self.path(&value));
-                        self.add(disk, &included, is_conditional || key == INCLUDES[1]);
+                    if INCLUDES.contains(&key.as_str()) {
+                        self.include(
+                            disk,
+                            path.parent()?,
+                            &value,
+                            is_conditional || key == INCLUDES[1],
+                        );
                     }
                     self.settings.push(Setting {
                         key: key.clone(),
@@ -100,7 +143,17 @@ impl Config {
                 }
             }
         }
-        Some(())
+        (text.len() <= MAX_BYTES).then_some(())
+    }
+
+    fn include(&mut self, disk: &impl Disk, folder: &Path, value: &str, is_conditional: bool) {
+        self.files += 1;
+        // Git also expands `~user/` and `%(prefix)/`.
+        if self.files > MAX_FILES || (value.starts_with(['~', '%']) && !value.starts_with("~/")) {
+            self.is_whole = false;
+        } else {
+            self.add(disk, &folder.join(self.path(value)), is_conditional);
+        }
     }
 
     fn path(&self, value: &str) -> PathBuf {
@@ -132,8 +185,11 @@ impl Config {
         forms.flatten().collect()
     }
 
-    /// Where `git push` goes, given a remote's name, a URL or nothing.
-    pub fn push_urls(&self, remote: Option<&str>) -> Vec<String> {
+    /// Where `git push` goes, given a remote's name, a URL or nothing. `None` if that is in doubt.
+    pub fn push_urls(&self, remote: Option<&str>) -> Option<Vec<String>> {
+        if self.is_doubtful() || (remote.is_none() && self.branch.is_none()) {
+            return None;
+        }
         let branch = self.branch.as_deref().unwrap_or_default();
         let defaults = [(PUSH_REMOTE, branch), (PUSH_DEFAULT, ""), (BRANCH_REMOTE, branch)];
         let default = || defaults.into_iter().find_map(|(key, of)| self.values(key, of).pop());
@@ -146,16 +202,19 @@ impl Config {
             urls.push(remote);
         }
         let rewritten = |url: &str| keys.iter().find_map(|key| self.rewritten(key, url));
-        let urls = urls.into_iter().take(MAX_URLS);
-        urls.map(|url| rewritten(url).unwrap_or_else(|| url.into())).collect()
+        let is_few = urls.len() <= MAX_URLS;
+        let urls = urls.into_iter().map(|url| rewritten(url).unwrap_or_else(|| url.into()));
+        is_few.then(|| urls.collect())
     }
 
-    /// Whether a push may take another way than [`Self::push_urls`] says, or bring
-    /// submodules' pushes along.
-    pub fn is_doubtful(&self) -> bool {
-        let is_on = |it: &Setting| !["", "false", "no", "check"].contains(&it.value.as_str());
+    /// Whether a push may take another way than the settings here say, or bring submodules'
+    /// pushes along.
+    fn is_doubtful(&self) -> bool {
+        let recurses = |it: &Setting| !["", "false", "no", "check"].contains(&it.value.as_str());
         let may_not_hold = |it: &Setting| it.is_conditional && it.key != AUTHORITIES;
-        DETOURS.into_iter().flat_map(|key| self.all(key)).any(is_on)
+        !self.is_whole
+            || DETOURS.into_iter().flat_map(|key| self.all(key)).any(|it| !it.value.is_empty())
+            || self.all(RECURSE).any(recurses)
             || self.settings.iter().any(may_not_hold)
     }
 
@@ -166,6 +225,15 @@ impl Config {
 }
 
 fn is_relevant(key: &str) -> bool {
-    let single = [INSTEAD, PUSH_INSTEAD, PUSH_REMOTE, PUSH_DEFAULT, BRANCH_REMOTE, AUTHORITIES];
+    let single = [
+        INSTEAD,
+        PUSH_INSTEAD,
+        PUSH_REMOTE,
+        PUSH_DEFAULT,
+        BRANCH_REMOTE,
+        AUTHORITIES,
+        RECURSE,
+        REF_STORAGE,
+    ];
     [&single[..], &URLS, &DETOURS, &INCLUDES].iter().any(|keys| keys.contains(&key))
 }

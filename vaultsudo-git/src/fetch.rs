@@ -16,14 +16,19 @@ const COMMANDS: [&[u8]; 4] =
 
 pub fn is_fetch(body: impl BufRead) -> bool {
     let mut body = body.take(MAX_BYTES);
-    while body.fill_buf().is_ok_and(|rest| !rest.is_empty()) {
+    loop {
+        // A decoder reports a fault once, and then an ordinary end.
+        match body.fill_buf().map(<[u8]>::is_empty) {
+            Ok(true) => return (1..MAX_BYTES).contains(&body.limit()),
+            Ok(false) => {}
+            Err(_) => return false,
+        }
         match packet::read(&mut body) {
             Ok(Packet::Flush | Packet::Delimiter) => {}
             Ok(Packet::Data(line)) if is_known(line.trim_ascii_end()) => {}
             _ => return false,
         }
     }
-    (1..MAX_BYTES).contains(&body.limit()) && body.fill_buf().is_ok()
 }
 
 fn is_known(line: &[u8]) -> bool {

@@ -61,7 +61,7 @@ impl Graph {
     /// only prove less.
     pub fn new(order: &Order, pack: impl BufRead) -> Self {
         let mut graph = Self { width: order.width, cut: order.shallow.clone(), ..Self::default() };
-        graph.is_whole = graph.read(pack).is_ok() && graph.commits_bytes <= COMMITS_BYTES;
+        graph.is_whole = graph.read(pack).is_ok() && graph.has_room();
         graph
     }
 
@@ -127,6 +127,11 @@ impl Graph {
     fn pay(&mut self, size: usize) -> bool {
         let cost = if size > COMMIT_BYTES { COMMITS_BYTES } else { size };
         self.commits_bytes = self.commits_bytes.saturating_add(cost + OVERHEAD);
+        self.has_room()
+    }
+
+    /// Whether no commit was dropped for want of room.
+    pub(crate) fn has_room(&self) -> bool {
         self.commits_bytes <= COMMITS_BYTES
     }
 

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod answer;
 mod config;
 mod delta;
 mod fetch;
@@ -16,6 +17,7 @@ mod proof;
 
 use std::io;
 
+pub use answer::Answer;
 pub use config::Config;
 pub use fetch::is_fetch;
 pub use graph::Graph;

@@ -144,8 +144,9 @@ impl Order {
         Ok(())
     }
 
+    /// A server takes `name=value` for `name`.
     fn has(&self, capability: &str) -> bool {
-        self.capabilities.iter().any(|own| own == capability)
+        self.capabilities.iter().any(|own| own.split('=').next() == Some(capability))
     }
 
     /// Whether each command starts from where the server's list of refs has it.

@@ -22,8 +22,18 @@ pub struct Proof {
     pub changes: Vec<Change>,
     /// How many commits were found between the old ids and the new.
     pub count: usize,
+    /// Whether a ref that exists may gain more than those.
+    pub is_partial: bool,
     /// Those commits, a line each. It is safe to print, and says so where it leaves any out.
     pub log: String,
+}
+
+/// How far a search goes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Until {
+    Proven,
+    /// A merge arrives at the old id by one parent, and brings in commits by the others.
+    AllFound,
 }
 
 struct Prover<F> {
@@ -44,9 +54,18 @@ pub fn prove(
 ) -> Proof {
     let mut prover =
         Prover { graph, upload_pack, requests: 0, may_filter: true, has_tried_bases: false };
-    let changes = order.commands.iter().map(|command| prover.change(command)).collect();
-    let (count, log) = log(order, &mut prover.graph);
-    Proof { changes, count, log }
+    let changes: Vec<_> = order.commands.iter().map(|command| prover.change(command)).collect();
+    // Only now, so that what is merely shown uses up no request that a proof needs.
+    let mut is_partial = false;
+    for (Command { old, new, .. }, change) in order.commands.iter().zip(&changes) {
+        if let (Some(old), Some(new)) = (old, new) {
+            is_partial |=
+                *change == Change::Unproven || prover.descent(old, new, Until::AllFound).is_none();
+        }
+    }
+    is_partial |= !prover.graph.has_room();
+    let (count, log) = log(order, &mut prover.graph, is_partial);
+    Proof { changes, count, is_partial, log }
 }
 
 impl<F: FnMut(Vec<u8>) -> Option<Vec<u8>>> Prover<F> {
@@ -56,26 +75,29 @@ impl<F: FnMut(Vec<u8>) -> Option<Vec<u8>>> Prover<F> {
             (None, Some(_)) => Change::Create,
             // Those who have fetched a tag keep it as it was, wherever it moves.
             (Some(_), Some(_)) if name.starts_with("refs/tags/") && old != new => Change::Force,
-            (Some(old), Some(new)) => self.descent(old, new).unwrap_or(Change::Unproven),
+            (Some(old), Some(new)) => {
+                self.descent(old, new, Until::Proven).unwrap_or(Change::Unproven)
+            }
         }
     }
 
-    fn descent(&mut self, old: &Id, new: &Id) -> Option<Change> {
+    fn descent(&mut self, old: &Id, new: &Id, until: Until) -> Option<Change> {
         // What the server withholds from a client that has `old` is among the ancestors of `old`.
         let mut withheld = HashSet::new();
         loop {
             let walk = self.graph.walk(new, Some(old))?;
-            if walk.has_arrived {
+            if walk.has_arrived && until == Until::Proven {
                 return Some(Change::FastForward);
             }
             let unasked = walk.missing.into_iter().filter(|id| !withheld.contains(id));
             let wants: Vec<_> = unasked.take(WANTS).collect();
             if wants.is_empty() {
-                return self.graph.is_whole.then_some(Change::Force);
+                let change = if walk.has_arrived { Change::FastForward } else { Change::Force };
+                return self.graph.is_whole.then_some(change);
             }
             if self.fetch(&wants, Some(old)) {
                 withheld.extend(wants);
-            } else if self.graph.walk(new, Some(old))?.has_arrived {
+            } else if until == Until::Proven && self.graph.walk(new, Some(old))?.has_arrived {
                 // The pack was cut short after the commits.
                 return Some(Change::FastForward);
             } else {
@@ -128,13 +150,16 @@ impl<F: FnMut(Vec<u8>) -> Option<Vec<u8>>> Prover<F> {
     }
 }
 
-fn log(order: &Order, graph: &mut Graph) -> (usize, String) {
+fn log(order: &Order, graph: &mut Graph, mut omits: bool) -> (usize, String) {
     let (mut seen, mut log, mut is_whole) = (HashSet::new(), String::new(), true);
     for Command { old, new, .. } in &order.commands {
         let Some(new) = new else { continue };
         let walk = graph.walk(new, old.as_ref());
         is_whole &= walk.is_some() && graph.is_whole;
-        for id in walk.unwrap_or_default().passed {
+        let walk = walk.unwrap_or_default();
+        // A new ref gains all of its history, which is not worth fetching.
+        omits |= old.is_none() && !walk.missing.is_empty();
+        for id in walk.passed {
             if seen.insert(id.clone()) && seen.len() <= SHOWN_COMMITS {
                 let subject = format!("{:.SUBJECT_CHARACTERS$}", graph.subject(&id));
                 // The mark keeps a line from passing for one of ours.
@@ -144,6 +169,9 @@ fn log(order: &Order, graph: &mut Graph) -> (usize, String) {
     }
     if seen.len() > SHOWN_COMMITS {
         log += &format!("[{} more commits are not shown]\n", seen.len() - SHOWN_COMMITS);
+    }
+    if omits {
+        log += "[commits that the server already has may not be shown]\n";
     }
     if !is_whole {
         log += "[the pack is too large or broken, and may hold other commits]\n";

@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::ZlibEncoder;
 use vaultsudo_common::disk::Local;
 use vaultsudo_common::push::Change;
-use vaultsudo_git::{Config, Graph, Order, is_fetch, prove};
+use vaultsudo_git::{Answer, Config, Graph, Order, Proof, is_fetch, prove};
 
 /// A repository in which the server's refs are the branches, so any other commit is the client's.
 struct Repository(tempfile::TempDir);
@@ -45,12 +45,16 @@ impl Repository {
     }
 
     fn change(&self, lines: &[String], pack: &[u8]) -> Change {
+        self.proof(lines, pack).changes[0]
+    }
+
+    fn proof(&self, lines: &[String], pack: &[u8]) -> Proof {
         let order = order(lines).unwrap();
         let server = |request: Vec<u8>| {
             assert!(is_fetch(&request[..]));
             Some(self.run("git upload-pack --stateless-rpc . 2>/dev/null", &request))
         };
-        prove(&order, Graph::new(&order, pack), server).changes[0]
+        prove(&order, Graph::new(&order, pack), server)
     }
 }
 
@@ -182,6 +186,8 @@ fn no_command_can_hide() {
     let signed = read(&[start, "pusher a\n", "\n", &line, signature, "\n", "b\n", end]).unwrap();
     assert_eq!(signed.commands, read(&[&ours]).unwrap().commands);
     assert_eq!(read(&[&format!("{ours}\0push-options"), "", "a"]).unwrap().options, ["a"]);
+    let valued = read(&[&format!("{ours}\0push-options=1"), "", "a"]);
+    assert_eq!(valued.unwrap().options, ["a"]);
     for lines in [
         &[&ours[..], &ours][..],
         &[&ours, "", &hidden],
@@ -214,7 +220,66 @@ fn a_push_is_expected_where_git_sends_it() {
     for remote in ["origin", "fork", "both"] {
         let expected = git.text(&format!("git remote get-url --push {remote}"));
         assert!(config.urls().contains(&expected));
-        assert_eq!(config.push_urls(Some(remote)), [expected]);
+        assert_eq!(config.push_urls(Some(remote)).unwrap(), [expected]);
     }
-    assert_eq!(config.push_urls(None), ["ssh://b.test/f"]);
+    assert_eq!(config.push_urls(None).unwrap(), ["ssh://b.test/f"]);
+}
+
+#[test]
+fn a_destination_is_in_doubt_unless_all_that_git_reads_was_read() {
+    let elsewhere = r#"printf '[remote "origin"]\npushurl = ssh://b.test/b\n'"#;
+    for script in [
+        // Git ignores this file while the extension is off.
+        "git config -f .git/config.worktree remote.origin.pushurl https://c.test/c".into(),
+        "git config extensions.refStorage reftable".into(),
+        "git symbolic-ref refs/heads/main refs/heads/other".into(),
+        "mkdir src/.git; cp .git/HEAD .git/config src/.git".into(),
+        "git config http.proxy no".into(),
+        "git config http.curloptResolve a.test:443:127.0.0.1".into(),
+        "git config include.path '~sam/more'".into(),
+        format!("{{ yes '#' | head -n 600000; {elsewhere}; }} >> .git/config"),
+        format!("{{ {elsewhere}; echo '['; }} > .gitconfig"),
+        "for n in $(seq 33); do git config --add include.path $n; done".into(),
+        "printf '[remote.ORIGIN]\npushurl = ssh://b.test/b\n' >> .git/config".into(),
+        r#"{ echo '[remote "b"]'; yes url=b | head -n 9000; } >> .git/config"#.into(),
+        r#"{ printf '[remote "%0500000d"]\n' 0; yes url=b | head -n 80000; } >> .git/config"#
+            .into(),
+    ] {
+        let git = Repository::new("sha1");
+        git.text("git checkout -qb main; git remote add origin https://a.test/a; mkdir src");
+        let urls = || Config::read(&Local, git.0.path(), &git.0.path().join("src")).push_urls(None);
+        assert_eq!(urls().unwrap(), ["https://a.test/a"]);
+        git.text(&script);
+        assert_eq!(urls(), None, "{script}");
+    }
+}
+
+#[test]
+fn a_merge_shows_what_it_brings_in_or_says_that_it_cannot() {
+    let git = Repository::new("sha1");
+    let root = git.commit("root", &[]);
+    let old = git.commit("old", &[&root]);
+    let first = git.commit("first", &[&root]);
+    let second = git.commit("second", &[&first]);
+    git.text(&format!("git branch main {old}; git branch topic {second}"));
+    let merge = git.commit("merge", &[&old, &second]);
+    let (lines, pack) = (main_from(&old, &merge), git.pack(&[&merge, ""], ""));
+    let proof = git.proof(&lines, &pack);
+    assert_eq!((proof.count, proof.is_partial), (3, false));
+    assert!(proof.log.ends_with(" first\n"), "{}", proof.log);
+
+    let order = order(&lines).unwrap();
+    let proof = prove(&order, Graph::new(&order, &pack[..]), |_| None);
+    assert_eq!((proof.changes[0], proof.count, proof.is_partial), (Change::FastForward, 1, true));
+    let created = git.proof(&main_from(&"0".repeat(40), &merge), &pack);
+    assert!([proof, created].iter().all(|it| it.log.ends_with("may not be shown]\n")));
+}
+
+#[test]
+fn an_answer_is_searched_only_so_often() {
+    let order = order(&main_from(&"0".repeat(40), &"1".repeat(40))).unwrap();
+    let report = framed(&["unpack ok".into(), "ok refs/heads/main".into()]) + &"0000".repeat(1000);
+    let mut answer = Answer::default();
+    let found: Vec<_> = report.bytes().flat_map(|byte| answer.add(&order, &[byte])).collect();
+    assert_eq!(found, ["refs/heads/main"; 16]);
 }

@@ -59,13 +59,14 @@ fn main() -> Result<()> {
             }
         }
     };
-    let Charter { session, places, mut rules, .. } = charter;
+    let Charter { session, places, proxies, mut rules, .. } = charter;
     let gateway = Gateway::new(peer);
     state.memory.remotes.refresh(&gateway, &session, &state.views);
     let at_launch = state.guards.policy.clone();
     let supervisor = Supervisor {
         caches: calls::Caches { paths: at_launch.caches(), keeper },
         session,
+        proxies,
         listener,
         line,
         gateway,

@@ -1,8 +1,9 @@
 //! The workspace's git remotes, which the gateway cannot read for itself.
 
 use std::collections::HashSet;
+use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use vaultsudo_common::disk::Disk;
 use vaultsudo_common::session::Session;
@@ -13,11 +14,14 @@ use vaultsudo_policy::Pushing;
 
 use crate::caller::Caller;
 use crate::gateway::Gateway;
+use crate::serve::Supervisor;
 
 /// The programs by which git speaks HTTP.
 const HELPERS: [&str; 2] = ["git-remote-http", "git-remote-https"];
-/// The gateway judges a push over the first two, and refuses one over the last.
-const JUDGED: [&str; 3] = ["https://", "http://", "git://"];
+/// The gateway judges a push over these.
+const JUDGED: [&str; 2] = ["https://", "http://"];
+const HOSTS: &str = "/etc/hosts";
+const HOSTS_BYTES: usize = 16 << 20;
 /// The longest that a host and its port can be.
 const AUTHORITY_BYTES: usize = 260;
 
@@ -60,18 +64,58 @@ pub fn announce_git(gateway: &Gateway, caller: &Caller, cookie: u64) {
 pub fn pushes_through_gateway(
     run: &Action,
     env: impl FnOnce() -> Option<Vec<Bytes>>,
-    session: &Session,
+    supervisor: &Supervisor,
     disk: &impl Disk,
 ) -> bool {
-    match Pushing::of(run, env, session.home.as_path()) {
+    let home = supervisor.session.home.as_path();
+    match Pushing::of(run, env, home, &supervisor.proxies) {
         None => false,
         Some(Pushing::OverHttp) => true,
         Some(Pushing::To { folder, remote }) => {
-            let config = Config::read(disk, session.home.as_path(), &folder);
-            let is_judged = |url: &String| JUDGED.iter().any(|scheme| url.starts_with(scheme));
-            config.push_urls(remote.as_deref()).iter().all(is_judged) && !config.is_doubtful()
+            let Some(urls) = Config::read(disk, home, &folder).push_urls(remote.as_deref()) else {
+                return false;
+            };
+            let hosts = disk.read(Path::new(HOSTS), HOSTS_BYTES).unwrap_or_default();
+            let local = loopback_names(&String::from_utf8_lossy(&hosts));
+            urls.iter().all(|url| is_judged(url, &local))
         }
     }
+}
+
+/// A connection to the session's own listener, such as `ssh -L`, never comes to the gateway, and
+/// who listens can change after this look. So the host must plainly not be loopback.
+fn is_judged(url: &str, local: &HashSet<String>) -> bool {
+    let is_http = JUDGED.iter().any(|scheme| url.starts_with(scheme));
+    let is_plain = is_http && !url.contains(['?', '#', '\\']);
+    let Some(authority) = authority(url).filter(|_| is_plain) else { return false };
+    let host = match authority.strip_prefix('[') {
+        Some(rest) => rest.split(']').next(),
+        None => authority.split(':').next(),
+    };
+    let host = host.unwrap_or_default().to_ascii_lowercase();
+    if let Ok(address) = host.parse() {
+        return !is_loopback(address);
+    }
+    // `127.1` is an address too, and a name with no dot may be this machine's.
+    let Some((_, last)) = host.rsplit_once('.') else { return false };
+    last.starts_with(|it: char| it.is_ascii_alphabetic())
+        && host.chars().all(|it| it.is_ascii_alphanumeric() || "-_.".contains(it))
+        && !host.split('.').any(|label| label == "localhost")
+        && !local.contains(&host)
+}
+
+fn is_loopback(address: IpAddr) -> bool {
+    let address = address.to_canonical();
+    address.is_loopback() || address.is_unspecified()
+}
+
+/// Any other name gets a stand-in or an outside address, and either leads to the gateway.
+fn loopback_names(hosts: &str) -> HashSet<String> {
+    let names = hosts.lines().filter_map(|line| {
+        let mut words = line.split('#').next()?.split_whitespace();
+        is_loopback(words.next()?.parse().ok()?).then_some(words)
+    });
+    names.flatten().map(str::to_ascii_lowercase).collect()
 }
 
 /// `HOST` or `HOST:PORT`, from a URL or from SSH's `USER@HOST:PATH`. The password stays here.

@@ -30,6 +30,8 @@ static WAITING: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Supervisor {
     pub session: Session,
+    /// The HTTP proxies that were named at launch.
+    pub proxies: Vec<String>,
     pub listener: Listener,
     pub line: Line,
     pub gateway: Gateway,

@@ -2,9 +2,9 @@
 
 mod forge;
 
-use vaultsudo_tests::assert_mentions;
+use vaultsudo_tests::{assert_mentions, wait_until};
 
-use self::forge::{Forge, KEY, LOCKED, URL, host};
+use self::forge::{Forge, KEY, LOCKED, STALLED, UNANSWERED, URL, host};
 
 /// `send OLD NEW REF URL [CURL'S OPTIONS]` pushes with no git command that a rule could match.
 const SEND: &str = r#"send() {
@@ -207,13 +207,13 @@ fn the_git_protocol_and_webdav_only_fetch() {
     let (_daemon, before) = (forge.daemon(), forge.refs());
     forge.unasked("git clone -q git://git.shop.test/shop.git a; echo cloned").mentions("cloned\n");
     let push = "git push -f git://git.shop.test/shop.git main";
-    for script in [
-        push,
-        &format!("git rev-parse HEAD | curl -sS -T - {URL}/refs/heads/main"),
-        &format!("git http-push --force {URL}/ main"),
-    ] {
-        forge.unasked(script).mentions("unjudged-push").mentions("https://");
+    for forced in [push, &format!("git http-push --force {URL}/ main")] {
+        forge.unasked(forced).mentions("rule force-push");
     }
+    let (output, _) = host.approving(forge.run("git push git://git.shop.test/shop.git main:new"));
+    output.mentions("unjudged-push").mentions("https://");
+    let put = format!("git rev-parse HEAD | curl -sS -T - {URL}/refs/heads/main");
+    forge.unasked(&put).mentions("unjudged-push").mentions("https://");
     assert_eq!(forge.refs(), before);
     forge.bare(push).succeeds();
     assert_ne!(forge.refs(), before);
@@ -249,4 +249,81 @@ fn written_rules_can_forbid_a_push_and_cannot_allow_one() {
     forge.unasked("git push -f origin main").mentions("rule forced-update");
     forge.unasked("git push -f origin main:release").mentions("rule no-release");
     forge.unasked("git push https://other.shop.test/git/shop.git main:new").mentions("rule frozen");
+}
+
+#[test]
+fn the_rules_on_commands_hold_for_a_push_that_may_not_come_to_the_gateway() {
+    let host = host("sha1").with_setup(AMEND);
+    let forge = Forge::start(&host);
+    std::fs::write("/etc/hosts", "127.0.0.1 localhost Near.Test # far.test\n").unwrap();
+    let launched = |script: &str| {
+        let session = host.session(&[], script).env("http_proxy", "http://a:b@office.test:3128/");
+        let (output, questions) = host.denying(session.start());
+        assert_eq!(questions, [""; 0], "{script}");
+        output
+    };
+    launched("git push -f origin main").mentions("rule forced-update");
+    for start in [
+        "https_proxy=http://other.test:3128",
+        "ALL_PROXY=office.test:3129",
+        "HTTPS_PROXY=http://other.test:3128/@office.test:3128",
+        "env -u HOME",
+    ] {
+        launched(&format!("{start} git push -f origin main")).mentions("rule force-push");
+    }
+    for near in [
+        "127.0.0.1",
+        "127.1",
+        "0.0.0.0",
+        "[::ffff:127.0.0.1]",
+        "a.localhost",
+        "near.test",
+        "127.0.0.1#@a.test",
+    ] {
+        forge
+            .unasked(&format!("git push -f 'http://{near}:4020/shop.git' main"))
+            .mentions("rule force-push");
+    }
+}
+
+#[test]
+fn nothing_rides_unread_in_gzip() {
+    let host = host("sha1");
+    let forge = Forge::start(&host);
+    let post = format!(
+        "curl -sS -o /dev/null --data-binary @- -H 'Content-Encoding: gzip' {URL}/git-upload-pack \
+         -H 'Content-Type: application/x-git-upload-pack-request'"
+    );
+    let padding = "gzip </dev/null >a; for n in $(seq 20); do cat a a >b; mv b a; done; cat a";
+    for (rest, questions) in [(":", 0), ("echo more | gzip", 1), ("echo more", 1), (padding, 1)] {
+        let script = format!("{{ printf 0000 | gzip; {rest}; }} | {post}");
+        assert_eq!(host.denying(forge.run(&script)).1.len(), questions, "{rest}");
+    }
+
+    let job = forge.run(&format!(
+        r#"line="{zero} $(git rev-parse main) refs/heads/new"
+           {{ printf '%04x%s\0push-options=10000' $((${{#line}} + 19)) "$line" | gzip
+              printf 000bci.skip0000 | gzip; }} | {post}"#,
+        zero = "0".repeat(40),
+        post = post.replace("upload", "receive"),
+    ));
+    let request = host.next_request();
+    host.cli(&["pending", "--json"]).succeeds().mentions("ci.skip");
+    request.deny();
+    host.denying(job);
+}
+
+#[test]
+fn stalled_proofs_hold_up_no_fetch_and_end_with_their_pushes() {
+    let host = host("sha1");
+    let forge = Forge::start(&host);
+    let job = forge.run(&format!(
+        "set -m; for n in 1 2; do git push -q {STALLED} topic:main </dev/null & groups+=\" -$!\"; done
+         set +m; read; git clone -q {URL} copy; kill -- $groups; git push origin topic:main"
+    ));
+    wait_until("two proofs", || UNANSWERED.lock().unwrap().len() == 2);
+    job.send("\n");
+    let (output, questions) = host.approving(job);
+    assert!(output.status.success() && questions.len() == 1, "{output:#?} {questions:#?}");
+    assert_eq!(UNANSWERED.lock().unwrap().len(), 2);
 }

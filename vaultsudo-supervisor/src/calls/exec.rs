@@ -59,8 +59,9 @@ impl Attempt<'_> {
             self.stop_wipe(&argv, &cwd)?;
             let action = Action::Run { program, names, argv, cwd, rider: None };
             let mut objection = Objection::of(policy.judge(&action));
-            let (session, env) = (&self.supervisor.session, || self.command_line(envp).ok());
-            if objection.is_some() && pushes_through_gateway(&action, env, session, &*self.views) {
+            let (supervisor, env) = (self.supervisor, || self.command_line(envp).ok());
+            if objection.is_some() && pushes_through_gateway(&action, env, supervisor, &*self.views)
+            {
                 objection = Objection::of(policy.judge_push_command(&action));
             }
             self.decide_run(objection, action)?

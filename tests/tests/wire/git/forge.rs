@@ -4,6 +4,7 @@ use std::io::Write;
 use std::net::TcpStream;
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
+use std::sync::Mutex;
 
 use tiny_http::{Header, Request, Response, Server};
 use vaultsudo_tests::{Host, Job, Output, SAM, wait_until};
@@ -15,6 +16,9 @@ pub const URL: &str = "https://git.shop.test/git/shop.git";
 pub const LOCKED: &str = "https://git.shop.test/git/locked/shop.git";
 /// Under `/keyed`, every request must log in with this as its name.
 pub const KEY: &str = "R3alR3alR3alR3al";
+/// The same again. It never answers a fetch, and keeps each in [`UNANSWERED`].
+pub const STALLED: &str = "https://git.shop.test/git/stalled/shop.git";
+pub static UNANSWERED: Mutex<Vec<Request>> = Mutex::new(Vec::new());
 const POLICY: &str = r#"rule = [
     { name = "shop", verdict = "allow", connect = ["*.shop.test:*"], http = ["GET http://git.shop.test"] },
 ]"#;
@@ -83,7 +87,10 @@ impl<'h> Forge<'h> {
 fn answer(mut request: Request) {
     let mut body = Vec::new();
     _ = request.as_reader().read_to_end(&mut body);
-    let url = request.url().to_owned();
+    if request.url().ends_with("/stalled/shop.git/git-upload-pack") {
+        return UNANSWERED.lock().unwrap().push(request);
+    }
+    let url = request.url().replace("/stalled", "");
     let (path, query) = url.split_once('?').unwrap_or((&url, ""));
     let has_password = request.headers().iter().any(|it| it.field.equiv("Authorization"));
     let output = match path.contains("/locked/") && !body.is_empty() && !has_password {

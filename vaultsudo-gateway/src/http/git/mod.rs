@@ -9,11 +9,12 @@ mod server;
 use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
 
-use flate2::bufread::GzDecoder;
+use flate2::bufread::MultiGzDecoder;
 use hyper::body::Incoming;
 use hyper::header::CONTENT_ENCODING;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Request, Response};
+use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use vaultsudo_common::action::Number;
 use vaultsudo_common::{Digest, Verdict, http};
@@ -25,6 +26,9 @@ use super::{Link, Site, exchange, head};
 use crate::agreement;
 use crate::gate::{Objection, Permit};
 use crate::route::Stop;
+
+/// For a read's body as it is sent. Gzip can hold any amount that decodes to nothing.
+const READ_BYTES: u64 = 16 << 20;
 
 type Sent = Result<hyper::Result<Response<Body>>, Stop>;
 
@@ -54,8 +58,9 @@ pub async fn exchange(
     };
     let (request, mut whole) = exchange::read_whole(link, &head, request, body).await?;
     let headers = head.headers.clone();
-    let (is_read, mut whole) = aside(link, move || {
-        (decoded(&headers, &mut whole).is_ok_and(|mut body| is_read(&mut body)), whole)
+    let (is_read, mut whole) = aside(&link.gateway.git.readers, move || {
+        let is_small = whole.size <= READ_BYTES;
+        (is_small && decoded(&headers, &mut whole).is_ok_and(|mut body| is_read(&mut body)), whole)
     })
     .await?;
     // A rule that names the request is heeded as it stands.
@@ -100,10 +105,10 @@ async fn unjudged(link: &Link, site: &Site, request: http::Request, cause: &str)
 
 /// For work on a hostile body, which must not keep the other connections waiting.
 async fn aside<T: Send + 'static>(
-    link: &Link,
+    turns: &Arc<Semaphore>,
     work: impl FnOnce() -> T + Send + 'static,
 ) -> io::Result<T> {
-    let turn = link.gateway.git.readers.clone().acquire_owned().await.map_err(io::Error::other)?;
+    let turn = turns.clone().acquire_owned().await.map_err(io::Error::other)?;
     let working = spawn_blocking(move || {
         let _turn = turn;
         work()
@@ -111,13 +116,14 @@ async fn aside<T: Send + 'static>(
     Ok(working.await?)
 }
 
+/// Gzip is read past its first member, as some servers do.
 fn decoded<'b>(headers: &HeaderMap, whole: &'b mut Whole) -> io::Result<Box<dyn BufRead + 'b>> {
     let body = BufReader::new(whole.reader()?);
     let codings: Vec<_> =
         headers.get_all(CONTENT_ENCODING).iter().map(|it| it.as_bytes()).collect();
     match codings[..] {
         [] => Ok(Box::new(body)),
-        [b"gzip" | b"x-gzip"] => Ok(Box::new(BufReader::new(GzDecoder::new(body)))),
+        [b"gzip" | b"x-gzip"] => Ok(Box::new(BufReader::new(MultiGzDecoder::new(body)))),
         _ => Err(io::Error::other("its body has a coding other than gzip")),
     }
 }

@@ -1,9 +1,11 @@
 //! The path of a push: read it whole, learn from the server where its refs stand, prove what it does
 //! to them, judge that, and send it.
 
+use std::collections::HashSet;
 use std::future::ready;
 use std::io::{self, BufReader};
 use std::sync::Arc;
+use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::Response;
@@ -11,10 +13,12 @@ use hyper::body::Incoming;
 use hyper::header::{ACCEPT_ENCODING, CONTENT_TYPE};
 use hyper::http::request::Parts;
 use tokio::runtime::Handle;
+use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 use vaultsudo_common::http::{self, UPLOAD_BYTES};
 use vaultsudo_common::push::{Change, Push, Update};
 use vaultsudo_common::{Action, Verdict};
-use vaultsudo_git::{Command, Graph, Order, Proof, prove};
+use vaultsudo_git::{Answer, Command, Graph, Order, Proof, prove};
 use vaultsudo_policy::Policy;
 
 use super::kind::PUSH;
@@ -25,8 +29,8 @@ use crate::gate::{Objection, Permit, Refusal, Showing};
 use crate::http::body::{self, Body, Whole};
 use crate::http::{Link, Site, exchange};
 
-/// How much of the server's answer is searched for its report.
-const ANSWER_BYTES: usize = 1 << 20;
+/// For all the fetches of one proof.
+const PATIENCE: Duration = Duration::from_secs(120);
 const STALE: &str = "the remote's refs are not where this push expects them; fetch, and push again";
 
 pub async fn exchange(
@@ -47,7 +51,7 @@ pub async fn exchange(
     let headers = head.headers.clone();
     let reading =
         move || (decoded(&headers, &mut whole).and_then(|mut it| Order::read(&mut it)), whole);
-    let (order, whole) = match aside(link, reading).await? {
+    let (order, whole) = match aside(&link.gateway.git.readers, reading).await? {
         (Ok(order), whole) => (Arc::new(order), whole),
         (Err(error), _) => return unjudged(link, site, request, &error.to_string()).await,
     };
@@ -88,16 +92,28 @@ async fn examine(
     order: Arc<Order>,
     mut whole: Whole,
 ) -> io::Result<(Proof, Whole)> {
-    let (link, runtime) = (server.link.clone(), Handle::current());
+    let (provers, runtime) = (server.link.gateway.git.provers.clone(), Handle::current());
+    // This future is dropped when the client leaves. The thread is not, and has to be told.
+    let gone = CancellationToken::new();
+    let _waiting = gone.clone().drop_guard();
     let proving = move || {
         let mut body = decoded(&server.head.headers, &mut whole)?;
         // This passes over the commands again, to come to the pack.
         Order::read(&mut body)?;
         let graph = Graph::new(&order, body);
-        let proof = prove(&order, graph, |request| runtime.block_on(server.upload_pack(request)));
+        let deadline = Instant::now() + PATIENCE;
+        let fetch = async |request: Vec<u8>| {
+            tokio::select! {
+                biased;
+                () = gone.cancelled() => None,
+                () = sleep_until(deadline) => None,
+                answer = server.upload_pack(request) => answer,
+            }
+        };
+        let proof = prove(&order, graph, |request| runtime.block_on(fetch(request)));
         io::Result::Ok((proof, whole))
     };
-    aside(&link, proving).await?
+    aside(&provers, proving).await?
 }
 
 fn describe(gateway: &Gateway, request: &http::Request, order: &Order, proof: &Proof) -> Push {
@@ -119,7 +135,7 @@ async fn judge(
     link: &Link,
     request: &http::Request,
     push: &Push,
-    Proof { count, log, .. }: Proof,
+    Proof { count, is_partial, log, .. }: Proof,
 ) -> Result<Permit, Box<Refusal>> {
     // An `http` rule can forbid a push, and cannot allow one.
     let judge = |policy: &Policy| {
@@ -127,7 +143,8 @@ async fn judge(
         Objection::of(never.unwrap_or_else(|| policy.judge_push(push)))
     };
     let commits = if count == 1 { "commit" } else { "commits" };
-    let detail = Some(format!("{count} {commits}, {} bytes", request.size.0));
+    let bound = if is_partial { "at least " } else { "" };
+    let detail = Some(format!("{bound}{count} {commits}, {} bytes", request.size.0));
     let showing = ready(Showing { detail, content: Some(log).filter(|log| !log.is_empty()) });
     let action = Action::Push { push: push.clone().into() };
     link.gateway.gate.decide(Some(&link.client), action, judge, showing).await
@@ -142,17 +159,13 @@ fn rejection(order: &Order, reason: &str) -> Option<Response<Body>> {
 
 /// Notes the branches that the server says it created, before the client hears of them.
 fn watch(gateway: Arc<Gateway>, order: Arc<Order>, push: Push, body: Body) -> Body {
-    let mut answer = Vec::new();
+    let created = push.updates.into_iter().filter(|update| update.change == Change::Create);
+    let mut created: HashSet<_> = created.map(|update| update.name).collect();
+    let (remote, mut answer) = (push.remote, Answer::default());
     let noting = body.map_frame(move |frame| {
-        if let Some(bytes) = frame.data_ref().filter(|_| answer.len() < ANSWER_BYTES) {
-            answer.extend_from_slice(bytes);
-            let is_new = |name: &&String| {
-                push.updates.iter().any(|it| it.change == Change::Create && it.name == **name)
-            };
-            // A report ends with a flush.
-            let confirmed = answer.ends_with(b"0000").then(|| order.confirmed(&answer));
-            for name in confirmed.iter().flatten().filter(is_new) {
-                gateway.git.note_created(&push.remote, name);
+        if let Some(bytes) = frame.data_ref().filter(|_| !created.is_empty()) {
+            for name in answer.add(&order, bytes).iter().filter(|name| created.remove(*name)) {
+                gateway.git.note_created(&remote, name);
             }
         }
         frame

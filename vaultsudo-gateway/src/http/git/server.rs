@@ -51,13 +51,11 @@ impl Server {
         timeout(PATIENCE, asking).await?
     }
 
+    /// It waits for as long as its caller does.
     pub async fn upload_pack(&self, request: Vec<u8>) -> Option<Vec<u8>> {
-        let asking = async {
-            let response = self.send(FETCH, Some(request)).await.ok()?;
-            let is_answered = response.status().is_success();
-            Some(beginning(response, PACK_BYTES).await).filter(|_| is_answered)
-        };
-        timeout(PATIENCE, asking).await.ok()?
+        let response = self.send(FETCH, Some(request)).await.ok()?;
+        let is_answered = response.status().is_success();
+        Some(beginning(response, PACK_BYTES).await).filter(|_| is_answered)
     }
 
     /// To this service in place of the push's. With a body it is a POST.
