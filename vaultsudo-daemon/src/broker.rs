@@ -85,12 +85,16 @@ pub async fn remove(daemon: &Daemon, uid: u32, name: String) -> Result<()> {
 }
 
 /// For the gateway of a new session.
-pub async fn envelope(daemon: &Daemon, uid: u32, mut secrets: Vec<Secret>) -> Result<File> {
-    ensure!(secrets.len() <= MAX_SECRETS, "a launch may bring at most {MAX_SECRETS} secrets");
-    secrets.iter().try_for_each(|secret| check(&secret.binding))?;
+pub async fn envelope(daemon: &Daemon, uid: u32, brought: Vec<Secret>) -> Result<File> {
+    ensure!(brought.len() <= MAX_SECRETS, "a launch may bring at most {MAX_SECRETS} secrets");
+    brought.iter().try_for_each(|secret| check(&secret.binding))?;
+    let mut secrets = Vec::new();
     for (_, Opened { binding, value }) in open(daemon, uid).await?.iter().flatten() {
         secrets.extend(value.clone().map(|value| Secret { value, binding: binding.clone() }));
     }
+    // Replies are scrubbed in this order. An agent can write a `.env`, and a "key" there that
+    // overlaps a real one would spoil the match if it came first.
+    secrets.extend(brought);
     let swap = |secret: Secret| Swap { stand_in: stand_in(uid, &secret.value), secret };
     Ok(broker::enclose(&secrets.into_iter().map(swap).collect::<Vec<_>>())?)
 }

@@ -83,3 +83,13 @@ fn a_link_to_a_masked_file_shows_nothing_of_it() {
     let search = host.unasked("cat .env; grep -r B= $VAULTSUDO_ROOT/run/trust/disguises");
     assert!(!search.text().contains("hunter2"));
 }
+
+#[test]
+fn a_placeholder_is_no_key() {
+    let text = "# GH_TOKEN: https://github.com/settings/tokens\nOPENAI_API_KEY=your-api-key-here\n\
+        NPM_TOKEN=<paste-it-here>\nANTHROPIC_API_KEY=sk-ant-...\n";
+    let host = Host::new().with_file(".env", text);
+    assert_eq!(host.works("cat .env; echo C=d >> .env").text(), text);
+    host.write(".env", &format!("GH_TOKEN=<{REAL}>"));
+    quietly(&host, host.session(&[], "cat .env"));
+}

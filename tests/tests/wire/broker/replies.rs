@@ -102,3 +102,23 @@ fn a_websocket_is_scrubbed_across_its_frames() {
         })'"#;
     host.approving(site.run(client)).0.mentions("scrubbed: true");
 }
+
+#[test]
+fn a_key_that_a_session_plants_does_not_spoil_the_scrubbing_of_a_real_one() {
+    let host = with_secret("api.github.com");
+    let site = Site::start(&host, &NAMES, ECHO);
+    host.works("echo GH_TOKEN=padding/key=ghp_ > .env");
+    let (go_on, gate) = mpsc::channel();
+    serve_once(move |_, mut client| {
+        let start = &REAL[..20];
+        write!(client, "HTTP/1.1 200 OK\r\n\r\npadding/key={REAL} cut padding/key={start}")
+            .unwrap();
+        gate.recv().unwrap();
+        write!(client, "{} end", &REAL[20..]).unwrap();
+    });
+    let curl = site.run(r#"curl -fsSN -H "Authorization: $SHOP_KEY" https://api.github.com/live"#);
+    curl.prints(" cut ");
+    go_on.send(()).unwrap();
+    let shown = curl.succeeds().mentions(" end").stdout;
+    assert!(!shown.contains(&REAL[4..]), "{shown}");
+}

@@ -57,3 +57,12 @@ fn a_key_that_an_agent_needs_and_cannot_be_swapped_is_kept_with_a_note() {
     bedrock(&["--profile", "claude"]).mentions(REAL).mentions("holds the real keys");
     assert!(!bedrock(&["--profile", "none"]).text().contains(REAL));
 }
+
+#[test]
+fn a_variable_that_is_also_stored_leaves_no_copy() {
+    let host = super::with_secret("api.shop.test");
+    let script = format!("echo $SHOP_KEY $COPY {REAL}; grep -zc ^SHOP_KEY= /proc/$$/environ");
+    let plan = host.session(&[], &script).env("SHOP_KEY", REAL).env("COPY", &format!("<{REAL}>"));
+    let stand_in = host.works("printf %s $SHOP_KEY").stdout;
+    assert_eq!(quietly(&host, plan).stdout, format!("{stand_in} <{stand_in}> {stand_in}\n1\n"));
+}

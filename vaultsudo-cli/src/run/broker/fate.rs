@@ -28,9 +28,9 @@ impl Judge<'_> {
         if self.keep.contains(&name) {
             return Fate::Plain;
         }
-        // Its stand-in takes the variable.
+        // The stored stand-in takes the variable, but this value may have copies.
         if self.stored.iter().any(|stored| stored.name == name) {
-            return Fate::Dropped;
+            return self.key(name, value, &[]);
         }
         let switch = self.profile.and_then(|profile| tokens::switch_for(profile, name));
         let is_on = |it: &&str| !matches!(self.setting(it, &[]), None | Some("0" | "false"));

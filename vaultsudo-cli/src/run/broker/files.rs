@@ -2,13 +2,16 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
-use std::fs;
+use std::io::ErrorKind::PermissionDenied;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::broker::Secret;
 use vaultsudo_common::disk::{Disk, Local};
+use vaultsudo_policy::tokens::Token;
 
 use super::dotenv::{self, Line};
 use super::fate::{Fate, Judge};
@@ -29,19 +32,30 @@ pub fn find(workspace: &Path, cwd: &Path, notes: &mut BTreeSet<String>) -> Resul
     let is_dotenv = |name: &str| {
         name == ".env" || name.starts_with(".env.") && !SAMPLES.iter().any(|it| name.ends_with(it))
     };
-    let folders = BTreeSet::from([workspace, cwd]);
-    let entries = folders.into_iter().flat_map(fs::read_dir).flatten().flatten();
-    let named = entries.filter(|entry| entry.file_name().to_str().is_some_and(is_dotenv));
-    let targets = named.filter_map(|entry| entry.path().canonicalize().ok());
+    let mut targets = BTreeSet::new();
+    for folder in BTreeSet::from([workspace, cwd]) {
+        let is_inside = folder.starts_with(workspace);
+        let entries = unless_hidden(fs::read_dir(folder), folder, is_inside)?;
+        for entry in entries.into_iter().flatten().flatten() {
+            if entry.file_name().to_str().is_some_and(is_dotenv) {
+                let path = entry.path();
+                targets.extend(unless_hidden(path.canonicalize(), &path, is_inside)?);
+            }
+        }
+    }
     let mut found = Vec::new();
-    for path in targets.collect::<BTreeSet<_>>() {
+    for path in targets {
         // An earlier session could have linked the name to a file that sessions may not use.
         if !path.starts_with(workspace) {
             let path = Bytes::from(path);
             notes.insert(format!("{path} is outside the workspace, so it gets no stand-ins."));
             continue;
         }
-        let Ok(content) = Local.read(&path, MAX_BYTES + 1) else { continue };
+        let is_ours =
+            path.metadata().is_ok_and(|it| it.uid() == rustix::process::getuid().as_raw());
+        let Some(content) = unless_hidden(Local.read(&path, MAX_BYTES + 1), &path, is_ours)? else {
+            continue;
+        };
         ensure!(
             content.len() <= MAX_BYTES,
             "{} is over {MAX_BYTES} bytes, too long to search for keys. Shorten or rename it",
@@ -50,6 +64,31 @@ pub fn find(workspace: &Path, cwd: &Path, notes: &mut BTreeSet<String>) -> Resul
         found.push(Dotenv { path, content });
     }
     Ok(found)
+}
+
+/// One session could take a permission away, so that no key is found, and the next give it back.
+fn unless_hidden<T>(read: io::Result<T>, path: &Path, may_chmod: bool) -> Result<Option<T>> {
+    match read {
+        Err(error) if may_chmod && error.kind() == PermissionDenied => bail!(
+            "cannot search {} for keys to hide from the session: {error}. Make it readable \
+             with `chmod`",
+            Bytes::from(path)
+        ),
+        read => Ok(read.ok()),
+    }
+}
+
+/// What a template has in the place of a vendor's key. As a secret, it would lock the file and be
+/// scrubbed from every README and answer that has the same words.
+fn is_placeholder(value: &str) -> bool {
+    let value = value.to_ascii_lowercase();
+    let is_filler = |word| ["your", "placeholder", "changeme"].contains(&word);
+    let is_blank = value.split(['-', '_']).any(is_filler)
+        || value.starts_with('<')
+        || value.ends_with("...")
+        || value.starts_with("https://");
+    // A real key that is pasted beside such words is still hidden.
+    is_blank && !value.contains(|it: char| it.is_ascii_digit())
 }
 
 impl Dotenv {
@@ -62,6 +101,7 @@ impl Dotenv {
         for Line { name, value, is_comment } in dotenv::lines(&text) {
             let note = match judge.key(name, value, &settings) {
                 Fate::Plain => continue,
+                _ if Token::named(name).is_some() && is_placeholder(value) => continue,
                 // The session can read it from git, and a stand-in would show there as a change.
                 _ if tracked.contains(value) => continue,
                 Fate::Brokered(secret) => {

@@ -80,6 +80,7 @@ pub fn arrange(
     replace(&secrets, disguises.iter_mut().map(|it| &mut it.content))?;
     for Stored { name, stand_in, .. } in stored.iter().filter(|it| !keep.contains(&&*it.name)) {
         dropped.remove(name);
+        env.retain(|(own, _)| text(own) != *name);
         match stand_in {
             Ok(stand_in) => env.push((name.as_str().into(), stand_in.as_str().into())),
             Err(cause) => _ = notes.insert(format!("{cause}. Add it again, or remove it.")),

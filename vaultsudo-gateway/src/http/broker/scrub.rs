@@ -93,11 +93,15 @@ impl Scrubber {
     pub fn next(&mut self, chunk: &[u8], is_last: bool) -> Vec<u8> {
         let mut text = std::mem::take(&mut self.held);
         text.extend_from_slice(chunk);
-        self.whole(&mut text);
-        let begun = self.forms().filter_map(|form| form.begun_in(&text));
-        if let Some(start) = begun.min().filter(|_| !is_last) {
-            self.held = text.split_off(start);
+        let mut ready = text.len();
+        // A later secret must not overwrite what may be the start of an earlier one.
+        for forms in &self.secrets {
+            let part = &mut text[..ready];
+            forms.iter().for_each(|form| overwrite(part, &form.real, &form.stand_in));
+            let begun = forms.iter().filter_map(|form| form.begun_in(part));
+            ready = begun.min().filter(|_| !is_last).unwrap_or(ready);
         }
+        self.held = text.split_off(ready);
         text
     }
 
