@@ -1,10 +1,15 @@
 //! People make a guarded name a symlink, as from `.git/hooks/pre-commit` to a script in the
 //! project. Each path on the way is then guarded too, whether or not a file is there.
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::mem::{Discriminant, discriminant};
 use std::path::{Component, Path, PathBuf};
 
-use vaultsudo_common::disk::Disk;
+use foldhash::HashMap;
+use vaultsudo_common::Bytes;
+use vaultsudo_common::disk::{Disk, Look};
 use vaultsudo_common::rule::{Guard, Rule};
 use vaultsudo_common::session::Places;
 
@@ -22,6 +27,7 @@ impl Links {
     /// the names at the top of the workspace and of the home folder, and the entries of those that
     /// are folders.
     pub fn follow(&mut self, disk: &dyn Disk, rules: &[Rule], places: &Places) -> Vec<Rule> {
+        let disk = &Remembering { disk, seen: RefCell::default() };
         let workspace = places.workspace.as_ref().map(|path| path.as_path());
         let bases = [("{workspace}", workspace), ("~", Some(places.home.as_path()))];
         let mut rules = rules.to_vec();
@@ -39,6 +45,22 @@ impl Links {
             }
         }
         rules
+    }
+}
+
+/// The patterns share most of their folders, and each look costs a launch its system calls.
+struct Remembering<'a> {
+    disk: &'a dyn Disk,
+    seen: RefCell<HashMap<(PathBuf, Discriminant<Look>), Seen>>,
+}
+
+type Seen = Result<Bytes, io::ErrorKind>;
+
+impl Disk for Remembering<'_> {
+    fn look(&self, path: &Path, look: Look) -> io::Result<Bytes> {
+        let mut seen = self.seen.borrow_mut();
+        let entry = seen.entry((path.into(), discriminant(&look)));
+        Ok(entry.or_insert_with(|| self.disk.look(path, look).map_err(|it| it.kind())).clone()?)
     }
 }
 

@@ -17,7 +17,7 @@ use crate::daemon::Daemon;
 /// Reserved for documentation, and on the loopback device of the benchmark's own network.
 const ADDRESS: &str = "203.0.113.1";
 const POLICY: &str = r#"rule = [
-    { name = "bench", verdict = "allow", connect = ["passed.test:443", "inspected.test:443"] },
+    { name = "sites", verdict = "allow", connect = ["passed.test:443", "inspected.test:443"] },
     { name = "inspect", verdict = "ask", http = ["POST inspected.test"] },
 ]"#;
 
@@ -35,7 +35,7 @@ pub fn measure(stage: &Stage, servers: &Path, rounds: u32) -> Result<()> {
     let folder = stage.root.0.with_file_name("network");
     let _nginx = serve(&servers.join("usr/sbin/nginx"), &folder)?;
     fs::create_dir_all(stage.root.0.join("policy.d"))?;
-    fs::write(stage.root.0.join("policy.d/bench.toml"), POLICY)?;
+    fs::write(stage.root.0.join("policy.d/network.toml"), POLICY)?;
     let _daemon = stage.daemon()?;
 
     let is_there = |it: &&Contender| !it.is_peer() || on_path(it.program()).is_some();
