@@ -84,6 +84,13 @@ fn test_as_root(programs: &Path, variable: String) -> Result<Command> {
     // A JSON array of strings is also a TOML one.
     let runner = format!("target.'cfg(all())'.runner = {}", serde_json::to_string(&runner)?);
     let mut test = cargo();
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        // Most tests spend much of their time waiting for another process.
+        test.env(
+            "RUST_TEST_THREADS",
+            (2 * std::thread::available_parallelism()?.get()).to_string(),
+        );
+    }
     test.args(["test", "--workspace", "--no-fail-fast", "--config", &runner]);
     Ok(test)
 }
