@@ -2,6 +2,7 @@
 //! are parsed by its grammar first. docs/run-rules.md is the manual.
 
 mod condition;
+mod database;
 mod entries;
 mod grammar;
 mod intent;
@@ -17,6 +18,7 @@ use std::sync::Arc;
 
 use vaultsudo_common::{Bytes, Verdict};
 
+pub use self::database::queries_through_gateway;
 use self::entries::Entries;
 pub use self::intent::carries_out;
 pub use self::push::Pushing;

@@ -26,7 +26,7 @@ pub struct Policy {
     pub(crate) files: Files,
     pub(crate) mounts: Mounts,
     commands: Commands,
-    /// Those that [guess at a push](crate::push::is_guess), kept apart so that they can be left out.
+    /// Those that [guess at a push or a statement](crate::push::is_guess), kept apart so that they can be left out.
     guesses: Commands,
     pub(crate) endpoints: Endpoints,
     pub(crate) http: crate::http::Entries,
@@ -148,8 +148,8 @@ impl Policy {
         }
     }
 
-    /// For the command of a push that the gateway will judge. The rules that people wrote still hold.
-    pub fn judge_push_command(&self, action: &Action) -> Ruling<'_> {
+    /// For a command whose effect the gateway will judge. The rules that people wrote still hold.
+    pub fn judge_without_guesses(&self, action: &Action) -> Ruling<'_> {
         let Action::Run { program, names, argv, .. } = action else { return self.judge(action) };
         let rank = self.commands.find(names.iter().chain([&program.path]), argv);
         Ruling::of(rank.map_or(&self.fixed.run, |rank| &self.rules[rank]))

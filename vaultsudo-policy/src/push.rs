@@ -10,7 +10,7 @@ use crate::{Policy, Ruling};
 pub(crate) const NAMES: [&str; 5] =
     ["push", "own-branch", "forced-update", "unproven-update", "ref-deletion"];
 /// The shipped rules that guess from a command line what the gateway sees for itself.
-const GUESSES: [&str; 3] = ["git-push", "force-push", "remote-deletion"];
+const GUESSES: [&str; 4] = ["git-push", "force-push", "remote-deletion", "database-changes"];
 
 pub(crate) struct Rules {
     push: Rule,

@@ -98,6 +98,26 @@ fn what_is_not_a_read_asks() {
 }
 
 #[test]
+fn psql_asks_once_where_it_plainly_names_a_server() {
+    let policy = r#"rule = [{ name = "shop", verdict = "allow", connect = ["db.shop.test:*"] }]"#;
+    let host = vaultsudo_tests::Host::new().with_policy(policy);
+    let db = Database::start(&host, &POSTGRES);
+    let job = db.run("psql -h db.shop.test -c 'drop view report' shop");
+    host.next_request().mentions("run SQL").approve();
+    job.succeeds().mentions("DROP VIEW");
+    assert_eq!(host.events("asked").len(), 1);
+
+    let doubtful = r#"for way in '' '-h localhost' '-h a.localhost' '-h 127.1' '-h ::ffff:127.0.0.1' \
+            '-h /tmp/a.b' '-h db.shop.test -h /tmp' '-h db.shop.test host=/tmp' \
+            '-h db.shop.test -d postgres://localhost' '-h db.shop.test -f a' '-h db.shop.test -c \c'
+        do psql $way -c 'drop table orders'; done
+        PGHOSTADDR=127.0.0.1 psql -h db.shop.test -c 'drop table orders'"#;
+    let questions = host.denying(db.run(doubtful)).1;
+    assert_eq!(questions.len(), 12, "{questions:?}");
+    assert!(questions.iter().all(|it| it.contains("psql")), "{questions:?}");
+}
+
+#[test]
 fn dropping_a_database_is_never() {
     let host = host();
     let db = Database::start(&host, &POSTGRES);

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use vaultsudo_common::action::{Rider, Target};
 use vaultsudo_common::disk::{Disk, Look};
 use vaultsudo_common::{Action, Bytes};
-use vaultsudo_policy::rider;
+use vaultsudo_policy::{queries_through_gateway, rider};
 
 use super::subtree::{is_recursive_rm, is_unfiltered_find, operands};
 use super::{Attempt, is_never};
@@ -60,9 +60,11 @@ impl Attempt<'_> {
             let action = Action::Run { program, names, argv, cwd, rider: None };
             let mut objection = Objection::of(policy.judge(&action));
             let (supervisor, env) = (self.supervisor, || self.command_line(envp).ok());
-            if objection.is_some() && pushes_through_gateway(&action, env, supervisor, &*self.views)
+            if objection.is_some()
+                && (pushes_through_gateway(&action, env, supervisor, &*self.views)
+                    || queries_through_gateway(&action, env, &*self.views))
             {
-                objection = Objection::of(policy.judge_push_command(&action));
+                objection = Objection::of(policy.judge_without_guesses(&action));
             }
             self.decide_run(objection, action)?
         } else {
