@@ -85,6 +85,18 @@ fn a_link_to_a_masked_file_shows_nothing_of_it() {
 }
 
 #[test]
+fn one_that_cannot_be_searched_stops_the_launch() {
+    for (hidden, mode) in [(".", "300"), ("config", "000"), ("config/keys", "000")] {
+        let host = Host::new().with_file("config/keys", &saved(REAL));
+        host.bare(&format!("ln -s config/keys .env; chmod {mode} {hidden}")).succeeds();
+        let read = format!("chmod 700 {hidden}; cat .env");
+        let refused = host.run(&read).exits(125).mentions("cannot search");
+        assert!(!refused.text().contains(REAL), "{refused:?}");
+        host.bare(&read).succeeds().mentions(REAL);
+    }
+}
+
+#[test]
 fn a_placeholder_is_no_key() {
     let text = "# GH_TOKEN: https://github.com/settings/tokens\nOPENAI_API_KEY=your-api-key-here\n\
         NPM_TOKEN=<paste-it-here>\nANTHROPIC_API_KEY=sk-ant-...\n";
