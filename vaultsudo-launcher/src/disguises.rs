@@ -49,7 +49,11 @@ impl<'a> Disguises<'a> {
     }
 
     fn lay(&self, name: &str, disguise: &Disguise, masks: &mut Masks) -> Result<()> {
-        let Ok(place) = floor::pin(disguise.path.as_path()) else { return Ok(()) };
+        // A folder that is shut for now can be opened again from inside.
+        let place = match floor::pin(disguise.path.as_path()) {
+            Err(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => return Ok(()),
+            place => place?,
+        };
         let real = fs::fstat(&place)?;
         let is_laid = real.st_dev == fs::fstat(&self.writable)?.st_dev;
         // Of a file that a rule masks, nothing is shown.
