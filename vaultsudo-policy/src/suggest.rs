@@ -34,6 +34,8 @@ pub fn suggest(session: &Session, policy: &Policy, asked: &[Asked]) -> String {
             continue;
         } else if !ruling.is_default() {
             format!("rule {} decides", ruling.rule.name)
+        } else if matches!(action, Action::Http { .. } | Action::Push { .. } | Action::Sql { .. }) {
+            "rules on requests, pushes and statements are not drafted".into()
         } else if wants.add(policy, action).is_none() {
             "no pattern names just that".into()
         } else {

@@ -9,7 +9,7 @@ use vaultsudo_common::record::Event;
 use vaultsudo_common::request::{Decision, Question};
 use vaultsudo_common::sql::Database;
 use vaultsudo_common::warden::Outcome;
-use vaultsudo_common::{Action, Bytes};
+use vaultsudo_common::{Action, Bytes, Digest};
 
 use crate::{Redactor, conceal};
 
@@ -44,6 +44,9 @@ impl Redactor<'_> {
             Action::Http { request } => {
                 self.string(&mut request.host);
                 self.string(&mut request.target);
+                if request.size.0 > 0 {
+                    request.content = request.content.map(|hash| self.salted(hash));
+                }
             }
             Action::Push { push } => {
                 self.string(&mut push.remote);
@@ -54,6 +57,7 @@ impl Redactor<'_> {
                 self.database(&mut statement.database);
                 self.string(&mut statement.user);
                 self.string(&mut statement.outline);
+                statement.content = self.salted(statement.content);
             }
             Action::ConnectAbstract { name } => self.text(name),
             Action::Browse { page } => {
@@ -181,6 +185,12 @@ impl Redactor<'_> {
 
     fn texts<'t>(&self, texts: impl IntoIterator<Item = &'t mut Bytes>) {
         texts.into_iter().for_each(|text| self.text(text));
+    }
+
+    /// A body or a statement is often a known text round one short secret, which its bare hash would
+    /// let anyone guess.
+    fn salted(&self, hash: Digest) -> Digest {
+        self.commitment(hash.to_string().as_bytes())
     }
 
     fn string(&self, text: &mut String) {

@@ -167,3 +167,26 @@ proptest! {
         prop_assert!(found.last().unwrap().to_string().starts_with(MARK));
     }
 }
+
+#[test]
+fn the_hash_of_a_statement_or_a_body_is_no_way_to_guess_it() {
+    let (key, hash) = (Key::random(), Digest::of(b"alter role sam password 'horse'").to_string());
+    let database =
+        serde_json::json!({ "dialect": "postgres", "host": "a", "port": 1, "name": "b" });
+    let actions = serde_json::json!([
+        { "op": "sql", "statement": {
+            "database": database, "user": "sam", "effect": "other", "outline": "", "content": hash,
+        } },
+        { "op": "http", "request": {
+            "method": "POST", "overrides": [], "transport": "tls", "host": "a", "port": 1,
+            "target": "/", "operations": [], "size": "31", "content": hash,
+        } },
+    ]);
+    let redactor = Redactor::new(&key, "s1");
+    for mut action in serde_json::from_value::<Vec<Action>>(actions).unwrap() {
+        redactor.action(&mut action);
+        let recorded = serde_json::to_string(&action).unwrap();
+        assert!(!recorded.contains(&hash), "{recorded}");
+        assert!(recorded.contains(&redactor.commitment(hash.as_bytes()).to_string()));
+    }
+}
