@@ -9,13 +9,13 @@ use anyhow::{Context, Result};
 use rustix::mount::mount_bind;
 
 use super::contender::{BARE, Contender, ONLINE};
-use super::report::median;
+use super::report::{Notes, median};
 use super::stage::{Medium, Stage, numbers};
 use crate::command::{Run, on_path};
 use crate::daemon::Daemon;
 
 /// Reserved for documentation, and on the loopback device of the benchmark's own network.
-const ADDRESS: &str = "203.0.113.1";
+pub const ADDRESS: &str = "203.0.113.1";
 const POLICY: &str = r#"rule = [
     { name = "sites", verdict = "allow", connect = ["passed.test:443", "inspected.test:443"] },
     { name = "inspect", verdict = "ask", http = ["POST inspected.test"] },
@@ -41,13 +41,14 @@ pub fn measure(stage: &Stage, servers: &Path, rounds: u32) -> Result<()> {
     let is_there = |it: &&Contender| !it.is_peer() || on_path(it.program()).is_some();
     let mut rows: Vec<_> = ONLINE.iter().filter(is_there).map(|it| (it, "passed.test")).collect();
     rows.insert(2, (&ONLINE[1], "inspected.test"));
-    let mut samples = vec![Vec::new(); rows.len()];
+    let (mut samples, mut notes) = (vec![Vec::new(); rows.len()], Notes::new());
     for _ in 0..rounds {
         for ((contender, host), samples) in rows.iter().zip(&mut samples) {
             let mut job = stage.under(contender, Medium::Tmpfs)?;
             job.env("SSL_CERT_FILE", folder.join("authority.pem"));
-            let printed = job.args(["sh", "-c", JOB, "sh", host]).read().context(contender.name)?;
-            samples.push(numbers::<3>(&printed)?);
+            let figures =
+                job.args(["sh", "-c", JOB, "sh", host]).read().and_then(|it| numbers(&it));
+            samples.push(super::excuse(contender, figures, &mut notes)?);
         }
     }
     println!("\n| | request µs | connection µs | download MB/s |\n|---|---|---|---|");
@@ -57,11 +58,13 @@ pub fn measure(stage: &Stage, servers: &Path, rounds: u32) -> Result<()> {
         let (own, how) =
             (medians(samples), if *host == "inspected.test" { ", inspected" } else { "" });
         let cells = [0, 1, 2].map(|i| match contender.name {
+            _ if own[i].is_nan() => "failed".into(),
             BARE => format!("{:.0}", own[i]),
             _ => format!("{:.0} ({:.2}×)", own[i], own[i] / bare[i]),
         });
         println!("| {}{how} | {} |", contender.name, cells.join(" | "));
     }
+    notes.iter().for_each(|(name, note)| println!("\n`{name}` {note}"));
     Ok(())
 }
 

@@ -62,7 +62,9 @@ impl Medium {
     fn furnish(self) -> Result<()> {
         fs::create_dir_all(self.work())?;
         fs::create_dir_all(self.home().join(".codex"))?;
-        for (file, hosts) in [("srt.json", &[][..]), ("srt-online.json", &["passed.test"])] {
+        for (file, hosts) in
+            [("srt.json", &[][..]), ("srt-online.json", &["passed.test", super::network::ADDRESS])]
+        {
             let srt = json!({
                 "network": {"allowedDomains": hosts, "deniedDomains": []},
                 "filesystem": {"denyRead": [], "allowWrite": [self.work()], "denyWrite": []},
