@@ -1,7 +1,7 @@
 //! The tasks of one connection, which end with it however it ends.
 
 use hyper::rt::Executor;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 #[derive(Clone)]
@@ -11,21 +11,12 @@ pub struct Tasks {
 }
 
 /// Dropping it ends the tasks.
-pub struct Scope {
-    _end: DropGuard,
-    tasks_end: CancellationToken,
-    tunnels: TaskTracker,
-}
+pub struct Scope(Tasks);
 
 impl Tasks {
     pub fn new() -> (Self, Scope) {
-        let (end, tunnels) = (CancellationToken::new(), TaskTracker::new());
-        let scope = Scope {
-            _end: end.clone().drop_guard(),
-            tasks_end: end.clone(),
-            tunnels: tunnels.clone(),
-        };
-        (Self { end, tunnels }, scope)
+        let tasks = Self { end: CancellationToken::new(), tunnels: TaskTracker::new() };
+        (tasks.clone(), Scope(tasks))
     }
 
     /// For what carries the connection on after its HTTP is over. It gives `None` if it breaks.
@@ -40,9 +31,16 @@ impl Tasks {
 impl Scope {
     /// Whether they ended in order.
     pub async fn tunnels(&self) -> bool {
-        self.tunnels.close();
-        self.tunnels.wait().await;
-        !self.tasks_end.is_cancelled()
+        let Tasks { end, tunnels } = &self.0;
+        tunnels.close();
+        tunnels.wait().await;
+        !end.is_cancelled()
+    }
+}
+
+impl Drop for Scope {
+    fn drop(&mut self) {
+        self.0.end.cancel();
     }
 }
 
