@@ -15,6 +15,9 @@ pub const INSIDE_GID: u32 = 0x7653_7564;
 pub struct Session {
     pub id: String,
     pub uid: u32,
+    /// For the sibling that runs an elevated command, the session that asked for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent: Option<String>,
     pub command: Vec<Bytes>,
     pub workspace: Option<Bytes>,
     pub home: Bytes,

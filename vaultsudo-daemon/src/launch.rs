@@ -74,6 +74,7 @@ pub async fn launch(
         session: Session {
             id,
             uid: client.party.uid,
+            parent: None,
             command: order.command,
             workspace: places.workspace.clone(),
             home: places.home.clone(),

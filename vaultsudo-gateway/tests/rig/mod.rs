@@ -206,6 +206,7 @@ fn charter(setup: &Setup) -> Charter {
     let session = Session {
         observe: false,
         profile: None,
+        parent: None,
         untrusted_rules: 0,
         id: "s1".into(),
         uid: 1000,
