@@ -19,7 +19,7 @@ pub fn check<'a>(
     to: &Destination,
     claims: impl IntoIterator<Item = &'a str>,
 ) -> Result<(), Box<Fault>> {
-    let (port, by_name) = (to.port(), matches!(to, Destination::Name { .. }));
+    let (port, by_name) = (to.port(), to.is_name());
     let mismatch = |action, reason| by_name.then(|| (action, Objection::mismatch(reason)));
     let fault = claims.into_iter().find_map(|text| match Destination::parse(text, Some(port)) {
         None => mismatch(to.action(), "it does not say plainly which host it wants"),
@@ -38,6 +38,23 @@ pub fn check<'a>(
         }
     });
     fault.map_or(Ok(()), |fault| Err(fault.into()))
+}
+
+/// What a connection may reach besides `to`. With no name among its claims, that is whatever the
+/// address is known as.
+pub fn aliases<'a>(
+    gateway: &Gateway,
+    to: &Destination,
+    claims: impl IntoIterator<Item = &'a str>,
+) -> Vec<Destination> {
+    let parse = |name: &str| Destination::parse(name, Some(to.port()));
+    let mut aliases: Vec<_> = claims.into_iter().filter_map(parse).collect();
+    if let Destination::Address(to) = to
+        && !aliases.iter().any(Destination::is_name)
+    {
+        aliases.extend(gateway.names.known(to.ip()).iter().filter_map(|name| parse(name)));
+    }
+    aliases
 }
 
 /// Records the fault, and always fails.

@@ -31,6 +31,10 @@ impl Destination {
         Some(Self::Address(SocketAddr::new(address, port)))
     }
 
+    pub fn is_name(&self) -> bool {
+        matches!(self, Self::Name { .. })
+    }
+
     /// The name, or the address with no brackets.
     pub fn host(&self) -> String {
         match self {

@@ -2,7 +2,6 @@
 
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use rustix::net::{RecvFlags, recv};
@@ -16,6 +15,7 @@ use crate::client::Client;
 use crate::destination::Destination;
 use crate::gate::Objection;
 use crate::opening::{HEAD_BYTES, Opening, Reader};
+use crate::relay::{Side, Watch};
 use crate::route::{Reached, Stop};
 use crate::tls::Protocol;
 use crate::{Gateway, http, mysql, postgres, relay};
@@ -88,14 +88,8 @@ fn choose(
         Opening::Tls { name, offered } => (name, offered),
     };
     agreement::check(gateway, client, to, name.as_deref())?;
-    // With no name in its hello, a client reaches whatever the address is known as.
-    let names = match (name, to) {
-        (Some(name), _) => vec![name],
-        (None, Destination::Address(to)) => gateway.names.known(to.ip()),
-        (None, Destination::Name { .. }) => Vec::new(),
-    };
-    let named = names.iter().filter_map(|name| Destination::parse(name, Some(to.port())));
-    let named: Vec<_> = named.chain([to.clone()]).collect();
+    let mut named = agreement::aliases(gateway, to, name.as_deref());
+    named.push(to.clone());
     if is_git {
         gateway.git.add_host(&named[0]);
     }
@@ -105,46 +99,65 @@ fn choose(
     Ok(inspected.map_or(Way::Relay, |to| Way::Https(to, offered)))
 }
 
-/// Unless the protocol is `settled`, bytes pass while they are read. A server acts only on a whole
-/// hello or line, and the bytes that complete one pass only once it has been judged.
+/// Unless the protocol is `settled`, bytes pass while they are read.
 async fn relay(
     gateway: &Gateway,
     client: &Client,
     Reached { stream, to, .. }: &Reached,
     settled: bool,
 ) -> Result<(), Stop> {
-    let (mut reader, mut fault) = ((!settled).then(Reader::default), None);
-    let (mut login, has_answered, is_mysql) =
-        (mysql::EarlyLogin::default(), AtomicBool::new(false), AtomicBool::new(false));
-    let back = |offset: usize, bytes: &[u8]| {
-        is_mysql.fetch_or(offset == 0 && mysql::is_greeting(bytes), Relaxed);
-        has_answered.store(true, Relaxed);
-        !is_mysql.load(Relaxed)
-    };
-    let check = |offset: usize, bytes: &[u8]| {
-        if !has_answered.load(Relaxed) && login.is_exceeded(offset, bytes) {
-            is_mysql.store(true, Relaxed);
-            return false;
-        }
-        let opening = reader.as_mut().and_then(|reader| reader.read(offset, bytes));
-        fault = match opening.map(|opening| choose(gateway, client, to, opening)) {
-            None | Some(Ok(Way::Relay)) => None,
-            Some(Ok(_)) => {
-                let reason = "it showed its protocol too late for that to be judged";
-                Some((to.action(), Objection::malformed(reason)).into())
-            }
-            Some(Err(fault)) => Some(fault),
-        };
-        fault.is_none()
-    };
-    relay::run(&client.stream, stream, check, back).await;
-    if is_mysql.into_inner() {
-        let reason = "it spoke MySQL before the server's greeting, too early to be judged";
-        fault = Some((to.action(), Objection::malformed(reason)).into());
-    }
-    match fault {
+    let (reader, login) = ((!settled).then(Reader::default), Some(Default::default()));
+    let mut watch = Latecomer { gateway, client, to, reader, login, fault: None };
+    relay::run(&client.stream, stream, &mut watch).await;
+    match watch.fault {
         Some(fault) => Box::pin(agreement::refuse(gateway, client, to, *fault)).await,
         None => Ok(()),
+    }
+}
+
+/// Cuts a relay whose protocol turns out to be one that is judged. A server acts only on a whole
+/// hello or line, and the bytes that complete one pass only once it has been seen.
+struct Latecomer<'a> {
+    gateway: &'a Gateway,
+    client: &'a Client,
+    to: &'a Destination,
+    /// Until the client's protocol is known.
+    reader: Option<Reader>,
+    /// Until the server has spoken.
+    login: Option<mysql::EarlyLogin>,
+    fault: Option<Box<Fault>>,
+}
+
+impl Latecomer<'_> {
+    fn see(&mut self, from: Side, offset: usize, bytes: &[u8]) -> Result<(), Box<Fault>> {
+        let malformed = |reason| Err((self.to.action(), Objection::malformed(reason)).into());
+        let is_mysql = match from {
+            Side::Client => self.login.as_mut().is_some_and(|it| it.is_exceeded(offset, bytes)),
+            Side::Server => self.login.take().is_some() && mysql::is_greeting(bytes),
+        };
+        if is_mysql {
+            return malformed(
+                "it spoke MySQL before the server's greeting, too early to be judged",
+            );
+        }
+        let reader = self.reader.as_mut().filter(|_| matches!(from, Side::Client));
+        let Some(opening) = reader.and_then(|it| it.read(offset, bytes)) else { return Ok(()) };
+        self.reader = None;
+        match choose(self.gateway, self.client, self.to, opening)? {
+            Way::Relay => Ok(()),
+            _ => malformed("it showed its protocol too late for that to be judged"),
+        }
+    }
+}
+
+impl Watch for Latecomer<'_> {
+    fn admits(&mut self, from: Side, offset: usize, bytes: &[u8]) -> bool {
+        self.fault = self.fault.take().or_else(|| self.see(from, offset, bytes).err());
+        self.fault.is_none()
+    }
+
+    fn is_done(&self) -> bool {
+        self.reader.is_none() && self.login.is_none() && self.fault.is_none()
     }
 }
 

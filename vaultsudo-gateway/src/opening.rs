@@ -56,20 +56,14 @@ impl Opening {
 #[derive(Default)]
 pub struct Reader {
     seen: Vec<u8>,
-    done: bool,
 }
 
 impl Reader {
-    /// Gives the opening once, as soon as the bytes so far settle it.
+    /// Gives the opening as soon as the bytes so far settle it.
     pub fn read(&mut self, offset: usize, bytes: &[u8]) -> Option<Opening> {
-        if self.done {
-            return None;
-        }
         self.seen.truncate(offset);
         self.seen.extend(bytes.iter().take(HEAD_BYTES - self.seen.len()));
-        let opening = Opening::of_client(&self.seen)?;
-        *self = Self { seen: Vec::new(), done: true };
-        Some(opening)
+        Opening::of_client(&self.seen)
     }
 }
 

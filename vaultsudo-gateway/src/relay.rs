@@ -1,8 +1,11 @@
 //! Carries bytes between two sockets, and passes on how each direction ends.
 
+mod pipe;
+
 use std::cell::RefCell;
 use std::io::{self, ErrorKind};
 use std::os::fd::AsFd;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -11,6 +14,10 @@ use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
 
+use self::pipe::Pipe;
+
+/// A stream that brings this much at once is worth a pipe.
+const BULK_BYTES: usize = 16_000;
 /// Once one side has failed, how long the other has to take what that side had sent.
 const DRAIN: Duration = Duration::from_secs(1);
 /// Finds a peer that vanished while idle. The client's own keep-alives stop at the gateway.
@@ -42,30 +49,40 @@ pub async fn finish(socket: &mut (impl AsFd + AsyncRead + AsyncWrite + Unpin)) {
     _ = timeout(DRAIN, tokio::io::copy(socket, &mut tokio::io::sink())).await;
 }
 
-/// `check` sees what `one` sends, and its offset in the stream, before `other` does. It can see
-/// bytes twice. If it says no, they are not sent and the relay ends. `back` is for the other way.
-pub async fn run(
-    one: &TcpStream,
-    other: &TcpStream,
-    check: impl FnMut(usize, &[u8]) -> bool,
-    back: impl FnMut(usize, &[u8]) -> bool,
-) {
-    let broken = AtomicBool::new(false);
+/// Sees a connection's first bytes before they pass.
+pub trait Watch {
+    /// It can see bytes twice. If it says no, they are not sent and the relay ends.
+    fn admits(&mut self, from: Side, offset: usize, bytes: &[u8]) -> bool;
+    /// Whether all later bytes may pass unseen.
+    fn is_done(&self) -> bool;
+}
+
+#[derive(Clone, Copy)]
+pub enum Side {
+    Client,
+    Server,
+}
+
+pub async fn run(client: &TcpStream, server: &TcpStream, watch: &mut (impl Watch + Send)) {
+    let (broken, watch) = (AtomicBool::new(false), Mutex::new(watch));
     let both = async {
-        tokio::try_join!(pump(one, other, &broken, check), pump(other, one, &broken, back))
+        tokio::try_join!(
+            pump(Side::Client, client, server, &broken, &watch),
+            pump(Side::Server, server, client, &broken, &watch)
+        )
     };
     // A pump that has finished, or waits for its sink, does not see its source fail.
     let failure = async {
         tokio::select! {
-            _ = one.ready(Interest::ERROR) => {}
-            _ = other.ready(Interest::ERROR) => {}
+            _ = client.ready(Interest::ERROR) => {}
+            _ = server.ready(Interest::ERROR) => {}
         }
         sleep(DRAIN).await;
     };
     tokio::select! {
         ended = both => if ended.is_ok() {
-            _ = sockopt::set_socket_linger(one, None);
-            _ = sockopt::set_socket_linger(other, None);
+            _ = sockopt::set_socket_linger(client, None);
+            _ = sockopt::set_socket_linger(server, None);
         },
         () = failure => {}
     }
@@ -78,19 +95,27 @@ enum Step {
 }
 
 async fn pump(
+    from: Side,
     source: &TcpStream,
     sink: &TcpStream,
     broken: &AtomicBool,
-    mut check: impl FnMut(usize, &[u8]) -> bool,
+    watch: &Mutex<&mut impl Watch>,
 ) -> io::Result<()> {
-    let mut offset = 0_usize;
+    let (mut offset, mut is_bulk) = (0_usize, false);
     loop {
         source.readable().await?;
         sink.writable().await?;
-        match with_buffer(|buffer| step(source, sink, buffer, |bytes| check(offset, bytes))) {
-            // Lets other connections have their turn.
+        let pipe = if is_bulk { Pipe::fill(source)? } else { None };
+        let check = |bytes: &[u8]| watch.lock().unwrap().admits(from, offset, bytes);
+        let step = match pipe {
+            Some(pipe) => Ok(pipe.drain(sink).await.map_or_else(Step::SinkFailed, Step::Moved)),
+            None => with_buffer(|buffer| copy(source, sink, buffer, check)),
+        };
+        match step {
             Ok(Step::Moved(bytes)) => {
                 offset = offset.saturating_add(bytes);
+                is_bulk = bytes >= BULK_BYTES && watch.lock().unwrap().is_done();
+                // Lets other connections have their turn.
                 tokio::task::coop::consume_budget().await;
             }
             // A write has taken the socket's error, so its reset now reads as an orderly end.
@@ -114,7 +139,7 @@ async fn pump(
     }
 }
 
-fn step(
+fn copy(
     source: &TcpStream,
     sink: &TcpStream,
     buffer: &mut [u8],

@@ -313,6 +313,36 @@ fn megabytes_cross_both_ways_unchanged_past_a_held_connection() {
     rig.assert_silent();
 }
 
+/// There are more streams than pipes, and each pipe has first served a stream that broke.
+#[test]
+fn bulk_streams_get_their_own_bytes_and_no_others() {
+    let rig = rig();
+    let mirror = listen(at(ALLOWED));
+    let open = || {
+        let (client, served) = relayed(&rig, &mirror);
+        say(&client, "*1\r\n");
+        hear(&served, "*1\r\n");
+        say(&served, "+");
+        hear(&client, "+");
+        (client, served)
+    };
+    let broken = [(); 10].map(|()| open());
+    broken.iter().for_each(|(_, served)| flood(served));
+    broken.into_iter().for_each(|(client, _)| reset(client));
+    thread::sleep(Duration::from_secs(1) + A_WHILE);
+    thread::scope(|scope| {
+        for (byte, (client, served)) in (1..).zip([(); 12].map(|()| open())) {
+            scope.spawn(move || (&served).write_all(&vec![byte; 8 << 20]).unwrap());
+            scope.spawn(move || {
+                let mut received = Vec::new();
+                thread::sleep(A_WHILE);
+                (&client).read_to_end(&mut received).unwrap();
+                assert!(received == vec![byte; 8 << 20], "stream {byte}");
+            });
+        }
+    });
+}
+
 #[test]
 fn a_reset_from_either_side_arrives_as_a_reset_after_the_data() {
     let rig = rig();

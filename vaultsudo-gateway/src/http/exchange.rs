@@ -120,17 +120,11 @@ fn evades_no_rules(
     to: &Destination,
     head: &Parts,
 ) -> Result<(), Box<agreement::Fault>> {
-    let Destination::Address(address) = to else { return Ok(()) };
-    let name = |host: &str| {
-        Destination::parse(host, Some(to.port()))
-            .filter(|it| matches!(it, Destination::Name { .. }))
-    };
-    let mut named: Vec<_> = head::hosts(head).filter_map(name).collect();
-    // With no name, a client reaches whatever the address is known as.
-    if named.is_empty() && !address.ip().is_loopback() {
-        named.extend(link.gateway.names.known(address.ip()).iter().filter_map(|it| name(it)));
+    if to.is_name() {
+        return Ok(());
     }
-    let has_rules = |it: &Destination| link.gateway.has_rules(it, Transport::Plain);
+    let named = agreement::aliases(&link.gateway, to, head::hosts(head));
+    let has_rules = |it: &Destination| it.is_name() && link.gateway.has_rules(it, Transport::Plain);
     let reason = "its requests are judged by name, and this connection is to an address";
     named
         .into_iter()

@@ -125,8 +125,8 @@ async fn serve(
             http.max_headers(HEADERS).max_buf_size(HEAD_BYTES);
             // To allow a half-close, hyper reads nothing while it waits for a response.
             tokio::select! {
-            served = http.serve_connection(stream, service).with_upgrades() => served,
-            () = client.departure(), if !is_tls => return Ok(()),
+                served = http.serve_connection(stream, service).with_upgrades() => served,
+                () = client.departure(), if !is_tls => return Ok(()),
             }
         }
         Version::Two => {
