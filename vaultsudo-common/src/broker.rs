@@ -24,13 +24,15 @@ pub const DISGUISE_BYTES: usize = 32 << 10;
 pub struct Value(String);
 
 /// Where a secret may go.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Binding {
     /// In the syntax of `http` entries.
     pub to: Vec<String>,
     /// An agent talks to its model there, so the binding makes no request ask.
     pub is_model: bool,
+    /// The query parameters in which its hosts take a key. None: the usual names, in reads alone.
+    pub query: Option<Vec<String>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -38,6 +40,17 @@ pub struct Binding {
 pub struct Secret {
     pub value: Value,
     pub binding: Binding,
+}
+
+/// A key that a launch found in its environment or its project.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Brought {
+    pub secret: Secret,
+    /// The stored secret whose name and binding it has, and with which it is withdrawn.
+    pub stored: Option<String>,
+    /// A session can write such a file, so this may be a false key, made to overlap a real one.
+    pub is_from_file: bool,
 }
 
 /// A stored secret, as its owner may see it.
@@ -57,6 +70,10 @@ pub struct Stored {
 pub struct Disguise {
     pub path: Bytes,
     pub content: Bytes,
+    /// Those in the content. Each is where the host's file has its key.
+    pub stand_ins: Vec<String>,
+    /// The links and folders by which the next launch finds the file.
+    pub way: Vec<Bytes>,
 }
 
 /// What only the gateway is told.
@@ -64,6 +81,10 @@ pub struct Disguise {
 pub struct Swap {
     pub secret: Secret,
     pub stand_in: String,
+    /// A file beside the daemon's socket. The secret is swapped in only while that is there.
+    pub mark: Option<String>,
+    /// As in [`Brought`].
+    pub is_from_file: bool,
 }
 
 impl Value {
@@ -122,6 +143,11 @@ pub fn take(envelope: OwnedFd) -> io::Result<Vec<Swap>> {
     envelope.read_to_end(&mut json)?;
     envelope.set_len(0)?;
     Ok(serde_json::from_slice(&json)?)
+}
+
+/// Where each copy of `real` starts.
+pub fn occurrences<'t>(text: &'t [u8], real: &'t [u8]) -> impl Iterator<Item = usize> + 't {
+    memchr::memmem::find_iter(text, real)
 }
 
 /// Puts `stand_in` wherever `real` is. The two have one length.

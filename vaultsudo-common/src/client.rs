@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::broker::{Disguise, Secret, Stored, Value};
+use crate::broker::{Brought, Disguise, Secret, Stored, Value};
 use crate::grant::{Grant, Reach};
 use crate::page::Page;
 use crate::request::{Decision, Process, Request};
@@ -103,7 +103,7 @@ pub struct Launch {
     pub trust: crate::trust::Trust,
     /// From the caller's environment and `.env` files, for this session alone.
     #[serde(default)]
-    pub secrets: Vec<Secret>,
+    pub secrets: Vec<Brought>,
     #[serde(default)]
     pub disguises: Vec<Disguise>,
     /// A session of `vaultsudo doctor`: it raises no prompt, and its user may approve the delete of one

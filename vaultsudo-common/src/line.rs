@@ -59,6 +59,11 @@ impl Commission {
 }
 
 impl Line {
+    /// The folder of the daemon's socket.
+    pub fn folder(&self) -> io::Result<OwnedFd> {
+        self.folder.try_clone()
+    }
+
     /// Connects and states the task.
     pub fn open(&self, task: Task) -> io::Result<UnixStream> {
         let (folder, task) = (self.folder.as_raw_fd(), task.fitted());

@@ -1,6 +1,7 @@
 //! Users' stored secrets, and the stand-ins for these and for those that a launch brings. No value
 //! leaves here but in an envelope for a gateway.
 
+mod marks;
 mod store;
 
 use std::collections::{BTreeMap, HashMap};
@@ -10,14 +11,17 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Error, Result, ensure};
 use tokio::sync::OwnedMutexGuard;
 use tokio::task::spawn_blocking;
-use vaultsudo_common::broker::{self, Binding, MAX_SECRETS, Secret, Stored, Swap, Value};
+use vaultsudo_common::broker::{self, Binding, Brought, MAX_SECRETS, Secret, Stored, Swap, Value};
 use vaultsudo_common::client::Reply;
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_policy::{Bound, tokens};
 
+use self::marks::Marks;
 use self::store::{Opened, Store};
 use crate::daemon::Daemon;
 use crate::secrets;
+
+const MAX_PARAMETERS: usize = 16;
 
 /// By name. None until the files are read.
 type Purse = Option<BTreeMap<String, Opened>>;
@@ -55,7 +59,7 @@ pub async fn stand_ins(daemon: &Daemon, uid: u32, values: &[Value]) -> Result<Re
     Ok(Reply::StandIns { stored: list(daemon, uid).await?, stand_ins })
 }
 
-/// Replaces any of that name.
+/// Replaces any of that name, which running sessions then lose.
 pub async fn add(daemon: &Daemon, uid: u32, name: String, secret: Secret) -> Result<()> {
     ensure!(broker::is_name(&name), "a secret is named as a variable is, such as SHOP_API_KEY");
     check(&secret.binding)?;
@@ -69,6 +73,10 @@ pub async fn add(daemon: &Daemon, uid: u32, name: String, secret: Secret) -> Res
     let file = spawn_blocking(move || store.prepare(&named, &copy)).await??;
     let Secret { value, binding } = secret;
     record(daemon, uid, Event::SecretAdded { name: name.clone(), to: binding.to.clone() }).await?;
+    if purse.get(&name).is_none_or(|old| old.binding != binding || old.value.as_ref() != Ok(&value))
+    {
+        Marks::of(&daemon.layout, uid).withdraw(&name)?;
+    }
     spawn_blocking(move || file.write()).await??;
     purse.insert(name, Opened { binding, value: Ok(value) });
     Ok(())
@@ -78,6 +86,7 @@ pub async fn remove(daemon: &Daemon, uid: u32, name: String) -> Result<()> {
     let mut purse = open(daemon, uid).await?;
     let purse = purse.get_or_insert_default();
     ensure!(purse.contains_key(&name), "you have no such secret. See `vaultsudo secret list`.");
+    Marks::of(&daemon.layout, uid).withdraw(&name)?;
     let (store, named) = (Store::of(&daemon.layout, uid), name.clone());
     spawn_blocking(move || store.remove(&named)).await??;
     purse.remove(&name);
@@ -85,18 +94,25 @@ pub async fn remove(daemon: &Daemon, uid: u32, name: String) -> Result<()> {
 }
 
 /// For the gateway of a new session.
-pub async fn envelope(daemon: &Daemon, uid: u32, brought: Vec<Secret>) -> Result<File> {
+pub async fn envelope(daemon: &Daemon, uid: u32, brought: Vec<Brought>) -> Result<File> {
     ensure!(brought.len() <= MAX_SECRETS, "a launch may bring at most {MAX_SECRETS} secrets");
-    brought.iter().try_for_each(|secret| check(&secret.binding))?;
-    let mut secrets = Vec::new();
-    for (_, Opened { binding, value }) in open(daemon, uid).await?.iter().flatten() {
-        secrets.extend(value.clone().map(|value| Secret { value, binding: binding.clone() }));
+    brought.iter().try_for_each(|it| check(&it.secret.binding))?;
+    // Held to the end, so that no mark is made for a secret that has just been removed.
+    let mut purse = open(daemon, uid).await?;
+    let (purse, mut all) = (purse.get_or_insert_default(), Vec::new());
+    for (name, Opened { binding, value }) in purse.iter() {
+        let Ok(value) = value.clone() else { continue };
+        let secret = Secret { value, binding: binding.clone() };
+        all.push(Brought { secret, stored: Some(name.clone()), is_from_file: false });
     }
-    // Replies are scrubbed in this order. An agent can write a `.env`, and a "key" there that
-    // overlaps a real one would spoil the match if it came first.
-    secrets.extend(brought);
-    let swap = |secret: Secret| Swap { stand_in: stand_in(uid, &secret.value), secret };
-    Ok(broker::enclose(&secrets.into_iter().map(swap).collect::<Vec<_>>())?)
+    let (marks, mut swaps) = (Marks::of(&daemon.layout, uid), Vec::new());
+    for Brought { secret, stored, is_from_file } in all.into_iter().chain(brought) {
+        let is_current = |name| purse.get(name).is_some_and(|it| it.binding == secret.binding);
+        ensure!(stored.iter().all(is_current), "your secrets changed just now. Try again.");
+        let mark = stored.map(|name| marks.ensure(&name)).transpose()?;
+        swaps.push(Swap { stand_in: stand_in(uid, &secret.value), secret, mark, is_from_file });
+    }
+    Ok(broker::enclose(&swaps)?)
 }
 
 /// Opens everyone's secrets afresh, which seals them as `tpm.toml` now says.
@@ -123,6 +139,12 @@ async fn open(daemon: &Daemon, uid: u32) -> Result<OwnedMutexGuard<Purse>> {
 }
 
 fn check(binding: &Binding) -> Result<()> {
+    let query = binding.query.as_deref().unwrap_or_default();
+    let is_word = |name: &String| broker::is_name(&name.replace(['-', '.'], "_"));
+    ensure!(
+        query.len() <= MAX_PARAMETERS && query.iter().all(is_word),
+        "--query takes the name of a parameter, such as api_key, up to {MAX_PARAMETERS} times"
+    );
     Bound::parse(&binding.to).map(drop).map_err(Error::msg)
 }
 

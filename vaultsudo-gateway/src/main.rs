@@ -96,7 +96,8 @@ fn run() -> anyhow::Result<()> {
 
 /// Returns when the supervisor has gone, and with it the session.
 async fn serve(Commission { charter, line, peer, mut rest }: Commission) -> anyhow::Result<()> {
-    let broker = http::Broker::new(rest.pop()).context("cannot read the session's secrets")?;
+    let broker = http::Broker::new(rest.pop(), line.folder()?)
+        .context("cannot read the session's secrets")?;
     let doors = Doors::open().context("cannot listen on loopback")?;
     let git = Arc::new(Git::default());
     let (supervisor, conversation) = supervisor::link(peer, git.clone())?;

@@ -61,7 +61,7 @@ impl<'a, 'b> Covers<'a, 'b> {
             blueprint,
             own,
             masks,
-            disguises: with_file_access(user, || Disguises::mount(blueprint))?,
+            disguises: with_file_access(user, || Disguises::mount(blueprint, &links.caches))?,
             late: late.ok(),
             watch,
             probes: probes.ok(),

@@ -1,9 +1,10 @@
 //! Lays a copy with stand-ins over each `.env` that has secrets in it. It is a read-only mount, so
-//! nothing in the session can write a stand-in over a real key.
+//! only the supervisor, which keeps the real keys in the host's file, can change it.
 
 use std::fs::File;
 use std::io::Write;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result};
@@ -11,6 +12,7 @@ use rustix::fs::{self, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use vaultsudo_common::broker::Disguise;
 use vaultsudo_common::session::Blueprint;
+use vaultsudo_common::wire;
 
 use crate::masks::Masks;
 use crate::{floor, sys};
@@ -27,9 +29,14 @@ pub struct Disguises<'a> {
 
 /// These run in the session's mount namespace, with the user's access to files.
 impl<'a> Disguises<'a> {
-    /// None if the session needs none.
-    pub fn mount(blueprint: &'a Blueprint) -> Result<Option<Self>> {
+    /// None if the session needs none. The supervisor is sent the list, and the folder in which
+    /// each copy is named by its index.
+    pub fn mount(blueprint: &'a Blueprint, supervisor: &UnixStream) -> Result<Option<Self>> {
+        let tell = |fds: &[BorrowedFd]| {
+            wire::send(supervisor, &blueprint.disguises, fds).context("the supervisor died")
+        };
         if blueprint.disguises.is_empty() {
+            tell(&[])?;
             return Ok(None);
         }
         let folder = blueprint.trust.as_path().join(FOLDER);
@@ -37,6 +44,7 @@ impl<'a> Disguises<'a> {
         floor::attach(&tmpfs, &floor::pin(&folder)?)?;
         let writable = floor::copy(&tmpfs)?;
         sys::restrict_mounts(tmpfs.as_fd(), floor::FROZEN)?;
+        tell(&[writable.as_fd()])?;
         Ok(Some(Self { wanted: &blueprint.disguises, folder, writable }))
     }
 

@@ -48,6 +48,8 @@ pub struct Token {
     pub moved_by: Vec<String>,
     #[serde(default)]
     model: bool,
+    #[serde(default)]
+    query: Vec<String>,
 }
 
 impl Token {
@@ -57,7 +59,7 @@ impl Token {
 
     /// To its vendor.
     pub fn binding(&self) -> Binding {
-        Binding { to: self.to.clone(), is_model: self.model }
+        Binding { to: self.to.clone(), is_model: self.model, query: Some(self.query.clone()) }
     }
 }
 

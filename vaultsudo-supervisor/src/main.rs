@@ -62,6 +62,7 @@ fn main() -> Result<()> {
     let Charter { session, places, proxies, mut rules, .. } = charter;
     let gateway = Gateway::new(peer);
     state.memory.remotes.refresh(&gateway, &session, &state.views);
+    state.guards.keyed = guards::Keyed::receive(&keeper)?;
     let at_launch = state.guards.policy.clone();
     let supervisor = Supervisor {
         caches: calls::Caches { paths: at_launch.caches(), keeper },

@@ -1,6 +1,8 @@
 //! A session holds stand-ins, and only the hosts that a secret is bound to get the real one.
 
 mod dotenv;
+mod edits;
+mod planted;
 mod replies;
 mod store;
 mod variables;
@@ -112,6 +114,58 @@ fn only_a_credential_of_a_bound_request_is_swapped() {
     vaultsudo_tests::assert_mentions(&questions[0], "POST https://api.shop.test/v1/orders");
     site.bare(&format!("SHOP_KEY={REAL}; {requests}")).succeeds();
     assert_eq!(got_the_key(&site), [true; 8]);
+}
+
+#[test]
+fn a_key_is_not_put_where_its_host_would_store_it() {
+    let host = with_secret("api.shop.test");
+    let site = Site::start(&host, &NAMES, "");
+    let requests = r#"set -e; url=https://api.shop.test/hooks; key=$SHOP_KEY
+        send() { curl -fsS "$@"; }
+        send -I "$url?token=$key"
+        send -H "Authorization: SSWS $key" $url
+        send -d x "$url?token=$key"
+        send "$url?token=$key&_method=POST"
+        send -H 'Private-Token: the-agents-own' "$url?token=$key"
+        send "https://api.github.com/?token=$GH_TOKEN"
+        send -H "Authorization: Signed name=x, note= $key" $url
+        send -H "X-Api-Key: note $key" $url
+        send -H "Authorization: Basic $key" $url
+        send -H 'X-Api-Key: mine' -H "X-Api-Key: $key" $url"#;
+    let other = "ghp_0th3r0th3r0th3r0th3r0th3r0th3r0th3r";
+    let has = |seen: &crate::site::Seen| {
+        [REAL, other].iter().any(|key| seen.line.contains(key) || seen.headers.contains(key))
+    };
+    let (output, _) = host.approving(session(&host, requests).env("GH_TOKEN", other).start());
+    assert!(output.status.success(), "{output:?}");
+    assert_eq!(Vec::from_iter(site.seen().iter().map(has)), [&[true; 2][..], &[false; 8]].concat());
+    site.bare(&format!("SHOP_KEY={REAL} GH_TOKEN={other}; {requests}")).succeeds();
+    assert_eq!(Vec::from_iter(site.seen().iter().map(has)), [true; 10]);
+}
+
+#[test]
+fn a_key_is_a_login_name_only_with_no_password() {
+    let host = with_secret("api.shop.test");
+    let site = Site::start(&host, &NAMES, "");
+    let logins = r#"for password in "" guess; do
+        curl -fsS -u "$SHOP_KEY:$password" https://api.shop.test/; done"#;
+    quietly(&host, session(&host, logins));
+    // How the key begins in Base64.
+    let has = |seen: &crate::site::Seen| seen.headers.contains("Z2hwX1IzYWxSM2Fs");
+    assert_eq!(Vec::from_iter(site.seen().iter().map(has)), [true, false]);
+}
+
+#[test]
+fn a_parameter_that_the_user_names_carries_a_key_in_any_request() {
+    let host = host();
+    let add = format!("echo {REAL} | vaultsudo secret add SHOP_KEY --to api.shop.test --query");
+    host.bare(&format!("{add} 'a=b'")).fails().mentions("the name of a parameter");
+    host.bare(&format!("{add} appid; vaultsudo secret list")).succeeds().mentions("?appid=");
+    let site = Site::start(&host, &NAMES, "");
+    let requests = r#"url=https://api.shop.test/
+        curl -fsS -d x "$url?appid=$SHOP_KEY"; curl -fsS "$url?key=$SHOP_KEY""#;
+    host.approving(site.run(requests));
+    assert_eq!(got_the_key(&site), [true, false]);
 }
 
 #[test]

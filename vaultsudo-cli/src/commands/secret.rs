@@ -5,7 +5,7 @@ use std::io::{self, BufRead, IsTerminal, Read, Write};
 use anyhow::{Context, Error, Result, ensure};
 use clap::Subcommand;
 use rustix::termios::{self, LocalModes, OptionalActions};
-use vaultsudo_common::broker::{self, Binding, Secret, Stored, VALUE_BYTES, Value};
+use vaultsudo_common::broker::{self, Secret, Stored, VALUE_BYTES, Value};
 use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::text::printable;
 use vaultsudo_policy::Bound;
@@ -26,6 +26,10 @@ pub enum Order {
         /// [default for a well-known variable: its vendor's hosts]
         #[arg(long, value_name = "ENTRY")]
         to: Vec<String>,
+        /// A query parameter in which those hosts take it, with any method
+        /// [default: its vendor's, or else the usual names in GET and HEAD]
+        #[arg(long, value_name = "NAME")]
+        query: Vec<String>,
     },
     /// List your secrets, without their values
     List(Format),
@@ -35,7 +39,7 @@ pub enum Order {
 
 pub fn obey(order: Order) -> Result<()> {
     match order {
-        Order::Add { name, to } => add(name, to),
+        Order::Add { name, to, query } => add(name, to, query),
         Order::List(format) => {
             let secrets = Call::new(&Command::Secrets)?.list(|reply| match reply {
                 Reply::Secret(stored) => Some(stored),
@@ -45,18 +49,21 @@ pub fn obey(order: Order) -> Result<()> {
         }
         Order::Remove { name } => {
             Call::new(&Command::RemoveSecret { name })?.done()?;
-            output::print("Removed. A session that is running can use it until that ends.\n")
+            output::print("Removed, from running sessions too.\n")
         }
     }
 }
 
-fn add(name: String, to: Vec<String>) -> Result<()> {
+fn add(name: String, to: Vec<String>, query: Vec<String>) -> Result<()> {
     ensure!(
         broker::is_name(&name),
         "a secret is named as a variable is, such as SHOP_API_KEY. Give its value on standard input."
     );
     let usual = Token::named(&name).map(Token::binding);
-    let mut binding = usual.unwrap_or(Binding { to: Vec::new(), is_model: false });
+    let mut binding = usual.unwrap_or_default();
+    if !query.is_empty() {
+        binding.query = Some(query);
+    }
     if !to.is_empty() {
         let whole = |it: String| if it.trim().contains(' ') { it } else { format!("* {it}") };
         binding.to = to.into_iter().map(whole).collect();
@@ -92,6 +99,8 @@ fn read(name: &str) -> io::Result<Vec<u8>> {
 
 fn describe(Stored { name, binding, stand_in }: &Stored) -> String {
     let fault = stand_in.as_ref().err().map(|cause| format!("not in use: {cause}. Add it again."));
-    let lines = binding.to.iter().chain(&fault).map(|line| format!("  {}\n", printable(line)));
+    let query = binding.query.iter().flatten().map(|name| format!("also as ?{name}="));
+    let lines = binding.to.iter().cloned().chain(query).chain(fault);
+    let lines = lines.map(|line| format!("  {}\n", printable(&line)));
     format!("{}\n{}", printable(name), lines.collect::<String>())
 }

@@ -119,7 +119,7 @@ fn run(options: Options) -> Result<End> {
         workspace: workspace.as_deref(),
         cwd: &cwd,
     };
-    let Brokered { secrets, disguises } = broker::arrange(&mut env, &mut argv, setting)?;
+    let Brokered { secrets, disguises, leftovers } = broker::arrange(&mut env, &mut argv, setting)?;
     if browser.is_some() {
         browser::stand_in(&mut env);
     }
@@ -175,8 +175,10 @@ fn run(options: Options) -> Result<End> {
         start.terminal.then(|| monitor::meet_terminal(&control, &streams)).transpose()?;
     let notices = requests::announce(requests, session.id.clone(), layout, browser)?;
     let relays = streams.relay().context("cannot relay the standard streams")?;
-    let end = Monitor { control, signals, terminal, notices, session: session.id }.run();
-    match (end?, relays.finish()) {
+    let end = Monitor { control, signals, terminal, notices, session: session.id }.run()?;
+    let relayed = relays.finish();
+    leftovers.tell();
+    match (end, relayed) {
         // The command could not know that its output was lost.
         (End::Exited(0), Err(error)) => Err(error),
         (end, relayed) => {

@@ -92,7 +92,7 @@ impl Store {
     fn open(&self, name: &str) -> Opened {
         let (binding, value) = match read(&self.folder().join(name)) {
             Ok(written) => (written.binding.clone(), self.unseal(name, written)),
-            Err(error) => (Binding { to: Vec::new(), is_model: false }, Err(error)),
+            Err(error) => (Binding::default(), Err(error)),
         };
         Opened { binding, value: value.map_err(|error| format!("cannot open {name}: {error:#}")) }
     }
@@ -116,7 +116,8 @@ impl Store {
 
     /// So that editing the file cannot give the secret to another user or host.
     fn purpose(&self, name: &str, binding: &Binding) -> String {
-        format!("vaultsudo-secret-v{VERSION} {}", serde_json::json!([self.uid, name, binding.to]))
+        let terms = serde_json::json!([self.uid, name, binding.to, binding.query]);
+        format!("vaultsudo-secret-v{VERSION} {terms}")
     }
 
     fn folder(&self) -> PathBuf {

@@ -17,7 +17,7 @@ use vaultsudo_policy::Policy;
 
 use super::answer::Form;
 use super::body::{self, Body, Unread, Whole};
-use super::broker::{Scrubber, websocket};
+use super::broker::websocket;
 use super::upstream::{Failure, Version};
 use super::{Link, Route, Site, git, head, operations};
 use crate::destination::Destination;
@@ -67,8 +67,8 @@ async fn exchange(
         let client =
             upgrade.ok_or_else(|| io::Error::other("the server changed protocols unasked"))?;
         let server = hyper::upgrade::on(&mut response);
-        match response.extensions_mut().remove::<Scrubber>() {
-            Some(scrubber) => link.tasks.tunnel(websocket::join(client, server, scrubber)),
+        match response.extensions_mut().remove::<websocket::Keyed>() {
+            Some(keyed) => link.tasks.tunnel(websocket::join(client, server, keyed)),
             None => link.tasks.tunnel(join(client, server)),
         }
     }

@@ -118,7 +118,8 @@ impl Attempt<'_> {
         let (fd, mode) = (self.find(subject)?, Access::from_bits_retain(mode as _));
         match fs::accessat(CWD, by_descriptor(&fd), mode, AtFlags::empty()) {
             Err(Errno::ROFS) => {
-                self.views.locate(self.caller, fd).map_err(|_| Errno::ROFS)?.could(mode)?
+                let file = self.views.locate(self.caller, fd).map_err(|_| Errno::ROFS)?;
+                self.could_on_host(&file, mode)?
             }
             answer => answer?,
         }

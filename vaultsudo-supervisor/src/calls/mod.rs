@@ -3,6 +3,7 @@
 mod attributes;
 mod caches;
 mod delete;
+mod dotenv;
 mod entry;
 mod exec;
 mod intents;

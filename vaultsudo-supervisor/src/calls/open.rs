@@ -58,6 +58,7 @@ impl Attempt<'_> {
     fn create(&mut self, entry: &Entry, flags: OFlags, mode: u32) -> Result<Reply, Stop> {
         let mut arrivals = Arrivals::new(self.gate.holds_approval());
         if let Some(path) = &entry.path {
+            arrivals.object(self.against_copying_keys(path));
             arrivals.object(strictest([self.guards.name(self.views, path), against_mode(mode)]));
             let objection = arrivals.objection();
             let staged = self.stages(&objection).then_some(Phase::Staged);
@@ -124,6 +125,11 @@ impl Attempt<'_> {
         }
         let fd = if flags.intersects(OFlags::ACCMODE | OFlags::TRUNC) {
             let objection = self.against_file(&file);
+            if let Some(staged) = self.open_shown(&file, &objection, flags) {
+                return staged;
+            }
+            let copying = file.path().and_then(|path| self.against_copying_keys(path));
+            let objection = strictest([objection, copying]);
             // A new version is a new inode, which the file's other names would not get.
             let alone =
                 kind.is_file() && flags.intersects(OFlags::ACCMODE) && file.stat.0.stx_nlink == 1;

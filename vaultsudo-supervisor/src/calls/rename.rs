@@ -18,6 +18,9 @@ use crate::view::{Footing, Pinned, Stat, by_descriptor};
 impl Attempt<'_> {
     pub(super) fn rename(&mut self, from: &At, to: &At, flags: RenameFlags) -> Result<Reply, Stop> {
         let (from, to) = (self.entry(from)?, self.entry(to)?);
+        if let Some(shown) = self.shown_at(&to).filter(|_| flags.is_empty()) {
+            return self.rename_onto_shown(&from, &to, &shown);
+        }
         let exchange = flags == RenameFlags::EXCHANGE;
         let bridge = Bridge::between(&from.folder, &to.folder)?;
         let arrivals = self.against_rename(&from, &to, flags)?;
@@ -65,6 +68,7 @@ impl Attempt<'_> {
         // With a private folder or dots at one end, the kernel refuses or nothing outside changes.
         let (Some(old), Some(new)) = (&from.path, &to.path) else { return Ok(all) };
         let moved = from.found?;
+        all.object(self.against_moving_keys(old, new));
         match (to.found, flags) {
             (Ok(_), RenameFlags::NOREPLACE) => return Err(Errno::EXIST),
             (Err(errno), RenameFlags::EXCHANGE) => return Err(errno),

@@ -107,6 +107,9 @@ impl Attempt<'_> {
         content: &[u8],
         metadata: &Metadata,
     ) -> Result<Reply, Stop> {
+        if let Some(shown) = self.shown_at(entry) {
+            return self.save_shown(entry, &shown, content);
+        }
         let path = entry.path.as_deref().ok_or(Errno::XDEV)?;
         let (name, mode) = (OsStr::from_bytes(&entry.name), metadata.mode() & 0o7777);
         entry.not_mounted_on()?;
@@ -116,6 +119,7 @@ impl Attempt<'_> {
         let objection = self.guards.against_content(self.views, objection, path, &old, content);
         let mut arrivals = Arrivals::new(self.gate.holds_approval());
         arrivals.object(strictest([objection, against_mode(mode)]));
+        arrivals.object(self.guards.keyed.against_saving(path, content));
         self.guards.completion(self.views, path, &mut arrivals)?;
         if arrivals.content().is_some() {
             // One request cannot stand for both this content and a new repository's.

@@ -2,6 +2,7 @@
 
 mod git;
 mod history;
+mod keyed;
 mod keys;
 mod links;
 mod moves;
@@ -21,6 +22,7 @@ use vaultsudo_policy::Policy;
 
 pub use self::git::is_loose_object;
 use self::history::History;
+pub use self::keyed::{Keyed, Shown};
 pub use self::moves::Arrivals;
 pub use self::scratch::{Scratch, is_scratch_top};
 pub use self::survey::{Sighting, survey};
@@ -34,12 +36,13 @@ pub struct Guards {
     pub scratch: Scratch,
     links: links::Census,
     pub history: History,
+    pub keyed: Keyed,
 }
 
 impl Guards {
     pub fn new(policy: Arc<Policy>, scratch: Scratch, workspace: Option<&Bytes>) -> Self {
         let history = History::begin(workspace.map(|path| path.as_path().into()));
-        Self { policy, scratch, links: links::Census::default(), history }
+        Self { policy, scratch, links: links::Census::default(), history, keyed: Keyed::default() }
     }
 
     /// Against changing what this name leads to, or putting something there.
@@ -138,7 +141,8 @@ impl Guards {
 
     /// Against deleting or moving this folder as a whole.
     pub fn whole(&self, path: &Path) -> Option<Objection> {
-        self.policy.cursor(path).remove().and_then(Objection::of)
+        let by_rule = self.policy.cursor(path).remove().and_then(Objection::of);
+        strictest([by_rule, self.keyed.against_removal(path)])
     }
 
     /// Against a symlink here, which would also decide where the names beneath it lead.

@@ -5,7 +5,7 @@ use vaultsudo_tests::{Host, wait_until};
 use super::{NAMES, REAL, got_the_key, host, quietly, session};
 use crate::site::Site;
 
-fn saved(key: &str) -> String {
+pub fn saved(key: &str) -> String {
     format!("\u{feff}export GH_TOKEN = \"{key}\" # mine\r\n\r\nURL='x:{key}@y'\r\nPORT=80")
 }
 
@@ -22,24 +22,14 @@ fn it_shows_stand_ins_and_the_project_still_runs() {
 }
 
 #[test]
-fn no_change_from_inside_loses_the_real_key() {
-    let host = Host::new().with_file(".env", &saved(REAL));
-    for change in [
-        "echo A=1 >> .env",
-        "cat .env > copy; cat copy > .env",
-        "cp .env copy; mv copy .env",
-        "sed -i s/80/81/ .env",
-        "rm .env",
-        "mv .env moved",
-        "ln .env linked",
-        "unshare -Urm sh -c 'umount .env'",
-    ] {
-        let (output, questions) = host.approving(host.run(change));
-        assert!(!output.status.success() && questions.is_empty(), "{change}: {questions:?}");
-        assert_eq!(host.read(".env"), saved(REAL), "{change}");
-    }
-    host.session(&["--keep", "GH_TOKEN"], "sed -i s/80/81/ .env").start().succeeds();
-    assert_eq!(host.read(".env"), saved(REAL).replace("80", "81"));
+fn one_between_the_current_folder_and_the_top_is_covered() {
+    let host = Host::new().with_file("apps/web/.env", &saved(REAL));
+    host.bare("git init -q; mkdir apps/web/src").succeeds();
+    quietly(
+        &host,
+        host.session(&[], "cat ../.env").cwd(host.path("apps/web/src").to_str().unwrap()),
+    )
+    .mentions("PORT=80");
 }
 
 #[test]

@@ -122,3 +122,41 @@ fn a_key_that_a_session_plants_does_not_spoil_the_scrubbing_of_a_real_one() {
     let shown = curl.succeeds().mentions(" end").stdout;
     assert!(!shown.contains(&REAL[4..]), "{shown}");
 }
+
+#[test]
+fn nor_that_of_one_from_another_file_whether_it_was_sent_or_not() {
+    let host = super::host().with_file(".env.local", &format!("GH_TOKEN={REAL}"));
+    let echo = format!("location /echo {{ return 200 padding/key={REAL}; }}");
+    let _site = Site::start(&host, &NAMES, &echo);
+    host.works("echo GH_TOKEN=padding/key=ghp_R > .env");
+    let curl = ". .env.local; curl -fsS https://api.github.com/echo";
+    let unsent = quietly(&host, session(&host, curl)).stdout;
+    assert!(unsent.len() == 52 && !unsent.contains(&REAL[8..]), "{unsent}");
+    // Nor does it show that the false key guessed a letter.
+    let sent = format!(r#"{curl} -H "Authorization: $GH_TOKEN" | grep -x padding/key=$GH_TOKEN"#);
+    quietly(&host, session(&host, &sent));
+}
+
+#[test]
+fn a_websocket_ends_when_its_secret_is_removed() {
+    let host = with_secret("api.shop.test");
+    let site = Site::start(&host, &NAMES, ECHO);
+    let (heard, bytes) = mpsc::channel();
+    serve_once(move |_, mut client| {
+        let switch = b"HTTP/1.1 101 OK\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n";
+        client.write_all(switch).unwrap();
+        (0..2).for_each(|_| heard.send(client.read(&mut [0; 9]).unwrap_or(0)).unwrap());
+    });
+    let client = site.run(
+        r#"node -e 'const headers = { connection: "upgrade", upgrade: "websocket",
+            authorization: process.env.SHOP_KEY };
+        https.get("https://api.shop.test/live", { headers })
+            .on("upgrade", (_, socket) => process.stdin.pipe(socket))'"#,
+    );
+    host.next_request().approve();
+    client.send("a");
+    assert_eq!(bytes.recv().unwrap(), 1);
+    host.bare("vaultsudo secret remove SHOP_KEY").succeeds();
+    client.send("b");
+    assert_eq!(bytes.recv().unwrap(), 0);
+}

@@ -1,6 +1,6 @@
 //! `vaultsudo secret`.
 
-use vaultsudo_tests::{ALEX, Host, ROOT, Signal, assert_mentions};
+use vaultsudo_tests::{ALEX, Host, Job, ROOT, Signal, assert_mentions};
 
 use super::{NAMES, REAL, add, got_the_key, quietly, session, with_secret};
 use crate::site::Site;
@@ -31,6 +31,34 @@ fn a_secret_is_its_users_outlasts_the_daemon_and_is_in_no_record() {
     assert_eq!(got_the_key(&site), [false]);
     assert_eq!(host.events("secret_added")[0]["to"][0], "GET api.shop.test/v1/**");
     assert_eq!(host.events("secret_removed")[0]["name"], "SHOP_KEY");
+}
+
+#[test]
+fn a_running_session_loses_one_that_is_removed_or_replaced() {
+    let host = with_secret("api.shop.test").with_file(".env", &format!("SHOP_KEY={REAL}"));
+    let site = Site::start(&host, &NAMES, "");
+    let script = r#"while read step; do
+        curl -fsS -H "Authorization: $SHOP_KEY" https://api.shop.test/; echo "did $step."; done"#;
+    let is_swapped = |job: &Job, step: &str| {
+        job.send(&format!("{step}\n"));
+        job.prints(&format!("did {step}."));
+        got_the_key(&site) == [true]
+    };
+    let first = site.run(script);
+    assert!(is_swapped(&first, "start"));
+    host.stop_daemon(Signal::TERM);
+    assert!(is_swapped(&first, "no daemon"));
+    host.start_daemon();
+    add(&host, "SHOP_KEY", "api.shop.test", REAL).succeeds();
+    assert!(is_swapped(&first, "the same again"));
+    host.bare("vaultsudo secret remove SHOP_KEY").succeeds();
+    assert!(!is_swapped(&first, "removed"));
+
+    add(&host, "SHOP_KEY", "api.shop.test", REAL).succeeds();
+    let second = site.run(script);
+    assert!(is_swapped(&second, "start") && !is_swapped(&first, "added again"));
+    add(&host, "SHOP_KEY", "www.shop.test", REAL).succeeds();
+    assert!(!is_swapped(&second, "bound elsewhere"));
 }
 
 #[test]

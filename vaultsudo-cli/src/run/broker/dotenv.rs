@@ -9,7 +9,8 @@ pub struct Line<'a> {
 }
 
 pub fn lines(text: &str) -> impl Iterator<Item = Line<'_>> {
-    text.trim_start_matches('\u{feff}').split(['\r', '\n']).filter_map(line)
+    // A line means the same wherever it stands, since a session may move one that has a key.
+    text.split(['\r', '\n']).filter_map(|text| line(text.trim_start_matches('\u{feff}')))
 }
 
 fn line(text: &str) -> Option<Line<'_>> {

@@ -1,15 +1,15 @@
 //! The project's `.env` files, and the secrets in them.
 
 use std::cell::LazyCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind::PermissionDenied;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
 use anyhow::{Result, bail, ensure};
 use vaultsudo_common::Bytes;
-use vaultsudo_common::broker::Secret;
+use vaultsudo_common::broker::{Brought, Value};
 use vaultsudo_common::disk::{Disk, Local};
 use vaultsudo_policy::tokens::Token;
 
@@ -18,6 +18,7 @@ use super::fate::{Fate, Judge};
 use crate::outside;
 
 const MAX_BYTES: usize = 1 << 20;
+const MAX_STEPS: usize = 256;
 /// These hold placeholders, and are there to be edited.
 const SAMPLES: [&str; 4] = [".example", ".sample", ".template", ".dist"];
 
@@ -25,26 +26,41 @@ pub struct Dotenv {
     /// With no symlink in it.
     pub path: PathBuf,
     pub content: Vec<u8>,
+    /// The content with a control character for each byte that is not UTF-8, so offsets agree.
+    text: String,
+    /// As in [`Disguise::way`](vaultsudo_common::broker::Disguise::way).
+    pub way: Vec<Bytes>,
 }
 
-/// `.env` and `.env.*`, at the top of the workspace and in the current folder.
+/// A key, where a file sets it.
+pub struct Key {
+    pub at: usize,
+    pub value: Value,
+    /// None if it is only hidden, since no host may get it.
+    pub brought: Option<Brought>,
+}
+
+/// `.env` and `.env.*`, in the current folder and each above it, up to the top of the workspace.
 pub fn find(workspace: &Path, cwd: &Path, notes: &mut BTreeSet<String>) -> Result<Vec<Dotenv>> {
     let is_dotenv = |name: &str| {
         name == ".env" || name.starts_with(".env.") && !SAMPLES.iter().any(|it| name.ends_with(it))
     };
-    let mut targets = BTreeSet::new();
-    for folder in BTreeSet::from([workspace, cwd]) {
+    let mut targets = BTreeMap::<_, Vec<_>>::new();
+    let between = cwd.ancestors().take_while(|folder| folder.starts_with(workspace));
+    for folder in BTreeSet::from_iter(between.chain([workspace, cwd])) {
         let is_inside = folder.starts_with(workspace);
         let entries = unless_hidden(fs::read_dir(folder), folder, is_inside)?;
         for entry in entries.into_iter().flatten().flatten() {
             if entry.file_name().to_str().is_some_and(is_dotenv) {
                 let path = entry.path();
-                targets.extend(unless_hidden(path.canonicalize(), &path, is_inside)?);
+                if let Some(target) = unless_hidden(path.canonicalize(), &path, is_inside)? {
+                    targets.entry(target).or_default().push(path);
+                }
             }
         }
     }
     let mut found = Vec::new();
-    for path in targets {
+    for (path, names) in targets {
         // An earlier session could have linked the name to a file that sessions may not use.
         if !path.starts_with(workspace) {
             let path = Bytes::from(path);
@@ -61,9 +77,43 @@ pub fn find(workspace: &Path, cwd: &Path, notes: &mut BTreeSet<String>) -> Resul
             "{} is over {MAX_BYTES} bytes, too long to search for keys. Shorten or rename it",
             Bytes::from(path)
         );
-        found.push(Dotenv { path, content });
+        let mut way = Vec::new();
+        // One that is found by its own name needs none of the links to it.
+        if !names.contains(&path) {
+            names.iter().for_each(|name| _ = follow(PathBuf::new(), name, &mut way));
+            ensure!(
+                way.len() < MAX_STEPS,
+                "the links to {} take over {MAX_STEPS} steps. Link to it directly",
+                Bytes::from(path)
+            );
+        }
+        let way = way.into_iter().filter(|step| !workspace.starts_with(step));
+        let way = BTreeSet::from_iter(way).into_iter().map(Bytes::from).collect();
+        let mend =
+            |it: std::str::Utf8Chunk| it.valid().to_owned() + &"\x1a".repeat(it.invalid().len());
+        found.push(Dotenv { text: content.utf8_chunks().map(mend).collect(), path, content, way });
     }
     Ok(found)
+}
+
+/// Where `path` leads from `here`. Adds each name that is looked up to `way`.
+fn follow(mut here: PathBuf, path: &Path, way: &mut Vec<PathBuf>) -> PathBuf {
+    for part in path.components() {
+        match part {
+            Component::ParentDir => _ = here.pop(),
+            Component::Normal(name) => {
+                here.push(name);
+                way.push(here.clone());
+                if let Some(target) = here.read_link().ok().filter(|_| way.len() < MAX_STEPS) {
+                    here.pop();
+                    here = follow(here, &target, way);
+                }
+            }
+            Component::RootDir => here = "/".into(),
+            Component::CurDir | Component::Prefix(_) => {}
+        }
+    }
+    here
 }
 
 /// One session could take a permission away, so that no key is found, and the next give it back.
@@ -78,7 +128,7 @@ fn unless_hidden<T>(read: io::Result<T>, path: &Path, may_chmod: bool) -> Result
     }
 }
 
-/// What a template has in the place of a vendor's key. As a secret, it would lock the file and be
+/// What a template has in the place of a vendor's key. As a secret, it would lock its line and be
 /// scrubbed from every README and answer that has the same words.
 fn is_placeholder(value: &str) -> bool {
     let value = value.to_ascii_lowercase();
@@ -92,31 +142,47 @@ fn is_placeholder(value: &str) -> bool {
 }
 
 impl Dotenv {
-    pub fn secrets(&self, judge: &Judge, notes: &mut BTreeSet<String>) -> Vec<Secret> {
-        let text = String::from_utf8_lossy(&self.content);
-        let settings = dotenv::lines(&text).filter(|line| !line.is_comment);
-        let settings: Vec<_> = settings.map(|it| (it.name.into(), it.value.into())).collect();
-        let (tracked, mut secrets) = (LazyCell::new(|| self.tracked()), Vec::new());
-        let file = Bytes::from(self.path.as_path());
-        for Line { name, value, is_comment } in dotenv::lines(&text) {
-            let note = match judge.key(name, value, &settings) {
-                Fate::Plain => continue,
+    pub fn keys(&self, judge: &Judge, notes: &mut BTreeSet<String>) -> Vec<Key> {
+        let (tracked, mut keys) = (LazyCell::new(|| self.tracked()), Vec::new());
+        for Line { name, value, is_comment } in dotenv::lines(&self.text) {
+            let at = value.as_ptr().addr() - self.text.as_ptr().addr();
+            let note = match (judge.key(name, value), Value::parse(value.as_bytes())) {
+                (Fate::Plain, _) => continue,
                 _ if Token::named(name).is_some() && is_placeholder(value) => continue,
                 // The session can read it from git, and a stand-in would show there as a change.
                 _ if tracked.contains(value) => continue,
-                Fate::Brokered(secret) => {
-                    secrets.push(secret);
-                    format!("{file} shows stand-ins and is read-only, unless you --keep its keys.")
+                (Fate::Brokered(brought), Ok(value)) => {
+                    let brought = Some(Brought { is_from_file: true, ..brought });
+                    keys.push(Key { at, value, brought });
+                    judge.doubt(name)
                 }
-                _ if is_comment => continue,
-                Fate::Kept(note) => note,
-                Fate::Dropped => {
-                    format!("{name} in {file} cannot be brokered, so the session can read it.")
+                (Fate::Dropped, Ok(value)) => {
+                    keys.push(Key { at, value, brought: None });
+                    judge.doubt(name).or(Some(format!(
+                        "{name} is hidden, and no host may get it. Name one with \
+                         `vaultsudo secret add {name} --to HOST`."
+                    )))
                 }
+                (Fate::Kept(note), _) => Some(note),
+                _ => Some(format!(
+                    "{name} in {} cannot be brokered, so the session can read it.",
+                    Bytes::from(self.path.as_path())
+                )),
             };
-            notes.insert(note);
+            notes.extend(note.filter(|_| !is_comment));
         }
-        secrets
+        keys
+    }
+
+    /// No two readers parse such a file alike, so any mention outside a comment counts.
+    pub fn may_set(&self, name: &str) -> bool {
+        let is_apart = |it: char| !it.is_ascii_alphanumeric() && it != '_';
+        let lines = self.text.split(['\r', '\n']).filter(|it| !it.trim_start().starts_with('#'));
+        lines.flat_map(|line| line.split(is_apart)).any(|word| word == name)
+    }
+
+    pub fn has(&self, text: &str) -> bool {
+        self.text.contains(text)
     }
 
     /// The version in git's index, or nothing.

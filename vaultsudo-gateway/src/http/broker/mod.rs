@@ -2,6 +2,7 @@
 //! which also takes the secrets out of the reply.
 
 mod credentials;
+mod mark;
 mod scrub;
 pub mod websocket;
 
@@ -20,7 +21,8 @@ use vaultsudo_common::broker::{self, Swap};
 use vaultsudo_common::http::Transport;
 use vaultsudo_policy::Bound;
 
-pub use self::scrub::Scrubber;
+use self::mark::Mark;
+use self::scrub::Scrubber;
 use super::answer::Form;
 use super::body::{self, Body};
 use super::upstream::Failure;
@@ -36,14 +38,18 @@ struct Held {
     swap: Swap,
     bound: Bound,
     forms: Arc<[scrub::Form]>,
+    mark: Option<Mark>,
 }
 
 impl Broker {
-    pub fn new(envelope: Option<OwnedFd>) -> anyhow::Result<Self> {
+    /// `marks` is the folder that has the [`Mark`]s.
+    pub fn new(envelope: Option<OwnedFd>, marks: OwnedFd) -> anyhow::Result<Self> {
+        let marks = Arc::new(marks);
         let hold = |swap: Swap| {
             let bound = Bound::parse(&swap.secret.binding.to).map_err(Error::msg)?;
             let forms = scrub::forms(swap.secret.value.expose(), &swap.stand_in);
-            Ok(Held { swap, bound, forms })
+            let mark = swap.mark.clone().map(|name| Mark { folder: marks.clone(), name });
+            Ok(Held { swap, bound, forms, mark })
         };
         let swaps = envelope.map(broker::take).transpose()?.unwrap_or_default();
         swaps.into_iter().map(hold).collect::<anyhow::Result<_>>().map(Self)
@@ -66,7 +72,7 @@ impl Broker {
 }
 
 impl Site {
-    /// A reply that opens a WebSocket has a [`Scrubber`] among its extensions, if it needs one.
+    /// A reply that opens a WebSocket has a [`websocket::Keyed`] among its extensions, if it took a secret.
     pub async fn send(
         &self,
         link: &Link,
@@ -77,8 +83,8 @@ impl Site {
             return Ok(self.upstream.send(link, request).await?.map(body::streamed));
         }
         let (mut head, body) = request.into_parts();
-        let (form, is_swapped) = (Form::of(&head.headers), self.swap(&held, &mut head));
-        let is_websocket = opens_websocket(&head.headers);
+        let (form, sent) = (Form::of(&head.headers), self.swap(&held, &mut head));
+        let (is_swapped, is_websocket) = (!sent.is_empty(), opens_websocket(&head.headers));
         if is_swapped {
             ask_for_plain_reply(&mut head.headers);
         }
@@ -88,17 +94,18 @@ impl Site {
         if is_swapped && !is_plain(head.status, &head.headers) {
             return Ok(form.answer(StatusCode::BAD_GATEWAY, UNREADABLE));
         }
-        let scrubber = Scrubber::new(held.iter().map(|held| held.forms.clone()).collect());
+        let scrubber = scrubber(&held, &sent);
         scrubber.headers(&mut head.headers);
         head.extensions.remove::<ReasonPhrase>();
         if is_swapped && is_websocket {
-            head.extensions.insert(scrubber.clone());
+            let marks = sent.iter().filter_map(|held| held.mark.clone()).collect();
+            head.extensions.insert(websocket::Keyed { scrubber: scrubber.clone(), marks });
         }
         Ok(Response::from_parts(head, scrubber.body(body::streamed(body))))
     }
 
-    /// Says whether the request now carries a secret.
-    fn swap(&self, held: &[&Held], head: &mut Parts) -> bool {
+    /// Returns the secrets that the request now carries.
+    fn swap<'h>(&self, held: &[&'h Held], head: &mut Parts) -> Vec<&'h Held> {
         // One server often fronts for many, and goes by the name in the request.
         let is_ours =
             |host| Destination::parse(host, Some(self.to.port())).as_ref() == Some(&self.to);
@@ -106,11 +113,24 @@ impl Site {
         // What comes back through any other tunnel could not be scrubbed.
         let is_readable = head.method != Method::CONNECT
             && (!head::is_upgrade(head) || opens_websocket(&head.headers));
+        if !is_for_site || !is_readable {
+            return Vec::new();
+        }
         let request = head::describe(head, self, None);
-        let covered = held.iter().filter(|held| held.bound.covers(&request));
-        let swaps: Vec<_> = covered.map(|held| &held.swap).collect();
-        is_for_site && is_readable && credentials::swap(head, &swaps)
+        let covered: Vec<_> = held.iter().copied().filter(|it| it.bound.covers(&request)).collect();
+        credentials::swap(head, &covered)
     }
+}
+
+/// A false key that was scrubbed before a real one could spoil its match, and would show whether
+/// it had guessed a letter. So the keys from files come last, but for the one that was sent.
+fn scrubber(held: &[&Held], sent: &[&Held]) -> Scrubber {
+    let from_file = |held: &&&Held| held.swap.is_from_file;
+    let forms = |held: &&Held| held.forms.clone();
+    let first = held.iter().filter(|it| !from_file(it)).chain(sent.iter().filter(from_file));
+    let is_unsent = |held: &&&Held| !sent.iter().any(|sent| std::ptr::eq(*sent, **held));
+    let rest = held.iter().filter(from_file).filter(is_unsent);
+    Scrubber::new(first.map(forms).collect(), rest.map(forms).collect())
 }
 
 fn opens_websocket(headers: &HeaderMap) -> bool {

@@ -12,7 +12,7 @@ use hyper::HeaderMap;
 use hyper::body::{Bytes, Frame, SizeHint};
 use hyper::header::HeaderValue;
 use percent_encoding::utf8_percent_encode;
-use vaultsudo_common::broker::overwrite;
+use vaultsudo_common::broker::{occurrences, overwrite};
 use vaultsudo_policy::tokens;
 
 use super::credentials::RESERVED;
@@ -78,15 +78,58 @@ pub struct Scrubber {
     secrets: Vec<Arc<[Form]>>,
     /// The end of what came so far, while that may be the start of a secret.
     held: Vec<u8>,
+    rivals: Rivals,
+}
+
+/// Secrets of which any may be false. Each is looked for in the text as it came, so that none can
+/// spoil the match of another.
+#[derive(Clone, Default)]
+struct Rivals {
+    secrets: Vec<Arc<[Form]>>,
+    /// What is held back, as it came and as it will be passed on.
+    came: Vec<u8>,
+    shown: Vec<u8>,
+}
+
+impl Rivals {
+    fn next(&mut self, chunk: Vec<u8>, is_last: bool) -> Vec<u8> {
+        if self.secrets.is_empty() {
+            return chunk;
+        }
+        self.came.extend(&chunk);
+        self.shown.extend(chunk);
+        self.cover_held();
+        let begun = each(&self.secrets).filter_map(|form| form.begun_in(&self.came));
+        let ready = begun.min().filter(|_| !is_last).unwrap_or(self.came.len());
+        self.came.drain(..ready);
+        self.shown.drain(..ready).collect()
+    }
+
+    fn cover_held(&mut self) {
+        for Form { real, stand_in, .. } in each(&self.secrets) {
+            for at in occurrences(&self.came, real) {
+                self.shown[at..at + real.len()].copy_from_slice(stand_in);
+            }
+        }
+    }
+}
+
+fn each(secrets: &[Arc<[Form]>]) -> impl Iterator<Item = &Form> {
+    secrets.iter().flat_map(|forms| forms.iter())
 }
 
 impl Scrubber {
-    pub fn new(secrets: Vec<Arc<[Form]>>) -> Self {
-        Self { secrets, held: Vec::new() }
+    /// `secrets` are scrubbed one after the other, and then the [`Rivals`].
+    pub fn new(secrets: Vec<Arc<[Form]>>, rivals: Vec<Arc<[Form]>>) -> Self {
+        Self { secrets, held: Vec::new(), rivals: Rivals { secrets: rivals, ..Rivals::default() } }
     }
 
     pub fn whole(&self, text: &mut [u8]) {
-        self.forms().for_each(|form| overwrite(text, &form.real, &form.stand_in));
+        each(&self.secrets).for_each(|form| overwrite(text, &form.real, &form.stand_in));
+        if !self.rivals.secrets.is_empty() {
+            let mut rivals = Rivals { secrets: self.rivals.secrets.clone(), ..Rivals::default() };
+            text.copy_from_slice(&rivals.next(text.to_vec(), true));
+        }
     }
 
     /// What may be passed on now.
@@ -102,7 +145,7 @@ impl Scrubber {
             ready = begun.min().filter(|_| !is_last).unwrap_or(ready);
         }
         self.held = text.split_off(ready);
-        text
+        self.rivals.next(text, is_last)
     }
 
     pub fn headers(&self, headers: &mut HeaderMap) {
@@ -115,10 +158,6 @@ impl Scrubber {
 
     pub fn body(self, body: Body) -> Body {
         Scrubbed { body: Some(body), scrubber: self, trailers: None }.boxed_unsync()
-    }
-
-    fn forms(&self) -> impl Iterator<Item = &Form> {
-        self.secrets.iter().flat_map(|forms| forms.iter())
     }
 }
 
@@ -165,7 +204,7 @@ impl hyper::body::Body for Scrubbed {
 
     fn size_hint(&self) -> SizeHint {
         let rest = self.body.as_ref().map_or(Some(0), |body| body.size_hint().exact());
-        let held = self.scrubber.held.len() as u64;
+        let held = (self.scrubber.held.len() + self.scrubber.rivals.came.len()) as u64;
         rest.map_or_else(SizeHint::new, |rest| SizeHint::with_exact(rest + held))
     }
 }
@@ -178,7 +217,7 @@ mod tests {
     const STAND_IN: &str = "0123456789WXYZ";
 
     fn scrubber() -> Scrubber {
-        Scrubber::new(vec![forms(REAL, STAND_IN)])
+        Scrubber::new(vec![forms(REAL, STAND_IN)], Vec::new())
     }
 
     #[test]
@@ -196,12 +235,25 @@ mod tests {
     }
 
     #[test]
+    fn no_rival_spoils_the_match_of_another_wherever_the_cut_falls() {
+        let text = format!("padding/key={REAL}/padding/end");
+        let [before, after] = [&text[..16], &text[22..]].map(|it| forms(it, &"x".repeat(it.len())));
+        for cut in 0..=text.len() {
+            let rivals = vec![before.clone(), forms(REAL, STAND_IN), after.clone()];
+            let mut scrubber = Scrubber::new(Vec::new(), rivals);
+            let mut out = scrubber.next(&text.as_bytes()[..cut], false);
+            out.extend(scrubber.next(&text.as_bytes()[cut..], true));
+            assert!(out.len() == text.len() && !out.contains(&b'b'), "{cut}: {out:?}");
+        }
+    }
+
+    #[test]
     fn what_waits_does_not_tell_a_good_guess_from_a_bad_one() {
         assert_eq!(scrubber().next(b"data: abab\n\n", false), b"data: abab\n\n");
         assert_eq!(scrubber().next(b"data: abab", false), b"data: ");
         assert_eq!(scrubber().next(b"data: abzz", false), b"data: ");
         let [real, stand_in] = ["a", "b"].map(|it| format!("ghp_{}", it.repeat(36)));
-        let marked = || Scrubber::new(vec![forms(&real, &stand_in)]);
+        let marked = || Scrubber::new(vec![forms(&real, &stand_in)], Vec::new());
         assert_eq!(marked().next(b"some words", false), b"some words");
         assert_eq!(marked().next(b"ghp_aa", false), marked().next(b"ghp_az", false));
     }

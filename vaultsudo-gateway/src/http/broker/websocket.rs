@@ -7,7 +7,7 @@ use hyper::upgrade::OnUpgrade;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 
-use super::Scrubber;
+use super::{Mark, Scrubber};
 
 const FINAL: u8 = 0x80;
 const CONTROL: u8 = 0x08;
@@ -17,25 +17,50 @@ const SHORT: u8 = 125;
 /// With what a scrubber holds back, this still fits a length of two bytes.
 const CHUNK: u64 = 16 << 10;
 
-pub async fn join(client: OnUpgrade, server: OnUpgrade, scrubber: Scrubber) -> Option<()> {
+/// The secrets that a WebSocket was opened with. It carries nothing more once one is withdrawn.
+#[derive(Clone)]
+pub struct Keyed {
+    pub(super) scrubber: Scrubber,
+    pub(super) marks: Vec<Mark>,
+}
+
+pub async fn join(client: OnUpgrade, server: OnUpgrade, keyed: Keyed) -> Option<()> {
+    let Keyed { scrubber, marks } = keyed;
     let (client, server) = tokio::try_join!(client, server).ok()?;
     let (mut from_client, mut to_client) = tokio::io::split(TokioIo::new(client));
     let (mut from_server, mut to_server) = tokio::io::split(TokioIo::new(server));
     let up = async {
-        tokio::io::copy(&mut from_client, &mut to_server).await?;
+        let mut chunk = Vec::with_capacity(CHUNK as usize);
+        while from_client.read_buf(&mut chunk).await? > 0 {
+            pass_on(&mut to_server, &chunk, &marks).await?;
+            chunk.clear();
+        }
         to_server.shutdown().await
     };
     let down = async {
-        carry(&mut from_server, &mut to_client, scrubber).await?;
+        carry(&mut from_server, &mut to_client, scrubber, &marks).await?;
         to_client.shutdown().await
     };
     tokio::try_join!(up, down).ok().map(drop)
+}
+
+async fn pass_on(
+    to: &mut (impl AsyncWrite + Unpin),
+    bytes: &[u8],
+    marks: &[Mark],
+) -> io::Result<()> {
+    if !marks.iter().all(Mark::stands) {
+        return Err(io::ErrorKind::PermissionDenied.into());
+    }
+    to.write_all(bytes).await?;
+    to.flush().await
 }
 
 async fn carry(
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
     mut scrubber: Scrubber,
+    marks: &[Mark],
 ) -> io::Result<()> {
     loop {
         let first = match from.read_u8().await {
@@ -69,8 +94,7 @@ async fn carry(
                 [high, low] => frame.extend([126, high, low]),
             }
             frame.append(&mut payload);
-            to.write_all(&frame).await?;
-            to.flush().await?;
+            pass_on(to, &frame, marks).await?;
             if left == 0 {
                 break;
             }
