@@ -91,6 +91,15 @@ fn the_links_to_a_file_with_keys_stay() {
 }
 
 #[test]
+fn so_does_one_that_only_a_launch_from_another_folder_needs() {
+    let host = Host::new().with_file("web/.env", &saved(REAL));
+    host.bare("git init -q; ln -s web/.env .env; ln -s .env web/.env.local").succeeds();
+    let plan = host.session(&[], "rm .env.local && ! rm ../.env");
+    quietly(&host, plan.cwd(host.path("web").to_str().unwrap())).mentions("with real keys");
+    quietly(&host, host.session(&[], "cat web/.env"));
+}
+
+#[test]
 fn a_hard_link_to_one_stops_the_launch() {
     let host = Host::new();
     host.works("touch .env; ln .env spy");

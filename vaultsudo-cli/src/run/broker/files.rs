@@ -78,15 +78,16 @@ pub fn find(workspace: &Path, cwd: &Path, notes: &mut BTreeSet<String>) -> Resul
             Bytes::from(path)
         );
         let mut way = Vec::new();
-        // One that is found by its own name needs none of the links to it.
-        if !names.contains(&path) {
-            names.iter().for_each(|name| _ = follow(PathBuf::new(), name, &mut way));
-            ensure!(
-                way.len() < MAX_STEPS,
-                "the links to {} take over {MAX_STEPS} steps. Link to it directly",
-                Bytes::from(path)
-            );
+        // A launch that finds a link in or beneath this folder also finds the file by its own name.
+        let folder = path.parent().filter(|_| names.contains(&path));
+        for name in names.iter().filter(|name| folder.is_none_or(|it| !name.starts_with(it))) {
+            follow(PathBuf::new(), name, &mut way);
         }
+        ensure!(
+            way.len() < MAX_STEPS,
+            "the links to {} take over {MAX_STEPS} steps. Link to it directly",
+            Bytes::from(path)
+        );
         let way = way.into_iter().filter(|step| !workspace.starts_with(step));
         let way = BTreeSet::from_iter(way).into_iter().map(Bytes::from).collect();
         let mend =
