@@ -22,7 +22,8 @@ pub struct Statement {
 #[serde(deny_unknown_fields)]
 pub struct Database {
     pub dialect: Dialect,
-    /// A name as in [`Action::ConnectHost`](crate::Action::ConnectHost), or an address.
+    /// A name as in [`Action::ConnectHost`](crate::Action::ConnectHost), an address, or a unix
+    /// socket's real path. A socket has the port in its name, or else its dialect's usual one.
     pub host: String,
     pub port: u16,
     /// Empty where a MySQL client has chosen none.
@@ -56,11 +57,18 @@ impl Statement {
     }
 }
 
+impl Database {
+    pub fn is_at_socket(&self) -> bool {
+        self.host.starts_with('/')
+    }
+}
+
 impl fmt::Display for Database {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { dialect, host, port, name } = self;
         let scheme = if *dialect == Dialect::Postgres { "postgres" } else { "mysql" };
         match host.contains(':') {
+            _ if self.is_at_socket() => write!(f, "{scheme}:///{name}?socket={host}"),
             true => write!(f, "{scheme}://[{host}]:{port}/{name}"),
             false => write!(f, "{scheme}://{host}:{port}/{name}"),
         }

@@ -147,6 +147,12 @@ pub enum FromSupervisor {
     GitConnects {
         git_connects: u64,
     },
+    /// With two descriptors: the other end of the socket with this cookie, and one that is
+    /// connected to the database's unix socket.
+    Database {
+        database: crate::sql::Database,
+        cookie: u64,
+    },
 }
 
 /// Empty if the supervisor did not see the connect, or the process has ended.

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, ready};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{Shutdown, shutdown};
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use tokio::io::{AsyncRead, AsyncWrite, Interest, ReadBuf};
 use tokio::net::TcpStream;
 
 use crate::leases::Leases;
@@ -96,7 +96,15 @@ impl AsyncRead for Stream {
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
         let socket = &self.0.stream;
-        when_ready(|| socket.poll_read_ready(context), || socket.try_read_buf(buffer).map(drop))
+        let read =
+            ready!(when_ready(|| socket.poll_read_ready(context), || socket.try_read_buf(buffer)))?;
+        // The socket is empty. Telling the runtime so spares a read that only finds that out, and on
+        // its one thread no event can have come between.
+        if read > 0 && buffer.remaining() > 0 {
+            _ = socket
+                .try_io(Interest::READABLE, || Err::<(), _>(io::ErrorKind::WouldBlock.into()));
+        }
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -106,7 +114,9 @@ impl AsyncWrite for Stream {
         context: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        self.poll_write_vectored(context, &[io::IoSlice::new(bytes)])
+        // `send` is cheaper than `writev`, which goes through the file layer.
+        let socket = &self.0.stream;
+        when_ready(|| socket.poll_write_ready(context), || socket.try_write(bytes))
     }
 
     fn poll_write_vectored(

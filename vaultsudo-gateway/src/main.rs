@@ -100,7 +100,8 @@ async fn serve(Commission { charter, line, peer, mut rest }: Commission) -> anyh
         .context("cannot read the session's secrets")?;
     let doors = Doors::open().context("cannot listen on loopback")?;
     let git = Arc::new(Git::default());
-    let (supervisor, conversation) = supervisor::link(peer, git.clone())?;
+    let (databases, handed) = tokio::sync::mpsc::channel(sql::sockets::MAX_CONNECTIONS);
+    let (supervisor, conversation) = supervisor::link(peer, git.clone(), databases)?;
     let proxies = charter.proxies.iter().filter_map(|it| Destination::parse(it, None)).collect();
     let (tls, room) = (Tls::new(charter.trust.clone()), http::Room::default());
     let gate = Gate::new(charter, line, supervisor)?;
@@ -108,6 +109,7 @@ async fn serve(Commission { charter, line, peer, mut rest }: Commission) -> anyh
     let gateway = Arc::new(Gateway { broker, gate, git, names, proxies, tls, room, classifier });
     callers::attend(gateway.clone()).context("cannot make a socket")?;
     doors.serve(gateway.clone());
+    tokio::spawn(sql::sockets::serve(gateway.clone(), handed));
     tokio::spawn(async move { gateway.gate.tally.report(&gateway.gate.supervisor).await });
     conversation.await.context("cannot understand the supervisor")
 }

@@ -11,6 +11,7 @@ use vaultsudo_common::wire;
 
 use crate::destination::Destination;
 use crate::git::Git;
+use crate::sql::sockets::Handed;
 
 const PATIENCE: Duration = Duration::from_secs(5);
 const QUEUE: usize = 64;
@@ -23,12 +24,13 @@ pub struct Supervisor(mpsc::Sender<Exchange>);
 pub fn link(
     peer: std::os::unix::net::UnixStream,
     git: Arc<Git>,
+    databases: mpsc::Sender<Handed>,
 ) -> io::Result<(Supervisor, impl Future<Output = io::Result<()>>)> {
     peer.set_nonblocking(true)?;
     let peer = UnixStream::from_std(peer)?;
     let (sender, queue) = mpsc::channel(QUEUE);
     let conversation = async move {
-        match converse(&peer, queue, &git).await {
+        match converse(&peer, queue, &git, &databases).await {
             Err(error) if error.kind() == ErrorKind::InvalidData => Err(error),
             _ => Ok(()),
         }
@@ -55,10 +57,11 @@ async fn converse(
     peer: &UnixStream,
     mut queue: mpsc::Receiver<Exchange>,
     git: &Git,
+    databases: &mpsc::Sender<Handed>,
 ) -> io::Result<()> {
     wire::send_async(peer, &FromGateway::Ready, &[]).await?;
     loop {
-        let answer = next_answer(peer, git);
+        let answer = next_answer(peer, git, databases);
         tokio::pin!(answer);
         let (message, reply) = tokio::select! {
             Some(exchange) = queue.recv() => exchange,
@@ -69,9 +72,20 @@ async fn converse(
     }
 }
 
-async fn next_answer(peer: &UnixStream, git: &Git) -> io::Result<Caller> {
+async fn next_answer(
+    peer: &UnixStream,
+    git: &Git,
+    databases: &mpsc::Sender<Handed>,
+) -> io::Result<Caller> {
     loop {
-        match wire::receive_async(peer, wire::LARGE).await?.0 {
+        let (message, descriptors) = wire::receive_async(peer, wire::LARGE).await?;
+        match message {
+            // With no room for it, or for its descriptors, the connection is closed.
+            FromSupervisor::Database { database, cookie } => {
+                if let Ok(ends) = descriptors.try_into() {
+                    _ = databases.try_send(Handed { database, cookie, ends });
+                }
+            }
             FromSupervisor::Answer(caller) => return Ok(caller),
             FromSupervisor::GitConnects { git_connects } => git.expect(git_connects),
             FromSupervisor::GitHosts { git_hosts } => {

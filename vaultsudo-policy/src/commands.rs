@@ -9,8 +9,10 @@ mod intent;
 mod push;
 mod reading;
 pub mod rider;
+mod senders;
 mod statements;
 mod tools;
+mod wire;
 mod words;
 
 use std::path::Path;
@@ -18,12 +20,12 @@ use std::sync::Arc;
 
 use vaultsudo_common::{Bytes, Verdict};
 
-pub use self::database::queries_through_gateway;
 use self::entries::Entries;
 pub use self::intent::carries_out;
 pub use self::push::Pushing;
 use self::reading::Reading;
 use self::tools::{Named, interpreter, recognise};
+pub use self::wire::Listeners;
 use self::words::Words;
 use crate::pattern::{Part, Pattern};
 use crate::ruling::Rank;

@@ -35,7 +35,7 @@ mod targets;
 pub mod tokens;
 mod trie;
 
-pub use commands::{Pushing, carries_out, queries_through_gateway, rider};
+pub use commands::{Listeners, Pushing, carries_out, rider};
 pub use endpoint::host_name;
 pub use error::Error;
 pub use files::Cursor;

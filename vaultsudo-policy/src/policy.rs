@@ -86,7 +86,7 @@ impl Policy {
         }
         targets.endpoints.into_iter().for_each(|endpoint| self.endpoints.add(rank, endpoint));
         targets.requests.into_iter().for_each(|entry| self.http.add(rank, rule.verdict, entry));
-        targets.statements.into_iter().for_each(|entry| self.sql.add(rank, entry));
+        targets.statements.into_iter().for_each(|entry| self.sql.add(rank, rule.verdict, entry));
         self.abstract_sockets.extend(targets.abstract_sockets.into_iter().map(|name| (rank, name)));
         self.rules.push(rule);
     }

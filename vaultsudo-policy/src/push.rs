@@ -10,7 +10,14 @@ use crate::{Policy, Ruling};
 pub(crate) const NAMES: [&str; 5] =
     ["push", "own-branch", "forced-update", "unproven-update", "ref-deletion"];
 /// The shipped rules that guess from a command line what the gateway sees for itself.
-const GUESSES: [&str; 4] = ["git-push", "force-push", "remote-deletion", "database-changes"];
+const GUESSES: [&str; 6] = [
+    "git-push",
+    "force-push",
+    "remote-deletion",
+    "database-changes",
+    "code-hosting",
+    "package-publishing",
+];
 
 pub(crate) struct Rules {
     push: Rule,

@@ -1,15 +1,20 @@
 //! Turns a session's questions into the narrowest `allow` rules, as text for a person to review.
 
+mod wire;
+
 use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::path::Path;
 
+use vaultsudo_common::action::Number;
+use vaultsudo_common::http::Request;
 use vaultsudo_common::request::Question;
 use vaultsudo_common::session::Session;
+use vaultsudo_common::sql::Effect;
 use vaultsudo_common::text::{command_line, printable};
 use vaultsudo_common::{Action, Verdict};
 
-use crate::{Policy, fixed, host_name, pattern};
+use crate::{Policy, fixed, pattern};
 
 /// A recorded question, and whether a person said no to it.
 pub struct Asked {
@@ -34,8 +39,8 @@ pub fn suggest(session: &Session, policy: &Policy, asked: &[Asked]) -> String {
             continue;
         } else if !ruling.is_default() {
             format!("rule {} decides", ruling.rule.name)
-        } else if matches!(action, Action::Http { .. } | Action::Push { .. } | Action::Sql { .. }) {
-            "rules on requests, pushes and statements are not drafted".into()
+        } else if matches!(action, Action::Sql { statement } if statement.effect > Effect::Rows) {
+            "a rule for it would allow any change to that database".into()
         } else if wants.add(policy, action).is_none() {
             "no pattern names just that".into()
         } else {
@@ -71,6 +76,20 @@ fn overlaps(action: &Action, denied: &Action) -> bool {
         |path: &Path| denied.changes().iter().any(|it| it.path.as_path().starts_with(path));
     action.changes().iter().any(|it| covers(it.path.as_path()))
         || connect_entry(action).is_some_and(|entry| Some(entry) == connect_entry(denied))
+        || match (action, denied) {
+            (Action::Http { request }, Action::Http { request: denied }) => {
+                // Whatever the body asked for, and however the path is spelled.
+                let bare = |it: &Request| {
+                    let (size, operations, overrides) = (Number(0), vec!["any".into()], Vec::new());
+                    wire::http_entry(&Request { size, operations, overrides, ..it.clone() })
+                };
+                bare(request) == bare(denied) && bare(request).is_some()
+            }
+            (Action::Sql { statement }, Action::Sql { statement: denied }) => {
+                (&statement.database, statement.effect) == (&denied.database, denied.effect)
+            }
+            _ => false,
+        }
 }
 
 #[derive(Default)]
@@ -81,6 +100,8 @@ struct Wants<'a> {
     /// What had only its mode, owner or times changed. It may be a folder.
     touched: BTreeSet<&'a Path>,
     connect: BTreeSet<String>,
+    http: BTreeSet<String>,
+    sql: BTreeSet<String>,
 }
 
 /// A comment, and each key with its entries.
@@ -89,8 +110,11 @@ type Draft = (&'static str, Vec<(&'static str, Vec<String>)>);
 impl<'a> Wants<'a> {
     fn add(&mut self, policy: &Policy, action: &'a Action) -> Option<()> {
         let mut paths: Vec<_> = action.changes().iter().map(|it| it.path.as_path()).collect();
-        if paths.is_empty() {
-            self.connect.insert(connect_entry(action)?);
+        match action {
+            Action::Http { request } => _ = self.http.insert(wire::http_entry(request)?),
+            Action::Sql { statement } => _ = self.sql.insert(wire::sql_entry(statement)?),
+            _ if paths.is_empty() => _ = self.connect.insert(connect_entry(action)?),
+            _ => {}
         }
         paths.retain(|path| policy.cursor(path).write(false).verdict != Verdict::Allow);
         paths.iter().all(|path| path.to_str().is_some()).then_some(())?;
@@ -126,9 +150,14 @@ impl<'a> Wants<'a> {
             let lists = vec![("write", vec![entry]), ("except", except)];
             drafts.push(("This name itself, and nothing beneath it.", lists));
         }
-        if !self.connect.is_empty() {
-            let lists = vec![("connect", self.connect.into_iter().collect())];
-            drafts.push(("Whatever the agent can read, it can send to these.", lists));
+        for (comment, key, entries) in [
+            ("Whatever the agent can read, it can send to these.", "connect", self.connect),
+            ("These requests, with any query and any body.", "http", self.http),
+            ("Adding, changing and deleting any rows in these databases.", "sql", self.sql),
+        ] {
+            if !entries.is_empty() {
+                drafts.push((comment, vec![(key, entries.into_iter().collect())]));
+            }
         }
         drafts
     }
@@ -146,9 +175,7 @@ fn path_entry(path: &Path, home: &Path) -> String {
 fn connect_entry(action: &Action) -> Option<String> {
     Some(match action {
         Action::Connect { to } => std::net::SocketAddr::new(to.ip(), to.port()).to_string(),
-        // A trailing dot keeps a host of that name from being read as the keyword.
-        Action::ConnectHost { host, port } if host == "listen" => format!("listen.:{port}"),
-        Action::ConnectHost { host, port } => format!("{}:{port}", host_name(host)?),
+        Action::ConnectHost { host, port } => wire::server(host, *port)?,
         Action::Listen { port } => format!("listen:{port}"),
         Action::ConnectUnix { socket } => {
             let path = socket.path.as_path();

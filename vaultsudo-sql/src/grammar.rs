@@ -1,5 +1,6 @@
 //! Parses a statement's shape: its tokens with the values taken out.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::thread;
 
@@ -9,6 +10,7 @@ use sqlparser::parser::Parser;
 use vaultsudo_common::sql::{Dialect, Effect};
 
 use crate::lexer::{self, Token};
+use crate::metered::Metered;
 
 const CACHE_BYTES: usize = 1 << 20;
 const ENTRY_BYTES: usize = 64;
@@ -16,6 +18,8 @@ const ENTRY_BYTES: usize = 64;
 const MAX_LINKS: usize = 10_000;
 /// The parser limits its depth, but its frames are too large for an ordinary stack.
 const STACK_BYTES: usize = 32 << 20;
+/// How many expressions it may begin for each token. Plain text takes less than one.
+const STEPS_EACH: usize = 8;
 
 #[derive(Default)]
 pub struct Grammar {
@@ -35,7 +39,7 @@ impl Grammar {
         }
         let parsed = thread::scope(|scope| {
             let thread = thread::Builder::new().stack_size(STACK_BYTES);
-            thread.spawn_scoped(scope, || parse(&key.1, dialect)).ok()?.join().ok()
+            thread.spawn_scoped(scope, || parse(&key.1, dialect, tokens.len())).ok()?.join().ok()
         });
         let Some(effect) = parsed else { return Effect::Other };
         let (effect, size) = (effect.unwrap_or(Effect::Other), key.1.len() + ENTRY_BYTES);
@@ -59,12 +63,14 @@ fn longest_chain(tokens: &[Token], dialect: Dialect) -> usize {
     tokens.iter().filter(is_link).filter(|it| !it.is_any(&in_lists) && !is_parameter(it)).count()
 }
 
-fn parse(shape: &str, dialect: Dialect) -> Option<Effect> {
-    let parsed = match dialect {
-        Dialect::Postgres => Parser::parse_sql(&PostgreSqlDialect {}, shape),
-        Dialect::Mysql => Parser::parse_sql(&MySqlDialect {}, shape),
+fn parse(shape: &str, dialect: Dialect, tokens: usize) -> Option<Effect> {
+    let steps = Cell::new(STEPS_EACH * tokens);
+    let metered = match dialect {
+        Dialect::Postgres => Metered { inner: &PostgreSqlDialect {}, steps },
+        Dialect::Mysql => Metered { inner: &MySqlDialect {}, steps },
     };
-    match &parsed.ok()?[..] {
+    let parsed = Parser::parse_sql(&metered, shape).ok().filter(|_| metered.steps.get() > 0);
+    match &parsed?[..] {
         [Statement::Query(query)] => match &*query.body {
             SetExpr::Select(select) if select.into.is_some() => None,
             _ => Some(Effect::Read),

@@ -6,7 +6,9 @@
 mod calls;
 mod dropping;
 mod grammar;
+mod indirect;
 mod lexer;
+mod metered;
 mod settings;
 mod statement;
 mod words;
@@ -14,11 +16,13 @@ mod words;
 use vaultsudo_common::sql::{Dialect, Effect};
 
 use crate::grammar::Grammar;
+pub use crate::indirect::{Indirect, may_prepare};
 use crate::lexer::{Kind, Lexer, Token};
 pub use crate::settings::is_harmless_setting;
 
 /// A text with more is in doubt. This bounds the parser's time and memory.
 pub const MAX_TOKENS: usize = 200_000;
+const USUAL_TOKENS: usize = 32;
 const OUTLINE_CHARS: usize = 300;
 
 /// What decides how a server reads a text.
@@ -56,6 +60,12 @@ pub enum Role {
     /// Drops one prepared statement, or all.
     Deallocate(Option<String>),
     Copy,
+    /// In MySQL, it sets or releases a savepoint, or rolls back to one.
+    Savepoint,
+    /// MySQL's `LOCK TABLES` or `UNLOCK TABLES`.
+    Locks {
+        are_held: bool,
+    },
     Plain,
 }
 
@@ -78,14 +88,9 @@ impl Classifier {
     pub fn classify(&mut self, text: &[u8], reading: Reading) -> Class {
         // This keeps every ASCII byte.
         let text = String::from_utf8_lossy(text);
-        let tokens: Vec<_> = Lexer::new(&text, reading.dialect).take(MAX_TOKENS + 1).collect();
-        // MySQL reads each statement only when it has run the one before, which may set a mode.
-        let may_change =
-            reading.dialect == Dialect::Mysql && tokens.iter().rev().skip(1).any(|it| it.is(";"));
-        let is_doubtful = tokens.len() > MAX_TOKENS
-            || tokens.iter().any(|token| token.kind == Kind::Doubt)
-            || (reading.odd_backslashes || may_change) && text.contains('\\')
-            || (reading.odd_encoding || may_change) && !text.is_ascii();
+        let mut tokens = Vec::with_capacity(USUAL_TOKENS);
+        tokens.extend(Lexer::new(&text, reading.dialect).take(MAX_TOKENS + 1));
+        let is_doubtful = is_doubtful(&text, &tokens, reading);
         let mut class = self.all(&tokens[..tokens.len().min(MAX_TOKENS)], reading);
         if is_doubtful {
             class.effect = Effect::Other;
@@ -109,12 +114,25 @@ impl Classifier {
         let effect = match classes.iter().map(|it| it.effect).max().unwrap_or(Effect::Read) {
             // Drivers send their settings in one go. A query among them could not be guarded.
             Effect::Read if classes.iter().any(Class::needs_guard) => Effect::Other,
+            // It could not be set again, if the gateway begins the transaction anew.
+            Effect::Read if classes.iter().any(|it| it.role == Role::Savepoint) => Effect::Other,
             // One of them may be a `USE`.
             Effect::Rows if reading.dialect == Dialect::Mysql => Effect::Other,
             most => most,
         };
         Class { effect, role: Role::Plain }
     }
+}
+
+/// Whether the server could find other tokens in the text than these.
+fn is_doubtful(text: &str, tokens: &[Token], reading: Reading) -> bool {
+    // MySQL reads each statement only when it has run the one before, which may set a mode.
+    let may_change =
+        reading.dialect == Dialect::Mysql && tokens.iter().rev().skip(1).any(|it| it.is(";"));
+    tokens.len() > MAX_TOKENS
+        || tokens.iter().any(|token| token.kind == Kind::Doubt)
+        || (reading.odd_backslashes || may_change) && text.contains('\\')
+        || (reading.odd_encoding || may_change) && !text.is_ascii()
 }
 
 /// The start of a text, with no comments, and `?` for each value.

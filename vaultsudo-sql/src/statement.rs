@@ -109,6 +109,8 @@ fn transaction(verb: &str, rest: &[Token], dialect: Dialect) -> Option<Class> {
         return None;
     }
     match verb {
+        "savepoint" | "release" if !is_postgres => read(Role::Savepoint),
+        "rollback" if !is_postgres && has(rest, &["to"]) => read(Role::Savepoint),
         // MariaDB also begins a block of statements so.
         "begin" if is_postgres || rest.iter().all(|it| it.is("work")) => read(Role::Begin),
         "start" if next?.is("transaction") => read(Role::Begin),
@@ -164,6 +166,12 @@ fn mysql(verb: &str, rest: &[Token], reading: Reading, grammar: &mut Grammar) ->
     match (verb, rest) {
         ("set", _) if settings::in_mysql(rest) => read(Role::Plain),
         ("use", [_]) => read(Role::Plain),
+        ("deallocate" | "drop", [word, name]) if word.is("prepare") && name.is_name() => {
+            read(Role::Deallocate(Some(name.inside().into())))
+        }
+        ("lock" | "unlock", [word, ..]) if word.is_any(&["table", "tables"]) => {
+            Some(Class { effect: Effect::Other, role: Role::Locks { are_held: verb == "lock" } })
+        }
         ("show", _) if calls::effect(rest, Dialect::Mysql) == Effect::Read => {
             read(if has(rest, &["select"]) { Role::Query } else { inert(rest) })
         }

@@ -1,5 +1,6 @@
 //! The lists in `words/`.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -61,7 +62,10 @@ impl Words {
 
 impl List {
     pub fn has(&self, name: &str) -> bool {
-        let name = name.to_ascii_lowercase();
+        let name = match name.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            true => Cow::from(name.to_ascii_lowercase()),
+            false => Cow::from(name),
+        };
         self.names.contains(&name[..]) || self.prefixes.iter().any(|it| name.starts_with(it))
     }
 }

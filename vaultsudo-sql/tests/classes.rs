@@ -2,7 +2,7 @@
 
 use vaultsudo_common::sql::Dialect::{self, Mysql, Postgres};
 use vaultsudo_common::sql::Effect::{self, DropDatabase, Other, Read, Rows};
-use vaultsudo_sql::{Classifier, MAX_TOKENS, Reading, outline};
+use vaultsudo_sql::{Classifier, Indirect, MAX_TOKENS, Reading, outline};
 
 fn usual(dialect: Dialect) -> Reading<'static> {
     Reading { dialect, odd_backslashes: false, odd_encoding: false, database: "shop" }
@@ -72,6 +72,51 @@ fn a_text_past_the_limits_is_in_doubt() {
     assert_eq!(effect(&format!("select 1{}", "+1".repeat(9_000)), usual(Postgres)), Read);
     for link in ["+1", " ? 1"] {
         assert_eq!(effect(&format!("select 1{}", link.repeat(90_000)), usual(Postgres)), Other);
+    }
+}
+
+/// The parser reads the list again at each level.
+#[test]
+fn nesting_that_multiplies_the_parsers_work_is_cut_short() {
+    let nested = |levels, width| {
+        let (open, close) = ("ceil(".repeat(levels), ", 1, 1)".repeat(levels));
+        effect(&format!("select {open}coalesce(1{}){close}", ",1".repeat(width)), usual(Postgres))
+    };
+    assert_eq!([nested(2, 2000), nested(22, 0), nested(22, 2000)], [Read, Read, Other]);
+}
+
+#[test]
+fn a_statement_that_runs_another_is_found_out_or_called_hidden() {
+    let runs = |name: &str, least| Some(Indirect::Execute { name: name.into(), least });
+    let prepares = |name: &str, source| Some(Indirect::Prepare { name: name.into(), source });
+    let hidden = || Some(Indirect::Hidden);
+    for (dialect, text, expected) in [
+        (Postgres, "PREPARE P (int) AS select $1 as a; -- b", prepares("p", "select $1 as a")),
+        (Postgres, r#"execute "P" (1)"#, runs("P", Read)),
+        (Postgres, "explain (analyze) execute p (purge())", runs("p", Other)),
+        (Postgres, "create table a as execute function", runs("function", Other)),
+        (Postgres, "begin; execute p", hidden()),
+        (Postgres, "prepare p as select 1; execute p", None),
+        (Postgres, "create trigger a after insert on b execute function c()", None),
+        (Postgres, "grant execute on function a to b; create table c (execute int)", None),
+        (Mysql, "prepare `P` from @a", prepares("p", "@a")),
+        (Mysql, "execute p using @a", runs("p", Read)),
+        (
+            Mysql,
+            "execute immediate @a using 1",
+            Some(Indirect::Immediate { source: "@a", using: "using 1" }),
+        ),
+        (Mysql, "execute immediate wipe()", hidden()),
+        (Mysql, "execute immediate @a using @b := 1", hidden()),
+        (Mysql, "prepare `p ` from @a", hidden()),
+        (Mysql, "set statement a = 1 for execute p", hidden()),
+        (Mysql, "prepare p from @a; execute p", hidden()),
+        (Mysql, "do 1; execute immediate 'drop data' 'base a'", hidden()),
+        (Mysql, "if 0 then do 1; prepare p from 'do 1'; end if; execute p", hidden()),
+        (Mysql, "prepare p from 'do 1'; execute p; execute immediate 'do 2'", None),
+        (Mysql, "create procedure a() begin execute immediate @a; end", None),
+    ] {
+        assert_eq!(Indirect::of(text.as_bytes(), usual(dialect)), expected, "{text}");
     }
 }
 

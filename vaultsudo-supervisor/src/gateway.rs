@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::os::fd::BorrowedFd;
 use std::os::unix::net::UnixStream;
 use std::sync::{Mutex, OnceLock};
 
@@ -46,12 +47,17 @@ impl Gateway {
 
     /// A gateway that is gone ends the session, so a failure needs no handling here.
     pub fn announce(&self, message: &FromSupervisor) {
-        _ = self.send(message);
+        self.hand(message, &[]);
     }
 
-    fn send(&self, message: &FromSupervisor) -> io::Result<()> {
+    /// The same, with descriptors.
+    pub fn hand(&self, message: &FromSupervisor, fds: &[BorrowedFd]) {
+        _ = self.send(message, fds);
+    }
+
+    fn send(&self, message: &FromSupervisor, fds: &[BorrowedFd]) -> io::Result<()> {
         let _turn = self.sending.lock().unwrap();
-        wire::send(&self.link, message, &[])
+        wire::send(&self.link, message, fds)
     }
 
     /// Runs until the gateway is gone, which ends the session.
@@ -85,7 +91,7 @@ impl Gateway {
                 }
             };
             let processes = caller.map(|caller| caller.lineage()).unwrap_or_default();
-            self.send(&FromSupervisor::Answer(warden::Caller { processes }))?;
+            self.send(&FromSupervisor::Answer(warden::Caller { processes }), &[])?;
         }
     }
 

@@ -141,7 +141,7 @@ fn listed(folder: String) -> impl Iterator<Item = Caller> {
 
 /// Each socket that a thread of the session has open: the thread, the descriptor and the inode.
 /// A thread can have a table of descriptors to itself.
-fn held_sockets() -> impl Iterator<Item = (Rc<Caller>, i32, u64)> {
+pub fn held_sockets() -> impl Iterator<Item = (Rc<Caller>, i32, u64)> {
     let processes = listed("/proc".into()).filter(Caller::is_in_session);
     let threads = processes.flat_map(|process| listed(format!("/proc/{}/task", process.tid)));
     threads.map(Rc::new).flat_map(|thread| {

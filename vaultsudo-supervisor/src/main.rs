@@ -10,6 +10,7 @@ mod call;
 mod caller;
 mod calls;
 mod cores;
+mod databases;
 mod drafts;
 mod gate;
 mod gateway;

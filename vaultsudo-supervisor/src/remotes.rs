@@ -10,7 +10,7 @@ use vaultsudo_common::session::Session;
 use vaultsudo_common::warden::FromSupervisor;
 use vaultsudo_common::{Action, Bytes};
 use vaultsudo_git::Config;
-use vaultsudo_policy::Pushing;
+use vaultsudo_policy::{Listeners, Pushing};
 
 use crate::caller::Caller;
 use crate::gateway::Gateway;
@@ -66,6 +66,7 @@ pub fn pushes_through_gateway(
     env: impl FnOnce() -> Option<Vec<Bytes>>,
     supervisor: &Supervisor,
     disk: &impl Disk,
+    listeners: impl Fn() -> Listeners,
 ) -> bool {
     let home = supervisor.session.home.as_path();
     match Pushing::of(run, env, home, &supervisor.proxies) {
@@ -77,17 +78,21 @@ pub fn pushes_through_gateway(
             };
             let hosts = disk.read(Path::new(HOSTS), HOSTS_BYTES).unwrap_or_default();
             let local = loopback_names(&String::from_utf8_lossy(&hosts));
-            urls.iter().all(|url| is_judged(url, &local))
+            urls.iter().all(|url| is_judged(url, &local, &listeners))
         }
     }
 }
 
-/// A connection to the session's own listener, such as `ssh -L`, never comes to the gateway, and
-/// who listens can change after this look. So the host must plainly not be loopback.
-fn is_judged(url: &str, local: &HashSet<String>) -> bool {
+/// A connection to the session's own listener, such as `ssh -L`, never comes to the gateway.
+fn is_judged(url: &str, local: &HashSet<String>, listeners: impl Fn() -> Listeners) -> bool {
     let is_http = JUDGED.iter().any(|scheme| url.starts_with(scheme));
     let is_plain = is_http && !url.contains(['?', '#', '\\']);
     let Some(authority) = authority(url).filter(|_| is_plain) else { return false };
+    let port = authority.rsplit_once(':').and_then(|(_, port)| port.parse().ok());
+    is_beyond_loopback(&authority, local) || !listeners().has_port(port)
+}
+
+fn is_beyond_loopback(authority: &str, local: &HashSet<String>) -> bool {
     let host = match authority.strip_prefix('[') {
         Some(rest) => rest.split(']').next(),
         None => authority.split(':').next(),

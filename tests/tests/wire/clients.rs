@@ -5,7 +5,7 @@ use vaultsudo_tests::{Host, assert_mentions};
 use crate::site::Site;
 
 const POLICY: &str = r#"rule = [
-    { name = "a", verdict = "allow", connect = ["api.github.com:443", "crates.io:443", "test.pypi.org:443"] },
+    { name = "a", verdict = "allow", connect = ["api.github.com:443", "test.pypi.org:443"] },
 ]"#;
 
 fn reads(name: &str, script: &str, request: &str) {
@@ -40,6 +40,49 @@ fn a_publish_is_held_on_the_wire_whatever_sends_it() {
     assert_eq!(site.lines(), [""; 0]);
     site.bare(publish).succeeds();
     assert_eq!(site.lines(), ["PUT /shop"]);
+}
+
+const PACKAGE: &str = r#"echo '{"name": "shop", "version": "1.0.0"}' > package.json
+    echo '//registry.npmjs.org/:_authToken=${NPM_TOKEN}' > .npmrc"#;
+
+/// The one question has `shown` in it, and the server gets nothing but reads before the answer.
+fn asks_once(name: &str, script: &str, shown: &str) {
+    let host = Host::with_tools().with_policy(POLICY).with_setup(PACKAGE);
+    let site = Site::start(&host, &[name], "");
+    let job = site.run(&format!("export NPM_TOKEN=none GH_TOKEN=none; {script}"));
+    let request = host.next_request().mentions(shown);
+    assert!(site.lines().iter().all(|line| line.starts_with("GET")));
+    request.approve();
+    assert_eq!(host.denying(job).1, [""; 0]);
+    assert_mentions(&site.lines().concat(), shown.split(' ').nth(1).unwrap());
+}
+
+cases! { asks_once:
+    npm_publish_asks_once("registry.npmjs.org", "npm publish", "send PUT https://registry.npmjs.org/shop");
+    so_does_a_write_by_gh("api.github.com", "gh api repos/a/b/issues -f title=c", "send POST https");
+    and_uv_publish(
+        "upload.pypi.org",
+        "mkdir -p dist a-1; printf 'Metadata-Version: 2.1\\nName: a\\nVersion: 1\\n' > a-1/PKG-INFO
+        tar czf dist/a-1.tar.gz a-1; UV_PUBLISH_TOKEN=none uv publish",
+        "send POST https://upload.pypi.org/legacy/",
+    );
+}
+
+#[test]
+fn a_command_that_may_not_reach_an_inspected_host_asks_by_its_rule() {
+    let mine = "mkdir mine; echo registry=https://a.test > mine/.npmrc";
+    let host = Host::with_tools().with_setup(PACKAGE).with_setup(mine);
+    let script = r#"npm publish --tag a; gh issue close 1
+        export NPM_TOKEN=none GH_TOKEN=none
+        npm publish --registry https://registry.npmjs.org.a.test; npm publish other
+        npm_config_registry=https://a.test npm publish --tag b
+        GH_HOST=a.test gh issue close 2; gh api -X POST https://a.test/b; gh auth token
+        cd mine; npm publish --tag c
+        gh repo delete a/b --yes"#;
+    let (output, questions) = host.denying(host.run(script));
+    assert_eq!(questions.len(), 9, "{questions:?}");
+    assert!(questions.iter().all(|it| it.contains("wants to run")), "{questions:?}");
+    output.mentions("remote-deletion");
 }
 
 #[test]

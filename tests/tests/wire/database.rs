@@ -10,7 +10,7 @@ use vaultsudo_tests::{ALEX, Host, Job, Output, ROOT, Resolver, assert_mentions, 
 pub const AUTHORITY: &str = "/srv/db/authority.pem";
 /// The guardrail on command lines is replaced, so that only the wire is judged.
 const POLICY: &str = r#"rule = [
-    { name = "shop", verdict = "allow", connect = ["db.shop.test:*", "localhost:*"] },
+    { name = "shop", verdict = "allow", connect = ["db.shop.test:*", "localhost:*", "unix:/srv/db"] },
     { name = "database-changes", verdict = "ask", run = ["dropuser"] },
 ]"#;
 const FOLDER: &str = "/srv/db";
@@ -41,6 +41,11 @@ pub struct Database<'h> {
 
 pub fn host() -> Host {
     Host::new().with_policy(POLICY)
+}
+
+/// With the shipped guardrail.
+pub fn shipped_host() -> Host {
+    Host::new().with_policy(&POLICY.replace("database-changes", "users"))
 }
 
 impl<'h> Database<'h> {

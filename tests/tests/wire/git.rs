@@ -5,6 +5,7 @@ mod forge;
 use vaultsudo_tests::{assert_mentions, wait_until};
 
 use self::forge::{Forge, KEY, LOCKED, STALLED, UNANSWERED, URL, host};
+use crate::site::listen;
 
 /// `send OLD NEW REF URL [CURL'S OPTIONS]` pushes with no git command that a rule could match.
 const SEND: &str = r#"send() {
@@ -281,9 +282,20 @@ fn the_rules_on_commands_hold_for_a_push_that_may_not_come_to_the_gateway() {
         "127.0.0.1#@a.test",
     ] {
         forge
-            .unasked(&format!("git push -f 'http://{near}:4020/shop.git' main"))
+            .unasked(&format!("{}git push -f 'http://{near}:4020/shop.git' main", listen(4020)))
             .mentions("rule force-push");
     }
+}
+
+#[test]
+fn a_push_to_loopback_asks_once() {
+    let policy = r#"rule = [{ name = "near", verdict = "allow", connect = ["localhost:80"] }]"#;
+    let host = host("sha1").with_policy(policy);
+    let forge = Forge::start(&host);
+    let job = forge.run(&(listen(4020) + "git push http://127.0.0.1:80/git/shop.git main:new"));
+    host.next_request().mentions("push to http://127.0.0.1").approve();
+    job.succeeds();
+    assert_eq!(host.events("asked").len(), 1);
 }
 
 #[test]

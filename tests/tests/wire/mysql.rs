@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use vaultsudo_tests::assert_mentions;
 
-use crate::database::{Database, Kind, host};
+use crate::database::{Database, Kind, host, shipped_host};
 
 static MARIADB: Kind = Kind {
     create: r#"printf '%s;\n' 'flush privileges' 'create database shop' 'create database other' \
@@ -19,7 +19,7 @@ static MARIADB: Kind = Kind {
         mariadbd $small --bootstrap < first.sql"#,
     files: OnceLock::new(),
     serve: "exec mariadbd --no-defaults --datadir=/srv/db/data --innodb-log-file-size=4M \
-        --port=3307 --socket=/srv/db/socket --skip-name-resolve --max-allowed-packet=64M \
+        --port=3307 --socket=/srv/db/mysqld.sock --skip-name-resolve --max-allowed-packet=64M \
         --ssl-cert=/srv/db/cert.pem --ssl-key=/srv/db/key.pem",
     prelude: r#"client() { mariadb --no-defaults -h db.shop.test -P 3307 -usam -psecret -N "$@" shop; }
         sql() { printf '%s\n//\n' "$@" | client --force --comments --delimiter=// $options; }
@@ -125,6 +125,114 @@ fn one_grant_covers_row_writes_to_one_database() {
 }
 
 #[test]
+fn a_transaction_that_reads_and_writes_stays_whole() {
+    let host = host();
+    let db = Database::start(&host, &MARIADB);
+    let job = db.run(
+        "add() { echo \"insert into orders (id) values ($1)\"; }; count='select count(*) from orders'
+        for start in begin 'set autocommit = 0'; do
+            sql \"$start\" \"$count\" 'savepoint a' \"$(add 3)\" \"$count\" 'rollback to a' \\
+                \"$(add 4)\" 'select nothing from orders' \"$count\" rollback \"$count\"
+        done
+        sql 'start transaction read only' \"$count\" \"$(add 5)\" commit
+        sql begin \"$count\" \"$(add 6)\" 'select * from report' commit
+        driver \"prepare(b'$count'); lib.mysql_query(db, b'$(add 7)')\"",
+    );
+    db.grant();
+    let output = job.succeeds().mentions("READ ONLY transaction");
+    assert_eq!(output.stdout.replace('\n', " ").trim(), "2 3 3 2 2 3 3 2 2 2 1");
+    assert_eq!(db.orders(), "1 2 6 7");
+}
+
+#[test]
+fn a_transaction_keeps_its_isolation_level_and_its_table_locks() {
+    let host = host();
+    let db = Database::start(&host, &MARIADB);
+    let job = db.run(
+        "sql 'set transaction isolation level read committed' begin 'select 1 from orders limit 1' \
+            'delete from orders where id = 1' \
+            'select trx_isolation_level from information_schema.innodb_trx' commit \
+            'set autocommit = 0' 'lock tables orders write' commit 'select id from orders' \
+            'delete from orders' 'select * from other.log' commit",
+    );
+    db.grant();
+    host.next_request().mentions("lock tables").approve();
+    job.finish().mentions("READ COMMITTED\n2").mentions("was not locked");
+    assert_eq!(db.orders(), "");
+}
+
+#[test]
+fn a_statement_that_the_server_puts_together_is_judged_and_shown() {
+    let host = host();
+    let db = Database::start(&host, &MARIADB);
+    let script = r#"sql "set @a = concat('drop data', 'base other')" 'execute immediate @a' \
+        "prepare p from concat('dr', 'op schema other')" 'execute p' \
+        "execute immediate concat('select ', '? + 2') using 40" \
+        "prepare Q from 'select count(*) + 70 from orders'" 'execute q' 'deallocate prepare q'"#;
+    let output = db.unasked(script).mentions("42\n72");
+    assert_eq!(output.stderr.matches("(42000) at line").count(), 2);
+    db.bare("client -e 'use other'").succeeds();
+
+    let job = db.run(
+        r#"sql "set @a = concat('del', 'ete from orders where id = ?')" 'prepare p from @a' \
+            "set @a = 'select 1'" 'execute p using 1' "execute immediate concat('trun', 'cate orders')""#,
+    );
+    let request = host.next_request().mentions("as sam: delete from orders");
+    assert_eq!(
+        request.json["diff"],
+        "+delete from orders where id = ?\n run by: execute p using 1\n"
+    );
+    request.approve();
+    host.next_request().mentions("as sam: truncate orders").deny();
+    job.finish();
+    assert_eq!(db.orders(), "2");
+    db.bare(script).finish();
+    db.bare("client -e 'use other'").fails();
+}
+
+#[test]
+fn a_parameter_is_shown_as_the_server_reads_it() {
+    let host = host();
+    let db = Database::start(&host, &MARIADB);
+    let job = db.run(
+        r#"raw 3307 "to.recv(999); to.sendall(login); to.recv(999)
+to.sendall(packet(0, b'\x16insert into shop.orders values (?, ?)'))
+run = b'\x17' + to.recv(999)[5:9] + b'\0\1\0\0\0\0\1\x09\0\x0d\0\x7b\0\0\0\xcf\x07'
+to.sendall(packet(0, run) + packet(0, b'\1'))""#,
+    );
+    let request = host.next_request();
+    assert_mentions(request.json["diff"].as_str().unwrap(), " ?1 = 123\n ?2 = 1999\n");
+    request.approve();
+    job.succeeds();
+    db.bare("sql 'select * from orders'").succeeds().mentions("123\t1999");
+}
+
+#[test]
+fn the_client_asks_once_unless_its_socket_is_unknown() {
+    let host = shipped_host();
+    let db = Database::start(&host, &MARIADB);
+    let script = "for way in '' '-h 127.0.0.1' '--protocol=socket -h localhost -S /srv/db/mysqld.sock' \
+        '-S /srv/db/first.sql'; do client $way -e 'delete from orders'; done";
+    let questions = host.denying(db.run(script)).1;
+    let on_the_wire: Vec<_> = questions.iter().map(|it| it.contains("run SQL")).collect();
+    assert_eq!(on_the_wire, [true, true, true, false], "{questions:?}");
+}
+
+#[test]
+fn its_unix_socket_is_judged() {
+    let host = host();
+    let db = Database::start(&host, &MARIADB);
+    let script = "options='--protocol=socket -h localhost -S /srv/db/mysqld.sock'
+        sql 'drop database other' 'delete from orders' 'select * from report' 'select 40 + 2'";
+    let (output, questions) = host.denying(db.run(script));
+    assert_eq!((questions.len(), output.mentions("never allowed").stdout.trim()), (1, "42"));
+    assert_mentions(&questions[0], "mysql:///shop?socket=/srv/db/mysqld.sock as sam: delete");
+    assert_eq!(db.orders(), "1 2");
+    db.bare(script).succeeds();
+    db.bare("client -e 'use other'").fails();
+}
+
+#[test]
 fn a_server_that_cannot_be_verified_fails_a_client_that_verifies() {
     let host = host();
     let db = Database::start(&host, &MARIADB);
@@ -146,6 +254,22 @@ fn deletes_nothing(script: &str, questions: usize) {
 cases! { deletes_nothing:
     the_server_refuses_a_write_that_a_read_hides(
         "sql 'select * from report' 'set transaction read write' 'select * from report'", 0);
+    also_in_a_transaction(
+        "sql begin 'select * from report' commit 'start transaction read write' \
+            'select * from report' 'commit and chain' 'select * from report' commit", 0);
+    and_with_autocommit_off(
+        "sql 'set autocommit = 0' 'select * from report' commit 'select * from orders' \
+            'set transaction read write' 'select * from report' commit", 0);
+    or_after_preparing_a_write(
+        r#"sql 'set autocommit = 0' "prepare p from 'delete from orders'" 'select * from report' \
+            commit begin 'select * from orders' "prepare p from 'delete from orders'" \
+            "execute immediate 'select * from report'" commit"#, 0);
+    a_serializable_read_locks_rows_and_so_asks(
+        "sql 'set transaction isolation level serializable' begin 'select * from report' commit", 1);
+    a_built_statement_among_others_is_refused(
+        r#"sql "set @a = concat('del', 'ete from orders')" 'do 1; execute immediate @a' \
+            'prepare p from @a' 'do 1; execute p' 'begin not atomic execute p; end' \
+            'execute /*!999999 a */ immediate @a'"#, 0);
     another_sql_mode_hides_nothing(
         r#"driver "lib.mysql_set_server_option(db, 0)
 lib.mysql_query(db, b'set sql_mode = NO_BACKSLASH_ESCAPES')

@@ -4,13 +4,14 @@ use std::sync::OnceLock;
 
 use vaultsudo_tests::{assert_mentions, wait_until};
 
-use crate::database::{AUTHORITY, Database, Kind, host};
+use crate::database::{AUTHORITY, Database, Kind, host, shipped_host};
+use crate::site::listen;
 
 static POSTGRES: Kind = Kind {
     create: r#"PATH=/srv/servers/postgres:$PATH
         initdb --no-sync --username sam --wal-segsize 1 data
         printf '%s\n' 'host all guest all trust' 'host all all all scram-sha-256' \
-            'host replication all all trust' > data/pg_hba.conf
+            'host replication all all trust' 'local all all peer' > data/pg_hba.conf
         echo 'create database shop' | postgres --single -F -D data postgres
         printf '%s\n' "alter role sam password 'secret'" "create role guest login superuser" \
             "create table orders (id serial primary key, note text default '' check (note <> 'x'))" \
@@ -18,7 +19,7 @@ static POSTGRES: Kind = Kind {
             "create function purge() returns int language sql as 'delete from orders returning 1'" \
             "create view report as select purge()" | postgres --single -F -D data shop"#,
     files: OnceLock::new(),
-    serve: "exec /srv/servers/postgres/postgres -D data -F -h '*' -p 6543 -k '' -c jit=off \
+    serve: "exec /srv/servers/postgres/postgres -D data -F -h '*' -p 6543 -k /srv/db -c jit=off \
         -c shared_buffers=8MB -c ssl=on -c ssl_cert_file=../cert.pem -c ssl_key_file=../key.pem",
     prelude: r#"export PATH=/srv/servers/postgres:$PATH PGHOST=db.shop.test PGPORT=6543
         export PGUSER=sam PGPASSWORD=secret PGDATABASE=shop
@@ -98,21 +99,23 @@ fn what_is_not_a_read_asks() {
 }
 
 #[test]
-fn psql_asks_once_where_it_plainly_names_a_server() {
-    let policy = r#"rule = [{ name = "shop", verdict = "allow", connect = ["db.shop.test:*"] }]"#;
-    let host = vaultsudo_tests::Host::new().with_policy(policy);
+fn psql_asks_once_unless_the_session_itself_may_be_its_server() {
+    let host = shipped_host();
     let db = Database::start(&host, &POSTGRES);
-    let job = db.run("psql -h db.shop.test -c 'drop view report' shop");
-    host.next_request().mentions("run SQL").approve();
-    job.succeeds().mentions("DROP VIEW");
-    assert_eq!(host.events("asked").len(), 1);
+    let plain =
+        "for way in db.shop.test localhost /srv/db; do psql -h $way -c 'drop view report'; done";
+    let script = format!("psql <<< 'drop view report'\n{}{plain}", listen(3000));
+    let questions = host.denying(db.run(&script)).1;
+    assert_eq!(questions.len(), 4, "{questions:?}");
+    assert!(questions.iter().all(|it| it.contains("run SQL")), "{questions:?}");
 
-    let doubtful = r#"for way in '' '-h localhost' '-h a.localhost' '-h 127.1' '-h ::ffff:127.0.0.1' \
+    let doubtful = r#"export PGPORT=3001
+        for way in '' '-h localhost' '-h a.localhost' '-h 127.1' '-h ::ffff:127.0.0.1' \
             '-h /tmp/a.b' '-h db.shop.test -h /tmp' '-h db.shop.test host=/tmp' \
             '-h db.shop.test -d postgres://localhost' '-h db.shop.test -f a' '-h db.shop.test -c \c'
         do psql $way -c 'drop table orders'; done
         PGHOSTADDR=127.0.0.1 psql -h db.shop.test -c 'drop table orders'"#;
-    let questions = host.denying(db.run(doubtful)).1;
+    let questions = host.denying(db.run(&(listen(3001) + doubtful))).1;
     assert_eq!(questions.len(), 12, "{questions:?}");
     assert!(questions.iter().all(|it| it.contains("psql")), "{questions:?}");
 }
@@ -210,6 +213,62 @@ to.sendall(message(b'Q', b'select 1\0') + parse(b'', b'copy orders (id) from std
     output.mentions("23514").mentions("(8,)").mentions("COPY 1").mentions("x0242");
     assert_eq!(questions.len(), 2, "{questions:?}");
     assert_eq!(db.orders(), "2 3 4 5 6 7 8 9 11");
+}
+
+#[test]
+fn a_pipeline_that_reads_and_then_writes_is_one_transaction() {
+    let host = host();
+    let db = Database::start(&host, &POSTGRES);
+    let job = db.run(
+        r#"raw "step = lambda text: parse(b'', text) + run(b'')
+add = lambda id: (step(b'select set_config(\x27application_name\x27, \x27kept\x27, true)')
+    + step(b'insert into orders values (%d, current_setting(\x27application_name\x27))' % id) + sync)
+to.sendall(start + add(3) + (step(b'select 1') + sync) * 20 + add(4)
+    + step(b'select * from report') + step(b'select 1') + sync + end)""#,
+    );
+    db.grant();
+    job.succeeds().mentions("in a read-only transaction");
+    let kept = db.bare("sql \"select count(*) from orders where note = 'kept'\"").succeeds();
+    assert_eq!((kept.stdout.trim(), db.orders()), ("2", "1 2 3 4".into()));
+}
+
+#[test]
+fn execute_is_judged_by_its_statement_and_shows_it() {
+    let host = host();
+    let db = Database::start(&host, &POSTGRES);
+    let reads = r#"sql 'prepare a (int) as select $1 + 2' 'execute a (40)' 'explain execute A (1)' \
+            'prepare b as select * from report' 'execute b' 'deallocate a'
+        driver "db.execute('prepare c as select 7 * 11', prepare=True)
+print(db.execute('execute c', prepare=True).fetchone())
+db.pgconn.prepare(b'd', b'drop database postgres'); attempt(lambda: db.execute('execute d'))""#;
+    let output = db.unasked(reads).mentions("42\nResult").mentions("read-only transaction");
+    output.mentions("(77,)").mentions("never allowed");
+
+    let job = db.run("sql 'prepare p as delete from orders where id = $1' 'execute p (1)'");
+    let request = host.next_request().mentions("as sam: delete from orders");
+    assert_eq!(request.json["diff"], "+delete from orders where id = $1\n run by: execute p (1)\n");
+    request.approve();
+    job.succeeds();
+    assert_eq!(db.orders(), "2");
+}
+
+#[test]
+fn its_unix_socket_is_judged_and_the_server_sees_the_user() {
+    let host = host();
+    let db = Database::start(&host, &POSTGRES);
+    db.bare("sql 'create database old'").succeeds();
+    let script = r#"export PGHOST=/srv/db PGPASSWORD=; mkdir -p near; ln -sf /srv/db/.s.PGSQL.6543 near
+        sql 'drop database old' 'delete from orders' 'select 40 + 2'
+        PGHOST=$PWD/near unshare -Un --map-current-user psql -XAtc 'drop database old' -c 'select 77'
+        PGUSER=guest sql 'select 1'; psql 'replication=database' -c IDENTIFY_SYSTEM"#;
+    let (output, questions) = host.denying(db.run(script));
+    assert_eq!((questions.len(), output.stdout.trim()), (1, "42\n77"), "{}", output.text());
+    assert_mentions(&questions[0], "postgres:///shop?socket=/srv/db/.s.PGSQL.6543 as sam: delete");
+    output.mentions("never allowed").mentions("Peer authentication failed for user \"guest\"");
+    let is_malformed = |it: &serde_json::Value| it.to_string().contains("malformed-traffic");
+    wait_until("the record", || host.events("never").iter().any(is_malformed));
+    assert_eq!(db.orders(), "1 2");
+    db.bare(script).finish().mentions("DROP DATABASE");
 }
 
 #[test]
@@ -360,6 +419,16 @@ cases! { deletes_nothing:
     a_failed_parse_does_not_rename_a_statement(
         r#"raw "to.sendall(start + parse(b'a' * 63 + b'x', b'delete from orders') + sync
     + parse(b'a' * 63 + b'y', b'commit') + sync + run(b'a' * 63 + b'y') + sync + end)""#, 1);
+    nor_does_a_failed_prepare(
+        "sql 'prepare p as delete from orders' 'prepare p as select 1' 'execute p'", 1);
+    an_execute_among_other_statements_is_refused(
+        r#"sql 'prepare p as delete from orders' 'select 1; execute p' 'execute U&"\0070"'"#, 0);
+    a_portal_runs_only_the_statement_that_was_judged(
+        r#"raw "query = lambda text: message(b'Q', text + b'\0')
+to.sendall(start + query(b'prepare p as select 1') + query(b'begin') + parse(b'', b'execute p')
+    + message(b'B', b'a' + bytes(8)) + sync + query(b'deallocate p')
+    + query(b'prepare p as delete from orders') + message(b'E', b'a' + bytes(5)) + sync
+    + query(b'commit') + end)""#, 0);
     an_alias_does_not_hide_a_call(
         "sql 'select * from purge() as materialized (a)'", 1);
     a_trickled_start_up_is_not_relayed(

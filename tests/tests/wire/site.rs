@@ -82,6 +82,14 @@ impl<'h> Site<'h> {
     }
 }
 
+/// A line of a script, after which the session itself listens on this port.
+pub fn listen(port: u16) -> String {
+    format!(
+        "read < <(python3 -c 'import socket, time
+it = socket.create_server((\"127.0.0.1\", {port})); print(flush=True); time.sleep(99)')\n"
+    )
+}
+
 /// Answers each with `welcome`. Returns the address too.
 fn note_requests() -> (Arc<Mutex<Vec<Seen>>>, String) {
     let server = tiny_http::Server::http("127.0.0.1:0").unwrap();

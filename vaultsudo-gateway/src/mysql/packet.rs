@@ -56,23 +56,38 @@ pub fn value<'a>(fields: &mut Fields<'a>) -> Option<&'a [u8]> {
     integer(fields).and_then(|length| fields.take(length))
 }
 
+/// The type to send in place of this one, so that a server reads the value as it is shown. MariaDB
+/// takes a parameter of any other type for NULL, and its bytes for the next parameter's.
+fn agreed(kind: u8) -> u8 {
+    match kind {
+        0..=8 | 10..=12 | 15 | 246 | 249..=254 => kind,
+        // `INT24` has four bytes, and `YEAR` two.
+        9 => 3,
+        13 => 2,
+        // `BIT` and `GEOMETRY` are bytes, and the rest text.
+        16 | 255 => 252,
+        _ => 254,
+    }
+}
+
 /// A `COM_STMT_EXECUTE`.
 pub struct Execution<'a> {
     head: &'a [u8],
     nulls: &'a [u8],
     /// Two bytes for each parameter.
-    pub types: &'a [u8],
+    pub types: Vec<u8>,
     values: &'a [u8],
 }
 
 impl<'a> Execution<'a> {
     /// A client sends the types once, so `earlier` may stand in for them.
-    pub fn read(payload: &'a [u8], count: usize, earlier: &'a [u8]) -> Option<Self> {
+    pub fn read(payload: &'a [u8], count: usize, earlier: &[u8]) -> Option<Self> {
         let mut fields = Fields(payload);
         let (head, nulls) = (fields.take(EXECUTE_HEAD)?, fields.take(count.div_ceil(8))?);
         let has_types = count > 0 && fields.array()? != [0];
         let types = if has_types { fields.take(2 * count)? } else { earlier.get(..2 * count)? };
-        Some(Self { head, nulls, types, values: fields.0 })
+        let types = types.as_chunks().0.iter().flat_map(|&[kind, flags]| [agreed(kind), flags]);
+        Some(Self { head, nulls, types: types.collect(), values: fields.0 })
     }
 
     pub fn opens_cursor(&self) -> bool {
@@ -82,7 +97,7 @@ impl<'a> Execution<'a> {
     /// Always with the types, since the server has not seen those of a refused one.
     pub fn bound(&self) -> Vec<u8> {
         let flag: &[u8] = if self.types.is_empty() { &[] } else { &[1] };
-        [self.nulls, flag, self.types, self.values].concat()
+        [self.nulls, flag, &self.types, self.values].concat()
     }
 
     pub fn payload(&self) -> Vec<u8> {
@@ -102,8 +117,8 @@ impl<'a> Execution<'a> {
                 (Some(value), _) => literal(&value),
                 _ if kind == 6 || self.nulls[index / 8] >> (index % 8) & 1 == 1 => "NULL".into(),
                 (_, 1) => whole(1)?,
-                (_, 2 | 13) => whole(2)?,
-                (_, 3 | 9) => whole(4)?,
+                (_, 2) => whole(2)?,
+                (_, 3) => whole(4)?,
                 (_, 8) => whole(8)?,
                 (_, 4) => f32::from_le_bytes(fields.array()?).to_string(),
                 (_, 5) => f64::from_le_bytes(fields.array()?).to_string(),

@@ -4,14 +4,16 @@ use bytes::Buf;
 
 use super::UNREADABLE;
 use super::packet::{self, EOF, ERROR, FULL, HEADER, OK};
-use super::session::Session;
+use super::session::{QUERY, Session};
 use crate::sql::fields::Fields;
 use crate::sql::{Break, Duplex, MESSAGE_BYTES, TOO_LARGE};
 
 const MORE_RESULTS: u16 = 8;
 const CURSOR_EXISTS: u16 = 0x40;
-/// Enough for any status, and for the row that the gateway asks for itself.
+/// Enough for any status.
 const START_BYTES: usize = 1024;
+/// Enough for any row that the gateway asks for itself.
+pub const ASIDE_BYTES: usize = 2 << 20;
 
 /// A packet of the server's that has gone by.
 pub struct Passed {
@@ -60,16 +62,16 @@ impl Session<'_, '_> {
 
     /// Streams the server's next payload to the client, or drops it if the gateway asked for it.
     pub async fn pass(&mut self) -> Result<Passed, Break> {
-        let mut first = None;
+        let (mut first, kept) = (None, if self.is_aside { ASIDE_BYTES } else { START_BYTES });
         loop {
             let (length, sequence) = loop {
                 let inbox = &self.wire.server.inbox;
                 match packet::header(inbox) {
-                    Some(it) if inbox.len() >= HEADER + it.0.min(START_BYTES) => break it,
+                    Some(it) if inbox.len() >= HEADER + it.0.min(kept) => break it,
                     _ => self.wire.turn(false, true).await?,
                 }
             };
-            let start = &self.wire.server.inbox[HEADER..][..length.min(START_BYTES)];
+            let start = &self.wire.server.inbox[HEADER..][..length.min(kept)];
             let start = first.take().unwrap_or_else(|| start.to_vec());
             let mut left = HEADER + length;
             loop {
@@ -105,10 +107,18 @@ impl Session<'_, '_> {
                 },
             };
             // An error has no status, and may have ended the transaction.
-            self.is_stale |= row.is_none();
+            self.take_status(row.is_some());
             if row.is_none() || self.status & MORE_RESULTS == 0 {
                 return Ok(row);
             }
+        }
+    }
+
+    pub fn take_status(&mut self, has_come: bool) {
+        self.is_stale |= !has_come;
+        self.has_status = has_come;
+        if has_come {
+            self.guard.observe(self.status);
         }
     }
 
@@ -129,12 +139,18 @@ impl Session<'_, '_> {
     }
 
     /// Runs a statement unseen by the client, and returns its row.
-    pub async fn aside(&mut self, statement: &str) -> Result<Vec<u8>, Break> {
-        packet::put(&mut self.wire.server.outbox, 0, &[b"\x03", statement.as_bytes()].concat());
+    pub async fn aside(&mut self, statement: &[u8]) -> Result<Vec<u8>, Break> {
+        let row = self.try_aside(statement).await?;
+        row.ok_or(Break::Malformed("its server refuses the statements that keep reads read-only"))
+    }
+
+    /// The same, with `None` after an error.
+    pub async fn try_aside(&mut self, statement: &[u8]) -> Result<Option<Vec<u8>>, Break> {
+        self.send(&[&[QUERY], statement].concat());
         self.is_aside = true;
         let row = self.results(false).await?;
         self.is_aside = false;
-        row.ok_or(Break::Malformed("its server refuses the statements that keep reads read-only"))
+        Ok(row)
     }
 }
 

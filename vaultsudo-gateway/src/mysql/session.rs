@@ -7,13 +7,15 @@ use vaultsudo_common::sql::Effect;
 use vaultsudo_sql::{Class, Role};
 
 use super::UNREADABLE;
+use super::guard::{AUTOCOMMIT, Guard};
 use super::packet::{self, Execution, FULL, OK};
+use super::query::Named;
 use crate::sql::fields::Fields;
-use crate::sql::{Break, Case, Duplex, Link, PREPARED_BYTES, TOO_MANY};
+use crate::sql::{Break, Case, Duplex, HIDDEN, Link, PREPARED_BYTES, TOO_MANY};
 
 const QUIT: u8 = 0x01;
 const INIT_DB: u8 = 0x02;
-const QUERY: u8 = 0x03;
+pub const QUERY: u8 = 0x03;
 const FIELD_LIST: u8 = 0x04;
 const STATISTICS: u8 = 0x09;
 const PING: u8 = 0x0e;
@@ -27,11 +29,9 @@ const SET_OPTION: u8 = 0x1b;
 const FETCH: u8 = 0x1c;
 const RESET_CONNECTION: u8 = 0x1f;
 
-const IN_TRANSACTION: u16 = 1;
-const AUTOCOMMIT: u16 = 2;
 /// For MariaDB, the statement that was prepared last.
 const LATEST: [u8; 4] = [0xff; 4];
-const ENTRY_BYTES: usize = 256;
+pub const ENTRY_BYTES: usize = 256;
 /// The command, the statement and the parameter, at the start of `LONG_DATA`.
 const LONG_HEAD: usize = 7;
 
@@ -41,17 +41,17 @@ pub struct Session<'s, 'l> {
     is_mariadb: bool,
     /// The server's last status flags.
     pub status: u16,
+    /// No error has come since.
+    pub has_status: bool,
     /// These, the database, the character set or the mode may have changed.
     pub is_stale: bool,
     /// The gateway is running a statement of its own.
     pub is_aside: bool,
-    /// The gateway has made the connection read-only.
-    is_guarded: bool,
-    /// It was so already.
-    is_read_only: bool,
+    pub guard: Guard,
+    pub named: HashMap<String, Named>,
     prepared: HashMap<[u8; 4], Prepared>,
     latest: Option<[u8; 4]>,
-    prepared_bytes: usize,
+    pub prepared_bytes: usize,
 }
 
 struct Prepared {
@@ -72,10 +72,11 @@ impl<'s, 'l> Session<'s, 'l> {
             wire,
             is_mariadb,
             status: 0,
+            has_status: false,
             is_stale: true,
             is_aside: false,
-            is_guarded: false,
-            is_read_only: false,
+            guard: Guard::default(),
+            named: HashMap::new(),
             prepared: HashMap::new(),
             latest: None,
             prepared_bytes: 0,
@@ -116,7 +117,9 @@ impl<'s, 'l> Session<'s, 'l> {
             }
             FIELD_LIST | FETCH => {
                 self.send(command);
-                self.is_stale |= self.list().await?.is_none();
+                if self.list().await?.is_none() {
+                    self.take_status(false);
+                }
             }
             INIT_DB | STATISTICS | PING | SET_OPTION | RESET => {
                 if code == RESET {
@@ -127,9 +130,9 @@ impl<'s, 'l> Session<'s, 'l> {
                 self.pass().await?;
             }
             CHANGE_USER | RESET_CONNECTION => {
-                self.guard(&Class::OTHER).await?;
-                (self.prepared, self.latest, self.prepared_bytes) = Default::default();
-                self.is_stale = true;
+                self.before_planning(&Class::OTHER).await?;
+                (self.prepared, self.named, self.latest, self.prepared_bytes) = Default::default();
+                self.take_status(false);
                 self.send(command);
                 match code {
                     CHANGE_USER => self.authenticate(rest).await?,
@@ -141,38 +144,35 @@ impl<'s, 'l> Session<'s, 'l> {
         Ok(Ok(()))
     }
 
-    fn send(&mut self, command: &[u8]) {
+    pub fn send(&mut self, command: &[u8]) {
         packet::put(&mut self.wire.server.outbox, 0, command);
     }
 
-    async fn query(&mut self, command: &[u8]) -> Result<Result<(), String>, Break> {
-        let text = &command[1..];
-        let class = self.classify(text).await?;
-        if !self.link.allows(class.effect) {
-            let case = Case { effect: class.effect, text, bound: &[], parameters: Vec::new() };
-            if let Err(reason) = Box::pin(self.link.decide(case)).await {
-                return Ok(Err(reason));
-            }
-        }
-        self.guard(&class).await?;
-        self.send(command);
-        self.finish(&class, false).await.map(Ok)
-    }
-
-    async fn finish(&mut self, class: &Class, opens_cursor: bool) -> Result<(), Break> {
+    /// Follows the reply to a statement that was sent.
+    pub async fn finish(
+        &mut self,
+        class: &Class,
+        text: &[u8],
+        opens_cursor: bool,
+    ) -> Result<(), Break> {
         self.is_stale |= class.effect > Effect::Rows || class.role == Role::Plain;
-        self.results(opens_cursor).await.map(drop)
+        self.follow_names(class, text);
+        match self.results(opens_cursor).await? {
+            Some(_) => self.guard.after(class, text, self.status),
+            None => Ok(()),
+        }
     }
 
     async fn prepare(&mut self, command: &[u8]) -> Result<(), Break> {
         self.refresh().await?;
         let text = command[1..].to_vec();
         let class = self.link.classify(&text);
-        self.guard(&class).await?;
+        self.before_planning(&class).await?;
         self.send(command);
         self.latest = None;
         let reply = self.pass().await?;
         let &[OK, a, b, c, d, column_low, column_high, low, high, ..] = reply.start() else {
+            self.take_status(false);
             return Ok(());
         };
         let count = u16::from_le_bytes([low, high]).into();
@@ -181,6 +181,8 @@ impl<'s, 'l> Session<'s, 'l> {
                 self.list().await?;
             }
         }
+        // With `autocommit` off, it may have begun a transaction.
+        self.has_status &= self.status & AUTOCOMMIT != 0;
         let (database, effect) = (self.link.database.name.clone(), class.effect);
         self.latest = Some([a, b, c, d]);
         let prepared = Prepared { text, database, effect, count, types: vec![], long: vec![] };
@@ -192,16 +194,17 @@ impl<'s, 'l> Session<'s, 'l> {
         let Some((id, mut prepared)) = self.take(&command[1..]) else {
             return Ok(Err("vaultsudo: no statement was prepared with this id".into()));
         };
-        let (earlier, long) = (prepared.types.clone(), std::mem::take(&mut prepared.long));
-        let execution = Execution::read(command, prepared.count, &earlier).ok_or(UNREADABLE)?;
-        prepared.types = execution.types.into();
+        let long = std::mem::take(&mut prepared.long);
+        let execution =
+            Execution::read(command, prepared.count, &prepared.types).ok_or(UNREADABLE)?;
+        prepared.types.clone_from(&execution.types);
 
-        // The server may read the text again, in the mode of the moment.
-        let mut class = self.classify(&prepared.text).await?;
-        class.effect = class.effect.max(prepared.effect);
+        let class = self.reclassify(&prepared.text, prepared.effect).await?;
         std::mem::swap(&mut self.link.database.name, &mut prepared.database);
         let mut verdict = Ok(());
-        if !self.link.allows(class.effect) {
+        if self.link.indirect(&class, &prepared.text).is_some() {
+            verdict = Err(HIDDEN.into());
+        } else if !self.link.allows(class.effect) {
             let sent_before = |index: usize| {
                 let own = long.iter().filter(|it| it[5..LONG_HEAD] == (index as u16).to_le_bytes());
                 own.map(|it| it[LONG_HEAD..].to_vec()).reduce(|mut all, part| {
@@ -215,17 +218,17 @@ impl<'s, 'l> Session<'s, 'l> {
                 bound.extend(part.len().to_le_bytes().iter().chain(&part[5..]));
             }
             let case =
-                Case { effect: class.effect, text: &prepared.text, bound: &bound, parameters };
+                Case { bound: &bound, parameters, ..Case::plain(class.effect, &prepared.text) };
             verdict = Box::pin(self.link.decide(case)).await;
         }
         std::mem::swap(&mut self.link.database.name, &mut prepared.database);
-        self.keep(id, prepared);
         if verdict.is_ok() {
-            self.guard(&class).await?;
+            self.before(&class).await?;
             long.iter().for_each(|part| self.send(part));
             self.send(&execution.payload());
-            self.finish(&class, execution.opens_cursor()).await?;
+            self.finish(&class, &prepared.text, execution.opens_cursor()).await?;
         }
+        self.keep(id, prepared);
         Ok(verdict)
     }
 
@@ -251,24 +254,40 @@ impl<'s, 'l> Session<'s, 'l> {
 
     /// Asks the server nothing where its answer cannot matter, since that would replace the
     /// warnings and the row count that the client may be after.
-    async fn classify(&mut self, text: &[u8]) -> Result<Class, Break> {
-        let class = self.link.classify(text);
+    pub async fn classify(&mut self, text: &[u8]) -> Result<Class, Break> {
+        let mut class = self.link.classify(text);
         let is_plain = || text.is_ascii() && !text.contains(&b'\\');
-        if !self.is_stale || class.effect == Effect::Read && !class.needs_guard() && is_plain() {
-            return Ok(class);
+        if self.is_stale && !(class.effect == Effect::Read && !class.needs_guard() && is_plain()) {
+            self.refresh().await?;
+            class = self.link.classify(text);
         }
-        self.refresh().await?;
-        Ok(self.link.classify(text))
+        if self.guard.locks_rows(&class, self.status) {
+            class.effect = Effect::Rows;
+        }
+        Ok(class)
     }
 
-    async fn refresh(&mut self) -> Result<(), Break> {
+    /// The server may read a prepared text again, in the mode of the moment.
+    pub async fn reclassify(&mut self, text: &[u8], earlier: Effect) -> Result<Class, Break> {
+        let class = self.classify(text).await?;
+        Ok(Class { effect: class.effect.max(earlier), ..class })
+    }
+
+    pub async fn refresh_status(&mut self) -> Result<(), Break> {
+        if self.has_status { Ok(()) } else { self.aside(b"DO 0").await.map(drop) }
+    }
+
+    pub async fn refresh(&mut self) -> Result<(), Break> {
         if !self.is_stale {
             return Ok(());
         }
-        let read_only = if self.is_mariadb { "@@tx_read_only" } else { "@@transaction_read_only" };
-        let asked = ["DATABASE()", "@@character_set_client", "@@sql_mode", read_only];
+        let [read_only, isolation] = match self.is_mariadb {
+            true => ["@@tx_read_only", "@@tx_isolation"],
+            false => ["@@transaction_read_only", "@@transaction_isolation"],
+        };
+        let asked = ["DATABASE()", "@@character_set_client", "@@sql_mode", read_only, isolation];
         let asked = asked.map(|it| format!("CAST({it} AS BINARY)")).join(", ");
-        let row = self.aside(&format!("SELECT {asked} LIMIT 1")).await?;
+        let row = self.aside(format!("SELECT {asked} LIMIT 1").as_bytes()).await?;
         let mut fields = Fields(&row);
         let mut next = || packet::value(&mut fields).map(String::from_utf8_lossy).ok_or(UNREADABLE);
         let (database, encoding, mode, read_only) = (next()?, next()?, next()?, next()?);
@@ -276,26 +295,8 @@ impl<'s, 'l> Session<'s, 'l> {
         self.link.odd_encoding = !encoding.starts_with("utf8");
         self.link.odd_backslashes =
             mode.contains("ANSI_QUOTES") || mode.contains("NO_BACKSLASH_ESCAPES");
-        if !self.is_guarded {
-            self.is_read_only = read_only == "1";
-        }
+        self.guard.report(read_only == "1", next()? == "SERIALIZABLE");
         self.is_stale = false;
-        Ok(())
-    }
-
-    /// Has the server refuse any write that a read hides. It cannot within a transaction.
-    async fn guard(&mut self, class: &Class) -> Result<(), Break> {
-        let is_alone = self.status & (AUTOCOMMIT | IN_TRANSACTION) == AUTOCOMMIT;
-        let is_inert = class.effect == Effect::Read && class.role == Role::Inert;
-        if class.needs_guard() && is_alone && !self.is_guarded {
-            self.aside("SET SESSION TRANSACTION READ ONLY").await?;
-            self.is_guarded = true;
-        } else if self.is_guarded && !class.needs_guard() && !is_inert {
-            if !self.is_read_only {
-                self.aside("SET SESSION TRANSACTION READ WRITE").await?;
-            }
-            self.is_guarded = false;
-        }
         Ok(())
     }
 }

@@ -8,6 +8,7 @@ use vaultsudo_common::sql::Effect;
 use vaultsudo_sql::{Class, Role};
 
 const READ_ONLY: &str = "SET transaction_read_only = on";
+const WRITABLE: &str = "SET default_transaction_read_only = off";
 const SAVEPOINT: &str = "SAVEPOINT vaultsudo";
 /// After so many reads in a row, it pays to make the whole connection read-only.
 const STREAK: u32 = 16;
@@ -18,7 +19,7 @@ enum State {
     Idle,
     /// The same, and every new transaction is read-only.
     Standing,
-    /// A pipeline's implicit transaction, which has only read.
+    /// An implicit transaction that ends with its one read.
     ReadOnly,
     /// One that may have written.
     Written,
@@ -41,6 +42,8 @@ pub struct Guard {
     default_is_read_only: Option<bool>,
     /// The gateway has changed that default.
     owns_default: bool,
+    /// More may follow the statement at hand in its pipeline, and so in its transaction.
+    pub may_go_on: bool,
 }
 
 impl Guard {
@@ -52,20 +55,23 @@ impl Guard {
         }
         let outside = if class.effect == Effect::Read { Idle } else { Written };
         let (state, first): (_, &'static [_]) = match (class.needs_guard(), self.state) {
+            // A write may follow, so the transaction itself must stay writable.
+            (true, Idle) if self.may_go_on => (Saved, &["BEGIN", SAVEPOINT, READ_ONLY]),
+            (true, Standing) if self.may_go_on => {
+                (Saved, &[WRITABLE, "BEGIN", "COMMIT", "BEGIN", SAVEPOINT, READ_ONLY])
+            }
             (true, Idle) => (ReadOnly, &[READ_ONLY]),
             (true, Written) => (Saved, &["BEGIN", SAVEPOINT, READ_ONLY]),
             (true, Block) => (Saved, &[SAVEPOINT, READ_ONLY]),
             (false, Idle) => (outside, &[]),
             (false, ReadOnly) => (outside, &["BEGIN", "COMMIT"]),
-            (false, Standing) => {
-                (outside, &["SET default_transaction_read_only = off", "BEGIN", "COMMIT"])
-            }
+            (false, Standing) => (outside, &[WRITABLE, "BEGIN", "COMMIT"]),
             (false, Saved) => (Block, &["RELEASE vaultsudo"]),
             (true, same @ (Standing | ReadOnly | Saved)) | (false, same @ (Written | Block)) => {
                 (same, &[])
             }
         };
-        self.is_borrowed |= self.state == Written && state == Saved;
+        self.is_borrowed |= matches!(self.state, Idle | Standing | Written) && state == Saved;
         self.streak = if state == ReadOnly { self.streak } else { 0 };
         self.state = state;
         first
@@ -81,7 +87,7 @@ impl Guard {
 
     /// Whether the transaction will be writable when it commits.
     pub fn commits_unguarded(&self) -> bool {
-        matches!(self.state, State::Written | State::Block | State::Saved)
+        self.may_go_on || matches!(self.state, State::Written | State::Block | State::Saved)
     }
 
     pub fn is_standing(&self) -> bool {

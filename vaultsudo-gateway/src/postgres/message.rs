@@ -12,6 +12,21 @@ pub fn header(bytes: &[u8]) -> Option<(u8, usize)> {
     Some((tag, (u32::from_be_bytes(length) as usize).saturating_add(1)))
 }
 
+/// Whether these messages reach a `Sync` with nothing run but this portal.
+pub fn ends_pipeline(mut bytes: &[u8], portal: &[u8]) -> bool {
+    loop {
+        let Some((tag, size)) = header(bytes) else { return false };
+        let Some(body) = bytes.get(HEADER..size) else { return false };
+        match tag {
+            b'S' => return true,
+            b'D' | b'H' | b'C' => {}
+            b'E' if Fields(body).string() == Some(portal) => {}
+            _ => return false,
+        }
+        bytes = &bytes[size..];
+    }
+}
+
 pub fn put(out: &mut BytesMut, tag: u8, parts: &[&[u8]]) {
     out.put_u8(tag);
     out.put_u32(4 + parts.iter().map(|part| part.len() as u32).sum::<u32>());

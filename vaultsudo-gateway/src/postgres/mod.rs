@@ -3,7 +3,9 @@
 //! [`startup`] and [`login`] begin a connection. Then [`session`] takes the client's messages and
 //! [`replies`] the server's, while [`guard`] has the server keep each read from writing.
 
+mod first;
 mod guard;
+mod indirect;
 mod login;
 mod message;
 mod names;
@@ -16,10 +18,12 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use bytes::BytesMut;
+use tokio::net::TcpStream;
 use vaultsudo_common::sql::Dialect;
 
+pub use self::first::is_opening;
 use self::session::Session;
-pub use self::startup::{PROTOCOL, Start, is_opening};
+pub use self::startup::{PROTOCOL, Start};
 use crate::Gateway;
 use crate::client::Client;
 use crate::route::{Reached, Stop};
@@ -36,8 +40,11 @@ pub async fn carry(
     reached: Reached,
     start: Start,
 ) -> Result<(), Stop> {
-    let mut link = Link::new(gateway, client, &reached, Dialect::Postgres);
-    let (mut wire, certificate) = match startup::negotiate(&mut link, reached.stream, start).await {
+    carry_on(Link::new(gateway, client, &reached, Dialect::Postgres), reached.stream, start).await
+}
+
+pub async fn carry_on(mut link: Link<'_>, server: TcpStream, start: Start) -> Result<(), Stop> {
+    let (mut wire, certificate) = match startup::negotiate(&mut link, server, start).await {
         Ok(begun) => begun,
         Err(cause) => return link.end(cause).await,
     };

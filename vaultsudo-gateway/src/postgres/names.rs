@@ -20,6 +20,14 @@ pub struct Prepared {
     pub class: Class,
     pub text: Vec<u8>,
     pub types: Vec<u8>,
+    /// Only a portal has one.
+    pub reference: Option<Reference>,
+}
+
+/// What a `PREPARE` or an `EXECUTE` has to do with a named statement.
+pub enum Reference {
+    Defines(Name, Arc<Prepared>),
+    Runs(Name, Arc<Prepared>),
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -48,7 +56,11 @@ impl Name {
 impl Prepared {
     /// A portal counts in full, since it can outlive its statement.
     fn weigh(&self) -> usize {
-        ENTRY_BYTES + self.text.len() + self.types.len()
+        let referred = match &self.reference {
+            Some(Reference::Defines(_, it) | Reference::Runs(_, it)) => it.weigh(),
+            None => 0,
+        };
+        ENTRY_BYTES + self.text.len() + self.types.len() + referred
     }
 }
 

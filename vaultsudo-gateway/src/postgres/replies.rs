@@ -17,6 +17,8 @@ pub enum Awaited {
     Naming(Undo),
     Description,
     Completion,
+    /// The completion of SQL's `PREPARE`.
+    Definition(Undo),
     /// To one of the gateway's own messages.
     Own,
     /// An error, in whose place the client gets this text.
@@ -57,7 +59,7 @@ impl Session<'_, '_> {
             }
             (b'1' | b'2' | b'3', Some(Awaited::Naming(_)))
             | (b'T' | b'n', Some(Awaited::Description))
-            | (b'C' | b'I' | b's', Some(Awaited::Completion)) => {
+            | (b'C' | b'I' | b's', Some(Awaited::Completion | Awaited::Definition(_))) => {
                 self.awaited.pop_front();
                 true
             }
@@ -100,7 +102,7 @@ impl Session<'_, '_> {
         }
         for awaited in std::mem::take(&mut self.awaited).into_iter().rev() {
             match awaited {
-                Awaited::Naming(undo) => _ = self.names.swap(undo),
+                Awaited::Naming(undo) | Awaited::Definition(undo) => _ = self.names.swap(undo),
                 Awaited::Ready => self.awaited.push_back(Awaited::Ready),
                 _ => {}
             }

@@ -9,15 +9,16 @@ use vaultsudo_common::sql::Effect;
 use vaultsudo_sql::{Class, Role};
 
 use super::guard::Guard;
+use super::indirect::Resolved;
 use super::message::{self, HEADER, put};
-use super::names::{Name, Names, PORTAL, Prepared, STATEMENT};
+use super::names::{Name, Names, PORTAL, Prepared, Reference, STATEMENT};
 use super::replies::Awaited;
 use super::{REFUSED, UNREADABLE, header, take};
 use crate::sql::fields::Fields;
 use crate::sql::{Break, Case, Duplex, Link};
 
-const UNKNOWN: &str = "vaultsudo: this statement or portal does not exist, or was made by SQL and \
-    so cannot be judged here. Prepare it through the driver";
+pub const UNKNOWN: &str = "vaultsudo: this statement or portal does not exist, or what it stands \
+    for is in doubt. Prepare it again, in a message of its own";
 const FAST_PATH: &str = "vaultsudo: a fast-path function call cannot be judged. Call the function \
     in a SELECT";
 /// A replaced statement is kept until the server answers, and it holds back answers by the thousand.
@@ -86,6 +87,10 @@ impl<'s, 'l> Session<'s, 'l> {
 
     async fn handle(&mut self, message: &[u8]) -> Result<(), Break> {
         let mut fields = Fields(&message[HEADER..]);
+        self.guard.may_go_on = matches!(message[0], b'B' | b'E') && {
+            let portal = Fields(fields.0).string().unwrap_or_default();
+            !message::ends_pipeline(&self.wire.client.inbox, portal)
+        };
         let mut name = |kind| Name::new(kind, fields.string().ok_or(UNREADABLE)?);
         let awaited = match message[0] {
             b'X' => {
@@ -108,7 +113,8 @@ impl<'s, 'l> Session<'s, 'l> {
                 }
                 self.unanswered += message.len();
                 let class = self.link.classify(text);
-                let prepared = Prepared { class, text: text.into(), types: fields.0.into() };
+                let (text, types) = (text.into(), fields.0.into());
+                let prepared = Prepared { class, text, types, reference: None };
                 Some(Awaited::Naming(self.names.set(name, Some(prepared.into()))?))
             }
             b'B' => {
@@ -137,7 +143,9 @@ impl<'s, 'l> Session<'s, 'l> {
         // Some drivers leave a `Parse` with no `Sync`.
         if self.is_in_pipeline {
             if self.guard.is_midway() {
-                return Err(Break::Malformed("it sent a simple query amid a pipeline's writes"));
+                return Err(Break::Malformed(
+                    "it sent a simple query amid a pipeline's statements",
+                ));
             }
             if !self.catch_up().await? {
                 return Ok(());
@@ -149,7 +157,7 @@ impl<'s, 'l> Session<'s, 'l> {
             None => Err(FAST_PATH.into()),
         };
         match judged {
-            Ok((text, class)) => {
+            Ok((text, (class, reference))) => {
                 let was_standing = self.guard.is_standing();
                 let mut first = self.guard.before(&class);
                 // As one of several statements, `VACUUM` and its like would fail.
@@ -161,7 +169,8 @@ impl<'s, 'l> Session<'s, 'l> {
                 self.awaited.extend(first.iter().map(|_| Awaited::Own));
                 self.prefix = prefix.len();
                 self.guard.after(&class);
-                self.names.follow(&class, text);
+                let special = self.follow(&class, text, reference.as_ref())?;
+                self.awaited.extend(special);
             }
             Err(reason) => {
                 put(&mut self.wire.server.outbox, b'Q', &[REFUSED, b"\0"]);
@@ -182,16 +191,18 @@ impl<'s, 'l> Session<'s, 'l> {
             self.refuse(UNKNOWN.into());
             return Ok(None);
         };
-        let Prepared { class, text, types } = &*prepared;
+        let Prepared { class, text, types, .. } = &*prepared;
         match self.judge(class, text, bound, Some(types)).await? {
             _ if self.has_failed => Ok(None),
-            Ok(judged) => {
+            Ok((judged, reference)) => {
                 // Planning runs functions too.
                 let first = self.guard.before(&judged);
                 self.inject(first);
-                let kept = match judged == *class {
+                let kept = match judged == *class && reference.is_none() {
                     true => prepared.clone(),
-                    false => Arc::new(Prepared { class: judged, text: vec![], types: vec![] }),
+                    false => {
+                        Arc::new(Prepared { class: judged, text: vec![], types: vec![], reference })
+                    }
                 };
                 Ok(Some(Awaited::Naming(self.names.set(portal, Some(kept))?)))
             }
@@ -203,7 +214,8 @@ impl<'s, 'l> Session<'s, 'l> {
     }
 
     async fn execute(&mut self, portal: &Name, message: &[u8]) -> Result<(), Break> {
-        let Some(prepared) = self.names.get(portal) else {
+        let prepared = self.names.get(portal);
+        let Some(prepared) = prepared.filter(|it| !self.has_changed(it.reference.as_ref())) else {
             self.refuse(UNKNOWN.into());
             return Ok(());
         };
@@ -213,9 +225,9 @@ impl<'s, 'l> Session<'s, 'l> {
         }
         let first = self.guard.before(class);
         self.inject(first);
-        self.send(message, Awaited::Completion);
+        let special = self.follow(class, &prepared.text, prepared.reference.as_ref())?;
+        self.send(message, special.unwrap_or(Awaited::Completion));
         self.guard.after(class);
-        self.names.follow(class, &prepared.text);
         self.is_unsettled |= class.effect == Effect::Other;
         // While it takes data the server ignores a `Sync`, so none may be on its way.
         if class.role == Role::Copy {
@@ -238,22 +250,34 @@ impl<'s, 'l> Session<'s, 'l> {
         text: &[u8],
         bound: &[u8],
         types: Option<&[u8]>,
-    ) -> Result<Result<Class, String>, Break> {
-        let effect = if self.escapes_guard(class) { Effect::Other } else { class.effect };
-        let class = Class { effect, role: class.role.clone() };
+    ) -> Result<Result<Resolved, String>, Break> {
+        let (class, reference) = match self.resolve(class, text)? {
+            Ok(resolved) => resolved,
+            refused => return Ok(refused),
+        };
+        let effect = if self.escapes_guard(&class) { Effect::Other } else { class.effect };
+        let class = Class { effect, ..class };
         if self.link.allows(effect) {
-            return Ok(Ok(class));
+            return Ok(Ok((class, reference)));
         }
         // Nobody is asked about a statement that the server would skip.
-        let is_running = self.awaited.iter().any(|it| matches!(it, Awaited::Completion));
+        let is_running = self
+            .awaited
+            .iter()
+            .any(|it| matches!(it, Awaited::Completion | Awaited::Definition(_)));
         if is_running && !self.catch_up().await? {
             return Ok(Err(String::new()));
         }
         let parameters = types.map_or(Some(Vec::new()), |types| message::parameters(types, bound));
         let parameters = parameters.ok_or(UNREADABLE)?;
+        let (text, by) = match &reference {
+            Some(Reference::Runs(_, real)) => (&real.text[..], text),
+            _ => (text, &[][..]),
+        };
         let bound = &[types.unwrap_or_default(), bound].concat();
-        let decided = Box::pin(self.link.decide(Case { effect, text, bound, parameters })).await;
-        Ok(decided.map(|()| class))
+        let decided =
+            Box::pin(self.link.decide(Case { effect, text, by, bound, parameters })).await;
+        Ok(decided.map(|()| (class, reference)))
     }
 
     async fn sync(&mut self) -> Result<(), Break> {

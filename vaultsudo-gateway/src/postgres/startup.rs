@@ -7,6 +7,7 @@ use tokio::net::TcpStream;
 use vaultsudo_common::sql::Effect;
 use vaultsudo_sql::is_harmless_setting;
 
+use super::first::PACKET_BYTES;
 use super::names::NAME_BYTES;
 use super::{UNREADABLE, message};
 use crate::client::Stream;
@@ -15,8 +16,6 @@ use crate::sql::{Break, Case, Duplex, Link};
 
 /// In ALPN.
 pub const PROTOCOL: &[u8] = b"postgresql";
-/// The server's own limit.
-const PACKET_BYTES: usize = 10_004;
 const CANCEL: [u8; 4] = [4, 210, 22, 46];
 const SSL_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 47];
 const GSS_REQUEST: [u8; 8] = [0, 0, 0, 8, 4, 210, 22, 48];
@@ -26,25 +25,6 @@ const USUAL: [&str; 4] = ["user", "database", "client_encoding", "standard_confo
 pub enum Start {
     Plain,
     DirectTls,
-}
-
-/// Whether a server could take a client's first bytes for a start-up. `None` if it takes more.
-pub fn is_opening(bytes: &[u8]) -> Option<bool> {
-    let Some(&[a, b, c, d, code @ ..]) = bytes.first_chunk::<8>() else {
-        return (*bytes.first()? != 0).then_some(false);
-    };
-    let length = u32::from_be_bytes([a, b, c, d]) as usize;
-    Some(match code {
-        // A pool may take a longer one than PostgreSQL does.
-        [0, 3, ..] if a == 0 && length > PACKET_BYTES => true,
-        _ if !(8..=PACKET_BYTES).contains(&length) => false,
-        [4, 210, 22, 46..=48] => true,
-        // Kafka's requests can begin so too. No server goes on without a user.
-        [0, 3, ..] => bytes.get(..length)?.windows(5).any(|name| name == b"user\0"),
-        // Version 2 has the database, in 64 bytes, and then the user.
-        [0, 2, ..] => bytes.get(..length)?.get(72).is_some_and(|&user| user != 0),
-        _ => false,
-    })
 }
 
 /// Settles encryption. Also gives the real server's certificate.
@@ -114,7 +94,7 @@ pub async fn admit(link: &mut Link<'_>, wire: &mut Duplex) -> Result<(), Break> 
     }
     if !unusual.is_empty() && !link.allows(Effect::Other) {
         let text = unusual.join("; ").into_bytes();
-        let case = Case { effect: Effect::Other, text: &text, bound: &[], parameters: Vec::new() };
+        let case = Case::plain(Effect::Other, &text);
         if let Err(reason) = link.decide(case).await {
             message::put_error(&mut wire.client.outbox, "FATAL", &reason);
             return Err(Break::Closed);

@@ -3,6 +3,7 @@
 
 mod duplex;
 pub mod fields;
+pub mod sockets;
 
 use std::future::ready;
 use std::io;
@@ -15,7 +16,7 @@ use vaultsudo_common::sql::{Database, Dialect, Effect, Statement};
 use vaultsudo_common::text::printable;
 use vaultsudo_common::{Action, Digest};
 use vaultsudo_policy::{Policy, Ruling};
-use vaultsudo_sql::{Class, Reading};
+use vaultsudo_sql::{Class, Indirect, Reading};
 
 pub use self::duplex::{Duplex, Side};
 use crate::client::{Client, Stream};
@@ -32,6 +33,8 @@ pub const TOO_LARGE: Break = Break::Malformed("it sent an SQL message of over 32
 /// The most that one connection keeps of its prepared statements.
 pub const PREPARED_BYTES: usize = 64 << 20;
 pub const TOO_MANY: Break = Break::Malformed("it has prepared over 64 MiB of statements");
+pub const HIDDEN: &str = "vaultsudo: this text may run a prepared statement that cannot be shown. \
+    Send each PREPARE and EXECUTE on its own, with no call or subquery in it";
 const SHOWN_BYTES: usize = 64 << 10;
 
 /// Why a connection ends.
@@ -60,10 +63,18 @@ pub struct Link<'a> {
 pub struct Case<'a> {
     pub effect: Effect,
     pub text: &'a [u8],
+    /// The `EXECUTE` that runs it, or nothing.
+    pub by: &'a [u8],
     /// The parameters and their types, as sent.
     pub bound: &'a [u8],
     /// The same for a person, a line each.
     pub parameters: Vec<String>,
+}
+
+impl<'a> Case<'a> {
+    pub fn plain(effect: Effect, text: &'a [u8]) -> Self {
+        Self { effect, text, by: &[], bound: &[], parameters: Vec::new() }
+    }
 }
 
 impl<'a> Link<'a> {
@@ -79,16 +90,19 @@ impl<'a> Link<'a> {
             Destination::Address(to) => gateway.names.known(to.ip()),
             Destination::Name { .. } => Vec::new(),
         };
-        Self {
-            gateway,
-            client,
-            to: to.clone(),
-            aliases,
-            database: Database { dialect, host: to.host(), port: to.port(), name: String::new() },
-            user: String::new(),
-            odd_backslashes: false,
-            odd_encoding: false,
-        }
+        let database = Database { dialect, host: to.host(), port: to.port(), name: String::new() };
+        Self::to(gateway, client, to.clone(), database, aliases)
+    }
+
+    fn to(
+        gateway: &'a Gateway,
+        client: &'a Arc<Client>,
+        to: Destination,
+        database: Database,
+        aliases: Vec<String>,
+    ) -> Self {
+        let (user, odd_backslashes, odd_encoding) = Default::default();
+        Self { gateway, client, to, aliases, database, user, odd_backslashes, odd_encoding }
     }
 
     /// Call when TLS comes next on both sides. Also gives the real server's certificate.
@@ -114,28 +128,39 @@ impl<'a> Link<'a> {
     }
 
     pub fn classify(&self, text: &[u8]) -> Class {
+        self.gateway.classifier.lock().unwrap().classify(text, self.reading())
+    }
+
+    /// The statement that this one prepares or runs.
+    pub fn indirect<'t>(&self, class: &Class, text: &'t [u8]) -> Option<Indirect<'t>> {
+        (class.effect == Effect::Other).then(|| Indirect::of(text, self.reading()))?
+    }
+
+    fn reading(&self) -> Reading<'_> {
         let Self { odd_backslashes, odd_encoding, ref database, .. } = *self;
-        let (dialect, database) = (database.dialect, &database.name[..]);
-        let reading = Reading { dialect, odd_backslashes, odd_encoding, database };
-        self.gateway.classifier.lock().unwrap().classify(text, reading)
+        Reading {
+            dialect: database.dialect,
+            odd_backslashes,
+            odd_encoding,
+            database: &database.name,
+        }
     }
 
     /// Whether such a statement passes with no [`Self::decide`].
     pub fn allows(&self, effect: Effect) -> bool {
-        self.gateway.gate.consult(|policy| self.objection(policy, effect)).is_none()
+        self.gateway.gate.consult(|policy| {
+            effect == Effect::Read && policy.allows_every_read()
+                || self.objection(policy, effect).is_none()
+        })
     }
 
     /// The error is what to tell the client.
     pub async fn decide(&self, case: Case<'_>) -> Result<(), String> {
-        let (Case { effect, text, bound, parameters }, gate) = (case, &self.gateway.gate);
-        let statement = Statement {
-            database: self.database.clone(),
-            user: self.user.clone(),
-            effect,
-            outline: vaultsudo_sql::outline(text, self.database.dialect),
-            content: Digest::of(&[Digest::of(text).0, Digest::of(bound).0].concat()),
-        };
-        let action = Action::Sql { statement: statement.into() };
+        let (action, gate) = (self.action(&case), &self.gateway.gate);
+        let Case { effect, text, by, mut parameters, .. } = case;
+        if !by.is_empty() {
+            parameters.insert(0, format!("run by: {}", String::from_utf8_lossy(by)));
+        }
         let content = show(text, "+") + &show(parameters.join("\n").as_bytes(), " ");
         let showing = ready(Showing { detail: None, content: Some(content) });
         let judge = |policy: &Policy| self.objection(policy, effect);
@@ -153,6 +178,21 @@ impl<'a> Link<'a> {
         }
     }
 
+    fn action(&self, &Case { effect, text, by, bound, .. }: &Case) -> Action {
+        let outline = |text| vaultsudo_sql::outline(text, self.database.dialect);
+        let statement = Statement {
+            database: self.database.clone(),
+            user: self.user.clone(),
+            effect,
+            outline: match by {
+                [] => outline(text),
+                _ => format!("{}, run by {}", outline(text), outline(by)),
+            },
+            content: Digest::of(&[text, by, bound].map(|part| Digest::of(part).0).concat()),
+        };
+        Action::Sql { statement: statement.into() }
+    }
+
     fn objection(&self, policy: &Policy, effect: Effect) -> Option<Objection> {
         let by_alias = self.aliases.iter().map(|host| {
             policy.judge_sql(&Database { host: host.clone(), ..self.database.clone() }, effect)
@@ -167,6 +207,13 @@ impl<'a> Link<'a> {
             Break::Closed => {
                 relay::finish(&mut Stream(self.client.clone())).await;
                 Ok(())
+            }
+            // The daemon takes no word of a unix socket from a gateway, but for its statements.
+            Break::Malformed(reason) if self.database.is_at_socket() => {
+                let (action, gate) =
+                    (self.action(&Case::plain(Effect::Other, b"(unread)")), &self.gateway.gate);
+                let objection = Objection::malformed(reason);
+                Err(gate.forbid(Some(self.client), action, objection, None).await.into())
             }
             Break::Malformed(reason) => {
                 let fault = (self.to.action(), Objection::malformed(reason));

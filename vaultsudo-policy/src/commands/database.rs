@@ -1,41 +1,58 @@
-//! Where the command line of `psql` says that its statements go.
+//! Where the command line of `psql` or `mysql` says that its statements go.
 
 use std::net::IpAddr;
 use std::path::Path;
 
 use vaultsudo_common::disk::{Disk, optional};
-use vaultsudo_common::{Action, Bytes};
 
-use super::intent::of;
+use super::wire::Situation;
 
-/// These take the place of `--host`.
-const STEERING: [&str; 2] = ["PGHOSTADDR=", "PGSERVICE="];
+/// These take the place of `--host` or `--socket`.
+const STEERING: [&str; 3] = ["PGHOSTADDR", "PGSERVICE", "MYSQL_UNIX_PORT"];
+const OPTION_FILES: [&str; 3] = ["--defaults-file", "--defaults-extra-file", "--login-path"];
 const HOSTS_BYTES: usize = 1 << 20;
 
-/// Whether the gateway will judge this command's statements, so that its command line need not be.
-/// It does not see a Unix socket, or a tunnel that the session keeps on loopback.
-pub fn queries_through_gateway(
-    run: &Action,
-    env: impl FnOnce() -> Option<Vec<Bytes>>,
-    disk: &impl Disk,
-) -> bool {
-    let [reading] = &of(run)[..] else { return false };
-    let values = |name: &str| -> Vec<_> {
-        let flags = reading.flags.iter().filter(|flag| flag.name == name);
-        flags.map(|flag| flag.value.as_deref().unwrap_or_default()).collect()
+/// The gateway sees every server but one in the session, which may be a tunnel, and one at a socket
+/// that it does not know for a database's.
+pub(super) fn is_judged(it: &Situation<impl Disk>) -> bool {
+    let is_steered = STEERING.iter().any(|name| it.variable(name).is_some());
+    let (is_plain, port) = match it.reading.named.tool().name {
+        "psql" => {
+            let commands = it.values("--command");
+            let operands = it.reading.operands.iter().map(String::as_str);
+            // A script or a meta-command can connect elsewhere, and a database's name can hold a host.
+            let is_plain = !commands.is_empty()
+                && it.values("--file").is_empty()
+                && !commands.iter().any(|it| it.starts_with('\\'))
+                && !operands.chain(it.values("--dbname")).any(|it| it.contains(['=', ':']));
+            (is_plain, it.variable("PGPORT").or(Some("5432".into())))
+        }
+        "mysql" => {
+            let is_known = |path: &&str| {
+                let real = it.disk.resolve(&it.cwd.join(path));
+                real.is_ok_and(|real| it.policy.database_at(&real).is_some())
+            };
+            if is_steered
+                || !it.values("--socket").iter().all(is_known)
+                || OPTION_FILES.iter().any(|name| !it.values(name).is_empty())
+                || it.has_line(&it.home.join(".my.cnf"), |line| line.contains("socket"))
+            {
+                return false;
+            }
+            // An option file may give the port.
+            (true, None)
+        }
+        _ => return false,
     };
-    let commands = values("--command");
-    // A script or a meta-command can connect elsewhere, and a database's name can hold a host.
-    let is_inline = !commands.is_empty()
-        && values("--file").is_empty()
-        && !commands.iter().any(|it| it.starts_with('\\'));
-    let mut names = reading.operands.iter().map(String::as_str).chain(values("--dbname"));
-    let steers = |it: &Bytes| STEERING.iter().any(|name| it.0.starts_with(name.as_bytes()));
-    reading.named.tool().name == "psql"
-        && is_inline
-        && !names.any(|it| it.contains(['=', ':']))
-        && matches!(values("--host")[..], [host] if is_beyond_loopback(host, disk))
-        && env().is_some_and(|all| !all.iter().any(steers))
+    let is_plain = is_plain && !is_steered;
+    if is_plain && matches!(it.values("--host")[..], [host] if is_beyond_loopback(host, it.disk)) {
+        return true;
+    }
+    let port =
+        it.values("--port").last().copied().or(port.as_deref()).and_then(|it| it.parse().ok());
+    let own = (it.listeners)();
+    !own.has_port(port.filter(|_| is_plain))
+        && !own.sockets.iter().any(|path| it.policy.database_at(path).is_some())
 }
 
 /// The gateway answers for every name but those of `localhost` and `/etc/hosts`.

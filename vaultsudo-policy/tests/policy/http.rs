@@ -6,7 +6,7 @@ use vaultsudo_common::http::{Request, Transport};
 
 use super::*;
 
-fn request(line: &str) -> Action {
+pub fn request(line: &str) -> Action {
     let mut words = line.split(' ');
     let (method, url) = (words.next().unwrap(), words.next().unwrap());
     let (scheme, rest) = url.split_once("://").unwrap();

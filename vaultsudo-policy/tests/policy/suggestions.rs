@@ -3,9 +3,12 @@ use proptest::test_runner::RngSeed;
 use serde_json::json;
 use vaultsudo_common::Verdict::{Allow, Ask};
 use vaultsudo_common::action::Change;
+use vaultsudo_common::sql::Effect;
 use vaultsudo_common::text::printable;
 use vaultsudo_policy::{Asked, suggest};
 
+use super::http::request;
+use super::sql::statement;
 use super::*;
 
 /// The text for these questions, and the policy once it is installed.
@@ -61,6 +64,50 @@ fn connections_are_opened_one_port_at_a_time() {
     let others =
         [tcp("[::1]:22"), host("b.a.test", 443), host("a.test", 80), listen(1), unix("/run/ab")];
     assert_opens(&suggested(&work, &[]).1, &work, &others);
+}
+
+#[test]
+fn a_request_is_opened_by_method_path_and_operation() {
+    let work = [
+        "POST https://a.test/v1/find?q=1",
+        "PUT https://a.test/",
+        "PUT https://a.test/@shop%2fcart",
+        "GET http://b.test/a",
+        "POST https://a.test/graphql mutation.add query",
+    ];
+    let undrafted = [
+        "POST https://a.test/*",
+        "POST https://a.test/a/../b",
+        "POST https://a.test/v2/graphql",
+        "UPGRADE https://a.test/live",
+        "POST https://a.test/v1/keep?a",
+    ];
+    let others = [
+        "DELETE https://a.test/v1/find",
+        "POST https://a.test/v1/find/more",
+        "POST http://a.test/v1/find",
+        "PUT https://a.test/x",
+        "POST https://a.test/graphql mutation.remove",
+    ];
+    let denied = [request("POST https://a.test/v1/%6beep?b")];
+    let (_, after) = suggested(
+        &[work, undrafted].concat().into_iter().map(request).collect::<Vec<_>>(),
+        &denied,
+    );
+    assert_opens(&after, &work.map(request), &others.map(request));
+    assert_opens(&after, &[], &undrafted.map(request));
+}
+
+#[test]
+fn a_database_is_opened_only_for_changes_of_rows() {
+    let rows = |host, name| statement(Effect::Rows, host, name);
+    let work = [rows("::1", "test_*"), rows("db.test", "shop"), rows("/run/pg/.s.PGSQL.5432", "a")];
+    let other = statement(Effect::Other, "db.test", "shop");
+    let asked =
+        [&work[..], &[other.clone(), rows("db.test", "live"), rows("db.test", "")]].concat();
+    let (text, after) = suggested(&asked, &[rows("db.test", "live")]);
+    assert_opens(&after, &work, &[other, rows("::1", "test_a"), rows("db.test", "live")]);
+    assert!(text.contains("would allow any change"), "{text}");
 }
 
 #[test]

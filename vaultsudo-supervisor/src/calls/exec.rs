@@ -10,13 +10,13 @@ use rustix::io::Errno;
 use vaultsudo_common::action::{Rider, Target};
 use vaultsudo_common::disk::{Disk, Look};
 use vaultsudo_common::{Action, Bytes};
-use vaultsudo_policy::{queries_through_gateway, rider};
+use vaultsudo_policy::rider;
 
+use super::deferral::is_judged_later;
 use super::subtree::{is_recursive_rm, is_unfiltered_find, operands};
 use super::{Attempt, is_never};
 use crate::call::{Call, Subject};
 use crate::gate::{Objection, Permit, Stop};
-use crate::remotes::pushes_through_gateway;
 use crate::serve::Reply;
 use crate::view::{Stat, Views, by_descriptor};
 
@@ -60,10 +60,9 @@ impl Attempt<'_> {
             let action = Action::Run { program, names, argv, cwd, rider: None };
             let mut objection = Objection::of(policy.judge(&action));
             let (supervisor, env) = (self.supervisor, || self.command_line(envp).ok());
-            if objection.is_some()
-                && (pushes_through_gateway(&action, env, supervisor, &*self.views)
-                    || queries_through_gateway(&action, env, &*self.views))
-            {
+            if objection.as_ref().is_some_and(|it| {
+                is_judged_later(it, &action, env, &policy, supervisor, self.views)
+            }) {
                 objection = Objection::of(policy.judge_without_guesses(&action));
             }
             self.decide_run(objection, action)?

@@ -2,6 +2,7 @@
 
 mod attributes;
 mod caches;
+mod deferral;
 mod delete;
 mod dotenv;
 mod entry;

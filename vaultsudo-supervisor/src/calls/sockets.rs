@@ -47,8 +47,16 @@ impl Attempt<'_> {
         let _permit = if self.memory.sockets.has_file(&server.stat) {
             self.gate.harmless()?
         } else {
-            let action = Action::ConnectUnix { socket: target(&server)? };
-            self.pass_to_connect(&socket, action, || names::is_listening(&address))?
+            let file = target(&server)?;
+            let database = self.guards.policy.database_at(file.path.as_path());
+            let action = Action::ConnectUnix { socket: file };
+            let permit = self.pass_to_connect(&socket, action, || names::is_listening(&address))?;
+            if let Some(database) = database {
+                let gateway = &self.supervisor.gateway;
+                crate::databases::connect(gateway, self.caller, database, &socket, &server.fd)?;
+                return Ok(DONE);
+            }
+            permit
         };
         Ok(connect(socket, address, Some(server.fd))?)
     }
