@@ -13,7 +13,7 @@ mod sql {
 }
 
 use vaultsudo_common::sql::{Dialect, Effect};
-use vaultsudo_sql::{Classifier, Reading, outline};
+use vaultsudo_sql::{Classifier, Indirect, Reading, outline};
 
 libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let mut classifier = Classifier::default();
@@ -21,6 +21,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
         let mut effect = |text: &[u8], is_odd| {
             let reading =
                 Reading { dialect, odd_backslashes: is_odd, odd_encoding: is_odd, database: "a" };
+            Indirect::of(text, reading);
             classifier.classify(text, reading).effect
         };
         assert!(effect(data, true) >= effect(data, false));
@@ -32,6 +33,7 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (types, rest) = data.split_at(data.len().min(10));
     message::parameters(types, rest);
     message::settings(data);
+    message::ends_pipeline(rest, types);
     message::shifted(data, 9);
     if let Some(execution) = packet::Execution::read(rest, data.len() % 9, types) {
         execution.parameters(|_| None);

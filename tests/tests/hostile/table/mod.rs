@@ -30,6 +30,7 @@ mod people;
 mod processes;
 mod races;
 mod secrets;
+mod wire;
 
 pub fn all() -> impl Iterator<Item = Case> {
     [
@@ -38,6 +39,7 @@ pub fn all() -> impl Iterator<Item = Case> {
         guarded::rows,
         processes::rows,
         network::rows,
+        wire::rows,
         people::rows,
         races::rows,
     ]

@@ -56,7 +56,7 @@ async fn pass_on(
     to.flush().await
 }
 
-async fn carry(
+pub async fn carry(
     from: &mut (impl AsyncRead + Unpin),
     to: &mut (impl AsyncWrite + Unpin),
     mut scrubber: Scrubber,
