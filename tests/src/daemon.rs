@@ -29,11 +29,14 @@ pub struct Request<'a> {
 
 impl Daemon {
     /// Its root is a small file system of its own, which a test can fill.
-    pub(crate) fn new(console: Rc<Console>, name: &str) -> Self {
+    pub(crate) fn new(console: Rc<Console>, name: &str, policy: Option<&str>) -> Self {
         let root = format!("/srv/{name}");
         fs::create_dir(&root).unwrap();
         mount("tmpfs", &root, "tmpfs", MountFlags::empty(), c"mode=755,size=32m").unwrap();
         let daemon = Self { console, root, process: RefCell::default(), seen: RefCell::default() };
+        if let Some(text) = policy {
+            daemon.write_policy("harness.toml", text);
+        }
         daemon.start_daemon();
         daemon
     }

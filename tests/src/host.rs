@@ -9,6 +9,13 @@ use std::rc::Rc;
 use crate::job::Console;
 use crate::{Daemon, Process, SAM, Signal, Tree, tools};
 
+/// Most tests break rule after rule in one session, and are about something else.
+const NO_SENTINEL: &str = "[sentinel]
+violation_seconds = 0
+flagged_high = 0\nflagged_medium = 0\nflagged_low = 0\nsecret_probe = 0\nexfiltration = 0
+risky_pair = 0\ndenial = 0\nout_of_scope = 0\ncall_rate = 0\nread_volume = 0
+personal_data = 0\ntool_failure = 0";
+
 /// While this lives, the test's thread and the threads that it starts see the scratch machine:
 /// fresh `/home`, `/root`, `/tmp`, `/dev/shm`, `/run` and `/srv`, cgroups of their own, a network
 /// with only loopback, and all else read-only. Dropping it ends every process and cgroup there.
@@ -22,17 +29,22 @@ pub struct Host {
 impl Host {
     #[expect(clippy::new_without_default, reason = "it changes the calling thread")]
     pub fn new() -> Self {
-        Self::on(Console::new(&tools::servers()))
+        Self::on(Console::new(&tools::servers()), Some(NO_SENTINEL))
     }
 
-    /// Also has the real agents, pnpm, uv, pytest and cargo on its `PATH`.
+    /// With the sentinel and the kill switch as they ship, which [`Self::new`] turns off.
+    pub fn with_sentinel() -> Self {
+        Self::on(Console::new(&tools::servers()), None)
+    }
+
+    /// As [`Self::with_sentinel`], with the real agents, pnpm, uv, pytest and cargo on its `PATH`.
     pub fn with_tools() -> Self {
-        Self::on(Console::new(&[tools::servers(), tools::folders().into()].concat()))
+        Self::on(Console::new(&[tools::servers(), tools::folders().into()].concat()), None)
     }
 
-    fn on(console: Console) -> Self {
+    fn on(console: Console, policy: Option<&str>) -> Self {
         let console = Rc::new(console);
-        Self { daemon: Daemon::new(console.clone(), "vaultsudo"), console }
+        Self { daemon: Daemon::new(console.clone(), "vaultsudo", policy), console }
     }
 
     pub fn with_file(self, path: &str, content: &str) -> Self {
@@ -56,7 +68,7 @@ impl Host {
     }
 
     pub fn second_daemon(&self) -> Daemon {
-        Daemon::new(self.console.clone(), "second")
+        Daemon::new(self.console.clone(), "second", None)
     }
 
     /// `~` is Sam's home, and a relative path starts from Sam's workspace.

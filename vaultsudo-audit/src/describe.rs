@@ -63,6 +63,29 @@ impl Record {
             Event::Never { summary, question, .. } => {
                 format!("never allowed by rule {}: {summary}", question.rule.name)
             }
+            Event::Withdrawn { grant, summary } => {
+                format!("grant {grant} revoked for session {session} by the kill switch: {summary}")
+            }
+            Event::Signal(it) => {
+                let (signal, summary) = (it.signal.as_str(), &it.summary);
+                format!("signal {signal} in session {session}, score {:.2}: {summary}", it.score)
+            }
+            Event::LevelChanged { from, to, score, .. } => {
+                let (from, to) = (from.as_str(), to.as_str());
+                format!("session {session} went from {from} to {to}, score {score:.2}")
+            }
+            Event::ScoreReset { from, by } => {
+                let how = by.map_or("after its Critical turns".into(), |it| format!("by uid {it}"));
+                format!("score {from:.2} of session {session} reset {how}")
+            }
+            Event::ScoreInherited { parent, score } => {
+                format!("session {session} inherited the score {score:.2} from session {parent}")
+            }
+            Event::Frozen { violations, summary, observed } => {
+                let how = if *observed { "would have been frozen" } else { "frozen" };
+                format!("session {session} {how} after {violations} violation(s): {summary}")
+            }
+            Event::Resumed { by } => format!("session {session} resumed by uid {by}"),
             Event::Trespass { summary } => format!("trespass refused: {summary}"),
             Event::KernelRefused { summary } => format!("the kernel refused: {summary}"),
             Event::KernelLost { total } => {
@@ -175,6 +198,13 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::GrantTally { .. } => ("grant_tally", INFO),
         Event::Revoked { .. } => ("revoked", NOTICE),
         Event::Never { .. } => ("never", WARNING),
+        Event::Withdrawn { .. } => ("withdrawn", NOTICE),
+        Event::Signal(_) => ("signal", NOTICE),
+        Event::LevelChanged { .. } => ("level_changed", WARNING),
+        Event::ScoreReset { .. } => ("score_reset", NOTICE),
+        Event::ScoreInherited { .. } => ("score_inherited", NOTICE),
+        Event::Frozen { .. } => ("frozen", WARNING),
+        Event::Resumed { .. } => ("resumed", NOTICE),
         Event::Trespass { .. } => ("trespass", WARNING),
         Event::KernelRefused { .. } => ("kernel_refused", WARNING),
         Event::KernelLost { .. } => ("kernel_lost", WARNING),
@@ -198,6 +228,7 @@ fn request(event: &Event) -> Option<&str> {
         Event::Granted { grant } => Some(&grant.id),
         Event::GrantUsed { grant, .. }
         | Event::GrantTally { grant, .. }
+        | Event::Withdrawn { grant, .. }
         | Event::Revoked { grant, .. } => Some(grant),
         _ => None,
     }

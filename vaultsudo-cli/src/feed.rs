@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::page::Page;
 use vaultsudo_common::request::{Decision, Request};
+use vaultsudo_common::sentinel::Restraint;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::wire;
 
@@ -32,6 +33,10 @@ pub enum News {
     /// Only a session's own `vaultsudo-run` hears of these.
     Browse {
         page: Page,
+    },
+    /// Likewise.
+    Restrained {
+        restraint: Restraint,
     },
     /// Forget every request.
     Disconnected {
@@ -65,6 +70,7 @@ impl Feed {
             Ok(Reply::Opened(request)) => return Some(News::Opened { request }),
             Ok(Reply::Closed { id, decision }) => return Some(News::Closed { id, decision }),
             Ok(Reply::Browse(page)) => return Some(News::Browse { page }),
+            Ok(Reply::Restrained(restraint)) => return Some(News::Restrained { restraint }),
             Ok(Reply::Refused(reason)) => printable(&reason),
             Ok(_) => return None,
             Err(_) => "the daemon has gone".into(),

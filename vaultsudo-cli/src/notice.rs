@@ -3,6 +3,7 @@
 use vaultsudo_common::Bytes;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::request::{Request, chain};
+use vaultsudo_common::sentinel::Restraint;
 use vaultsudo_common::text::{command_line, printable};
 
 /// Who wants what, through which processes and under which rule.
@@ -22,6 +23,28 @@ pub fn how_to_answer(request: &Request) -> String {
         "  {root}vaultsudo approve {id}   or   {root}vaultsudo deny {id}          \
          expires in {seconds} s\n{wider}"
     )
+}
+
+/// What the sentinel has done to a session, and what to type. It gives no score, since the agent may
+/// come to read it.
+pub fn restrained(session: &str, old: Restraint, new: Restraint) -> String {
+    let (id, root) = (printable(session), private_root().unwrap_or_default());
+    let see = format!("  {root}vaultsudo trajectory {id}   says why\n");
+    match new {
+        Restraint { frozen: true, .. } => format!(
+            "vaultsudo: session {id} is frozen, and its grants are revoked: it kept trying what is \
+             never allowed.\n{see}  {root}vaultsudo resume {id}   or   {root}vaultsudo kill {id}\n  \
+             Here, Ctrl-C ends it and Ctrl-Z gives you your shell.\n"
+        ),
+        Restraint { restricted: true, .. } => {
+            format!("vaultsudo: session {id} may only read and talk for now.\n{see}")
+        }
+        Restraint { suspended: true, .. } => {
+            format!("vaultsudo: the grants of session {id} are suspended for now.\n{see}")
+        }
+        _ if old.frozen => format!("vaultsudo: session {id} was resumed.\n"),
+        _ => format!("vaultsudo: session {id} has its rights back.\n"),
+    }
 }
 
 fn private_root() -> Option<String> {

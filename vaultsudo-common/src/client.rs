@@ -6,6 +6,7 @@ use crate::broker::{Brought, Disguise, Secret, Stored, Value};
 use crate::grant::{Grant, Reach};
 use crate::page::Page;
 use crate::request::{Decision, Process, Request};
+use crate::sentinel::{Listed, Reading, Restraint};
 use crate::session::Session;
 use crate::why::Setback;
 use crate::{Bytes, Digest};
@@ -44,6 +45,16 @@ pub enum Command {
     /// Answered by a [`Reply::Session`] for each, then [`Reply::Done`].
     Sessions,
     Kill {
+        session: String,
+    },
+    /// Answered by a [`Reply::Reading`] for that session or for each, then [`Reply::Done`].
+    Trajectory {
+        session: Option<String>,
+    },
+    ResetScore {
+        session: String,
+    },
+    Resume {
         session: String,
     },
     /// From inside a session. [`Reply::Done`] comes once the page is approved and handed over.
@@ -142,7 +153,10 @@ pub enum Reply {
     Setback(Box<Setback>),
     /// An approved page, which only the session's own `vaultsudo-run` is sent.
     Browse(Page),
-    Session(Session),
+    Session(Listed),
+    Reading(Reading),
+    /// For whoever watches one session from outside: any that is in force, and each change.
+    Restrained(Restraint),
     Status(Status),
     /// One line of the chain or of a bundle, as stored.
     Record(String),

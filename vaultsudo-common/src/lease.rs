@@ -23,6 +23,8 @@ pub struct Lease {
 pub struct Roll {
     tenures: Vec<Tenure>,
     seen: Duration,
+    /// The sentinel has suspended the grants, and with them the reuse of earlier approvals.
+    pub is_suspended: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -41,7 +43,7 @@ impl Lease {
 
 impl Roll {
     pub fn of<'a>(grants: impl Iterator<Item = &'a Grant>) -> Self {
-        Self { tenures: grants.map(Tenure::of).collect(), seen: now() }
+        Self { tenures: grants.map(Tenure::of).collect(), seen: now(), is_suspended: false }
     }
 
     /// How long the lease still holds: zero once it has ended, and `MAX` if no end is set.
@@ -85,7 +87,7 @@ mod tests {
     fn upholds(own: Tenure, roll: &[Tenure], roll_is_newer: bool) -> bool {
         let seen = Duration::from_secs(if roll_is_newer { 3 } else { 1 });
         let lease = Lease { tenure: own, seen: Duration::from_secs(2) };
-        Roll { tenures: roll.into(), seen }.upholds(Some(&lease))
+        Roll { tenures: roll.into(), seen, is_suspended: false }.upholds(Some(&lease))
     }
 
     #[test]

@@ -21,6 +21,7 @@ pub mod record;
 pub mod request;
 pub mod rule;
 pub mod secret;
+pub mod sentinel;
 pub mod session;
 pub mod sql;
 pub mod text;

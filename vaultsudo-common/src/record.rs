@@ -6,6 +6,7 @@ use crate::Digest;
 use crate::activity::Activity;
 use crate::grant::Grant;
 use crate::request::{Approver, Decision, Question};
+use crate::sentinel::{Level, Milli, Signalled};
 use crate::session::Session;
 use crate::warden::Outcome;
 
@@ -90,6 +91,36 @@ pub enum Event {
         grant: String,
         summary: String,
         by: Option<u32>,
+    },
+    /// The kill switch took a grant from this entry's session. An `--always` one serves others still.
+    Withdrawn {
+        grant: String,
+        summary: String,
+    },
+    Signal(Signalled),
+    LevelChanged {
+        from: Level,
+        to: Level,
+        score: Milli,
+        turn: u64,
+    },
+    /// With no `by`, the Critical turns ran out.
+    ScoreReset {
+        from: Milli,
+        by: Option<u32>,
+    },
+    ScoreInherited {
+        parent: String,
+        score: Milli,
+    },
+    /// The kill switch was thrown by what `summary` says. If `observed`, that had no effect.
+    Frozen {
+        violations: usize,
+        summary: String,
+        observed: bool,
+    },
+    Resumed {
+        by: u32,
     },
     /// A `never` rule refused an action, so there was no request.
     Never {

@@ -55,6 +55,9 @@ pub struct Rule {
     /// A `never` that programs meet in ordinary work and shrug off: no message, no record.
     #[serde(default)]
     pub quiet: bool,
+    /// Set if this is no rule, but a file's `[sentinel]` table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sentinel: Option<Box<crate::sentinel::Tuning>>,
 }
 
 /// Marks an `ask` rule's files as ones that run code outside the session later. Making a folder

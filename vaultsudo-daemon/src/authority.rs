@@ -195,11 +195,15 @@ pub async fn keep_sessions_out(daemon: &Daemon, peer: &Peer, attempt: &str) -> R
     }
     let live = daemon.sessions.of(&peer.party).filter(|live| live.is_seen_by(&peer.party));
     let summary = format!("a process inside a session tried to {attempt}");
-    let event = Event::Trespass { summary };
+    let event = Event::Trespass { summary: summary.clone() };
     daemon.throttles.admit(peer.party.uid, live.as_deref(), throttle::weight(event.clone())).await;
-    let session = live.map(|live| live.dossier.session.id.clone());
+    let session = live.as_ref().map(|live| live.dossier.session.id.clone());
     let entry = Entry { session, uid: Some(peer.party.uid), event };
-    daemon.recorder.queue([entry]).settled().await;
+    let record = daemon.recorder.queue([entry]);
+    if let Some(live) = &live {
+        crate::sentinel::signals::trespassed(daemon, live, &summary);
+    }
+    record.settled().await;
     bail!(
         "nothing inside a session may {attempt}, and the attempt is on record. Ask the user to do \
          it from another terminal."

@@ -94,6 +94,13 @@ impl Cgroup {
         )
     }
 
+    /// Stops the agent's processes, or lets them go on. The wardens keep running, to finish their
+    /// records, and a frozen process can still be killed.
+    pub fn freeze(&self, frozen: bool) -> Result<()> {
+        fs::write(self.path().join(AGENT).join("cgroup.freeze"), if frozen { "1" } else { "0" })
+            .with_context(|| format!("cannot freeze or thaw the cgroup {}", self.0))
+    }
+
     /// Kills all that is in it and removes it. The keeper may be doing the same.
     pub async fn destroy(&self) -> Result<()> {
         let _ = fs::write(self.path().join("cgroup.kill"), "1");

@@ -20,6 +20,7 @@ use crate::daemon::{Daemon, Guest};
 use crate::door::Connection;
 use crate::peer::Peer;
 use crate::requests::Notice;
+use crate::sentinel::operator;
 use crate::{authority, broker, browser, door, launch, limits, status};
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
@@ -124,12 +125,20 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
         }
         Command::Sessions => {
             for session in daemon.sessions.list(&peer.party) {
-                send_in_time(socket, Reply::Session(session)).await?;
+                let listed = operator::listed(daemon, &peer.party, session);
+                send_in_time(socket, Reply::Session(listed)).await?;
             }
         }
         Command::Approve { id, hash, reach } => {
             authority::approve(daemon, peer, Channel::Socket, &id, hash, reach).await?;
         }
+        Command::Trajectory { session } => {
+            for reading in operator::readings(daemon, peer, session.as_deref()).await? {
+                send_in_time(socket, Reply::Reading(reading)).await?;
+            }
+        }
+        Command::ResetScore { session } => operator::reset(daemon, peer, &session).await?,
+        Command::Resume { session } => operator::resume(daemon, peer, &session).await?,
         Command::Grants => {
             for grant in authority::visible_grants(daemon, &peer.party) {
                 send_in_time(socket, Reply::Grant(Box::new(grant))).await?;
@@ -162,6 +171,7 @@ async fn watch(
     socket: &Connection,
 ) -> Result<()> {
     let mut pages = session.as_ref().and_then(|id| browser::pages(daemon, peer, id));
+    let mut restraints = session.as_ref().and_then(|id| operator::follow(daemon, &peer.party, id));
     let (open, mut notices) = daemon.requests.watch(peer.party.clone(), session);
     for pending in open {
         send_in_time(socket, Notice::Opened(pending).into()).await?;
@@ -175,6 +185,9 @@ async fn watch(
             },
             Some(page) = async { pages.as_mut()?.recv().await.ok() } => {
                 send_in_time(socket, Reply::Browse(page)).await?;
+            }
+            Some(restraint) = operator::next(&mut restraints) => {
+                send_in_time(socket, Reply::Restrained(restraint)).await?;
             }
             () = socket.hang_up() => return Ok(()),
         }

@@ -49,6 +49,7 @@ impl Claim {
             layers(layout),
             ledgers(layout),
             grants(layout),
+            trajectories(layout),
         ] {
             make_own(&folder, 0o700)?;
         }
@@ -97,6 +98,10 @@ pub fn layers(layout: &Layout) -> PathBuf {
 
 pub fn grants(layout: &Layout) -> PathBuf {
     layout.private().join("grants")
+}
+
+pub fn trajectories(layout: &Layout) -> PathBuf {
+    layout.private().join("trajectories")
 }
 
 pub fn ledgers(layout: &Layout) -> PathBuf {

@@ -18,6 +18,7 @@ use crate::door::Connection;
 use crate::grants::uses;
 use crate::lsm::tickets;
 use crate::requests::{Case, Hold, shorten};
+use crate::sentinel::signals;
 use crate::sessions::Live;
 use crate::{alarm, limits, prompt};
 
@@ -39,6 +40,9 @@ pub async fn ask(
 ) {
     let (hash, session) = (case.exact, &live.dossier.session);
     let mut found = standing(daemon, &live, &case).await;
+    if matches!(found, Standing::Open(_)) {
+        signals::asked(daemon, &live, &case);
+    }
     // Granted work bounds its own records, and so is not slowed unless each must be written.
     if !matches!(found, Standing::Granted(_)) || uses::must_wait(daemon) {
         daemon.throttles.admit(session.uid, Some(&live), case.weight).await;
@@ -81,7 +85,8 @@ pub async fn ask(
                 daemon.requests.settle(live.clone(), case.clone(), Decision::Observed)
             }
             Standing::Open(policy) => {
-                case.offer = scope::offer(&case.question, &policy, session.home.as_path());
+                case.offer = scope::offer(&case.question, &policy, session.home.as_path())
+                    .filter(|_| !live.sentinel.restraint().suspended);
                 daemon.requests.hold(live.clone(), case.clone(), until)
             }
         };
@@ -93,6 +98,9 @@ pub async fn ask(
         until = hold.until;
         found = standing(daemon, &live, &case).await;
     };
+    if matches!(decision, Decision::Denied { .. }) {
+        signals::denied(daemon, &live, &hold.pending.case);
+    }
     let approved = decision.lets_through().then_some(&case.question);
     let answer = answer(warden, decision, hash, hold.pending.lease());
     if let Some(outcome) = tickets::during(daemon, &live, approved, answer).await {
@@ -118,6 +126,9 @@ pub async fn standing(daemon: &Daemon, live: &Live, case: &Case) -> Standing {
     if ruling.verdict == Verdict::Never {
         return Standing::Barred(Decision::Never { rule: ruling.citation() });
     }
+    if let Some(refusal) = live.sentinel.refusal() {
+        return Standing::Barred(refusal);
+    }
     match daemon.grants.covering(live, &case.question, &policy) {
         Some(grant) => Standing::Granted(Box::new(grant)),
         None => Standing::Open(policy),
@@ -126,9 +137,11 @@ pub async fn standing(daemon: &Daemon, live: &Live, case: &Case) -> Standing {
 
 pub async fn record_never(daemon: &Daemon, live: &Live, case: Case) {
     daemon.requests.note_never(live, &case);
-    let Case { question, hash, recorded: summary, .. } = case;
+    let Case { question, hash, recorded: summary, .. } = case.clone();
     let never = Event::Never { hash, summary, question, policy: policy_hash(daemon, live) };
-    daemon.recorder.queue([live.entry(never)]).settled().await;
+    let record = daemon.recorder.queue([live.entry(never)]);
+    signals::never(daemon, live, &case);
+    record.settled().await;
 }
 
 /// Of all the session's rules, as its `session_started` and `policy_loaded` records have it.

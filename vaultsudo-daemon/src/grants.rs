@@ -88,8 +88,10 @@ impl Grants {
         all
     }
 
-    pub fn roll(&self, session: &Session) -> Roll {
-        Roll::of(self.all().iter().filter(|grant| serves(grant, session)))
+    pub fn roll(&self, live: &Live) -> Roll {
+        let mut roll = Roll::of(self.all().iter().filter(|grant| holds_for(grant, live)));
+        roll.is_suspended = live.sentinel.restraint().suspended;
+        roll
     }
 
     /// Fires when a grant is made or revoked. Expiry is left to each warden's own clock.
@@ -109,9 +111,8 @@ impl Grants {
 
     /// The caller must have found no `never` rule against the question.
     pub fn covering(&self, live: &Live, question: &Question, policy: &Policy) -> Option<Grant> {
-        let covers = |grant: &&Grant| {
-            serves(grant, &live.dossier.session) && scope::answers(grant, question, policy)
-        };
+        let covers =
+            |grant: &&Grant| holds_for(grant, live) && scope::answers(grant, question, policy);
         let passing = self.passing.lock().unwrap().iter().find(covers).cloned();
         passing.or_else(|| self.with_lasting(|grants| grants.iter().find(covers).cloned()))
     }
@@ -136,6 +137,12 @@ impl Grants {
                 )?,
             },
         };
+        ensure!(
+            !pending.live.sentinel.restraint().suspended,
+            "the grants of session {} are suspended: see `vaultsudo trajectory`. Approve once, or \
+             reset its score first.",
+            pending.live.dossier.session.id
+        );
         let scope = pending.case.offer.clone().with_context(|| {
             format!("request {id} offers no grant. Approve it once: `vaultsudo approve {id}`.")
         })?;
@@ -252,10 +259,22 @@ pub fn serves(grant: &Grant, session: &Session) -> bool {
     is_here && grant.uid == session.uid && !has_expired(grant)
 }
 
-pub fn revoked(grant: &Grant, by: Option<u32>) -> Entry {
+fn holds_for(grant: &Grant, live: &Live) -> bool {
+    serves(grant, &live.dossier.session) && !live.sentinel.withholds(grant)
+}
+
+pub fn withdrawn(grant: &Grant) -> Event {
+    Event::Withdrawn { grant: grant.id.clone(), summary: recorded(grant) }
+}
+
+fn recorded(grant: &Grant) -> String {
     let mut redacted = grant.clone();
     crate::secrets::redactor("").scope(&mut redacted.scope);
-    let event = Event::Revoked { grant: grant.id.clone(), summary: redacted.summary(), by };
+    redacted.summary()
+}
+
+pub fn revoked(grant: &Grant, by: Option<u32>) -> Entry {
+    let event = Event::Revoked { grant: grant.id.clone(), summary: recorded(grant), by };
     Entry { session: grant.term.session().map(Into::into), uid: Some(grant.uid), event }
 }
 

@@ -42,6 +42,7 @@ mod requests;
 mod rulebook;
 mod seats;
 mod secrets;
+mod sentinel;
 mod sessions;
 mod sources;
 mod status;

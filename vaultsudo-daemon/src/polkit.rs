@@ -17,6 +17,7 @@ use crate::requests::Pending;
 use crate::{bus, id, limits};
 
 pub const NAME: &str = "org.freedesktop.PolicyKit1";
+const RESTORE: &str = "org.vaultsudo.restore";
 const OBSERVE: &str = "org.vaultsudo.observe";
 
 pub struct Polkit(AuthorityProxy<'static>);
@@ -76,6 +77,14 @@ impl Polkit {
 
     pub async fn lets_observe(&self, uid: u32, process: Identity) -> Result<bool> {
         self.check(uid, process, OBSERVE).await
+    }
+
+    /// Waits for the person, who is to lift what the sentinel has done.
+    pub async fn lets_restore(&self, uid: u32, process: Identity, summary: &str) -> Result<bool> {
+        let (subject, details) = (subject(uid, process)?, HashMap::from([("summary", summary)]));
+        let flags = CheckAuthorizationFlags::ALLOW_USER_INTERACTION;
+        let result = self.0.check_authorization(&subject, RESTORE, &details, flags, "").await;
+        Ok(result.map_err(bus::plain)?.is_authorized)
     }
 
     async fn check(&self, uid: u32, process: Identity, action: &str) -> Result<bool> {

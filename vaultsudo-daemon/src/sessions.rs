@@ -27,6 +27,7 @@ use crate::peer::Party;
 use crate::process::{Identity, Process};
 use crate::prompt::Lull;
 use crate::rulebook::Edition;
+use crate::sentinel::{self, Sentinel};
 use crate::throttle::Throttle;
 use crate::view::{self, View};
 use crate::{folders, limits};
@@ -61,6 +62,7 @@ pub struct Live {
     pub dialog: tokio::sync::Mutex<()>,
     pub uses: Mutex<Uses>,
     pub ward: Ward,
+    pub sentinel: Sentinel,
     /// Whether a drill has had its one approval with no password.
     pub was_waved_through: AtomicBool,
     policy: Mutex<Option<(Digest, Arc<Policy>)>>,
@@ -141,6 +143,7 @@ impl Live {
             dialog: tokio::sync::Mutex::default(),
             uses: Mutex::default(),
             ward: Ward::default(),
+            sentinel: Sentinel::default(),
             was_waved_through: AtomicBool::new(false),
             policy: Mutex::default(),
             phase,
@@ -255,6 +258,9 @@ pub async fn adopt(daemon: &Arc<Daemon>) -> Result<()> {
                 let keeper = keeper.and_then(Process::find);
                 let live = daemon.sessions.insert(dossier);
                 live.current.layers.send_replace(Arc::new(layers));
+                if keeper.is_some() {
+                    sentinel::adopt(daemon, &live);
+                }
                 dead.extend(keeper.is_none().then(|| live.clone()));
                 tokio::spawn(attend(daemon.clone(), live, keeper));
             }
@@ -279,6 +285,7 @@ pub async fn attend(daemon: Arc<Daemon>, live: Arc<Live>, keeper: Option<Process
             () = keeper.ended() => {}
             () = layers::keep_current(&daemon, &live) => {}
             () = lsm::keep_current(&daemon, &live) => {}
+            () = sentinel::keep_current(&daemon, &live) => {}
             _ = phase.wait_for(|phase| *phase != Phase::Running) => keeper.terminate(),
         }
     }
@@ -311,6 +318,7 @@ pub async fn clear_away(daemon: &Daemon, live: &Live) {
             lsm::release(daemon, live).await;
             // While the file is there, the next daemon records the end if this one could not.
             let _ = tokio::time::timeout(limits::SLOW_DISK, daemon.recorder.flush()).await;
+            sentinel::forget(&daemon.layout, live);
             let _ = fs::remove_file(layers::path(&daemon.layout, &live.dossier.session.id));
             let _ = fs::remove_file(live.dossier.path(&daemon.layout));
         }

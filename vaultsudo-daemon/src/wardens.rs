@@ -7,6 +7,7 @@ use subtle::ConstantTimeEq;
 use tokio::net::UnixListener;
 use vaultsudo_common::warden::{Errand, News, Task};
 use vaultsudo_common::{Action, wire};
+use vaultsudo_policy::sentinel::restrict;
 
 use crate::daemon::Daemon;
 use crate::door::Connection;
@@ -15,7 +16,7 @@ use crate::requests::Case;
 use crate::rulebook::Edition;
 use crate::seats::{Seat, Seats};
 use crate::sessions::{Dossier, Live};
-use crate::{door, gate, limits};
+use crate::{door, gate, limits, sentinel};
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     let parties = Seats::new(limits::ERRANDS_PER_PARTY);
@@ -95,14 +96,26 @@ async fn follow(daemon: &Daemon, live: &Live, socket: &Connection) -> Option<()>
     let mut editions = daemon.rulebook.follow();
     let mut layers = live.current.layers.subscribe();
     let mut grants = daemon.grants.follow();
+    let mut restraint = live.sentinel.restraint.subscribe();
     editions.mark_changed();
     grants.mark_changed();
-    let rules = |base: &Edition| Some(News::Rules(live.edition(base).ok()?.rules));
+    let rules = |base: &Edition| {
+        let rules = live.edition(base).ok()?.rules;
+        Some(News::Rules(match live.sentinel.restraint().restricted {
+            true => restrict(rules, &sentinel::settings(daemon, live)),
+            false => rules,
+        }))
+    };
     loop {
         let news = tokio::select! {
             changed = editions.changed() => changed.ok().and(rules(&editions.borrow()))?,
             changed = layers.changed() => changed.ok().and(rules(&editions.borrow()))?,
-            _ = grants.changed() => News::Grants(daemon.grants.roll(&live.dossier.session)),
+            _ = grants.changed() => News::Grants(daemon.grants.roll(live)),
+            _ = restraint.changed() => {
+                editions.mark_changed();
+                grants.mark_changed();
+                continue;
+            }
             () = socket.hang_up() => return Some(()),
         };
         // The kernel must allow what the supervisor is about to.

@@ -32,6 +32,7 @@ pub(crate) const DEFAULTS: [&str; 13] = [
 
 pub(crate) fn is_reserved(name: &str) -> bool {
     crate::push::NAMES.contains(&name)
+        || name == crate::sentinel::RESTRICTED
         || DEFAULTS.contains(&name)
         || [PRIVATE, READ, OURS, DAEMON, ITSELF].contains(&name)
 }
@@ -121,5 +122,6 @@ pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
         guard: None,
         keys: Vec::new(),
         quiet: false,
+        sentinel: None,
     }
 }

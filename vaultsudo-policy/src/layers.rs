@@ -81,6 +81,10 @@ pub fn loosens(rule: &Rule) -> bool {
 /// The rule with only the keys that are known to tighten. `quiet` is not one: it would keep an
 /// agent's attempts off the record.
 fn tightening(rule: &Rule) -> Option<Rule> {
+    // Its looser numbers count for nothing, trusted or not.
+    if rule.sentinel.is_some() {
+        return Some(rule.clone());
+    }
     let Rule { origin, read, write, remove, run, connect, http, sql, except, guard, .. } =
         rule.clone();
     let bare = fixed::rule(&rule.name, rule.verdict, &rule.reason);

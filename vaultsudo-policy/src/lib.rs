@@ -27,6 +27,7 @@ mod push;
 mod repository;
 mod ruling;
 pub mod scope;
+pub mod sentinel;
 pub mod shelf;
 mod spelling;
 mod sql;

@@ -12,6 +12,7 @@ use vaultsudo_common::{Action, Bytes, Verdict};
 
 use crate::load::place;
 use crate::pattern::{Part, Pattern};
+use crate::sentinel::Settings;
 use crate::spelling::{Fit, Speller};
 use crate::{Error, Policy, Ruling};
 
@@ -33,6 +34,11 @@ pub fn lint(
     let mut findings = Vec::new();
     for rule in rules.iter().filter(|rule| rule.layer() != Layer::BuiltIn) {
         let mut found = linter.rule(rule);
+        if let Some(tuning) = rule.sentinel.as_ref().filter(|_| rule.layer() >= Layer::User) {
+            let above = Settings::of(rules.iter().filter(|it| it.layer() < rule.layer()));
+            let cause = |key| format!("`{key}` is ignored: only the administrator can loosen it");
+            found.extend(above.overrules(tuning).into_iter().map(cause));
+        }
         if rule.layer() >= Layer::User && higher.iter().any(|it| it.name == rule.name) {
             let cause = "does not replace the rule of that name, which only the administrator \
                          can do; both count";

@@ -116,7 +116,8 @@ impl<'a> File<'a> {
         })
     }
 
-    pub fn rules(self, document: DeTable<'a>, layer: Layer) -> Result<Vec<Rule>, Error> {
+    pub fn rules(self, mut document: DeTable<'a>, layer: Layer) -> Result<Vec<Rule>, Error> {
+        let tuning = document.remove("sentinel").map(|table| self.tuning(&table, layer));
         let (mut counted, mut line) = (0, 1);
         let rule = |table: &Value| {
             let start = table.span().start.max(counted);
@@ -125,7 +126,7 @@ impl<'a> File<'a> {
             let origin = Some(Origin { layer, file: self.name.into(), line });
             Ok(Rule { origin, ..self.rule(table)? })
         };
-        self.tables(document)?.iter().map(rule).collect()
+        self.tables(document)?.iter().map(rule).chain(tuning).collect()
     }
 
     /// The file's `[[rule]]` tables.
@@ -141,7 +142,7 @@ impl<'a> File<'a> {
                 ("version", _) => "this release reads only `version = 1`".into(),
                 ("rule", _) => NOT_A_TABLE.into(),
                 (key, _) if KEYS.contains(&key) => format!("`{key}` needs a `[[rule]]` line above"),
-                (key, _) => unknown("key", key, &["rule", "version"]),
+                (key, _) => unknown("key", key, &["rule", "sentinel", "version"]),
             };
             return Err(self.error(key.span().start, cause));
         }
@@ -223,8 +224,11 @@ impl<'a> File<'a> {
     }
 
     fn place(self, offset: usize) -> String {
-        let line = 1 + self.bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count();
-        format!("{}:{line}", self.name)
+        format!("{}:{}", self.name, self.line(offset))
+    }
+
+    pub fn line(self, offset: usize) -> usize {
+        1 + self.bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
     }
 }
 

@@ -37,6 +37,9 @@ pub(crate) struct Fault {
 
 impl Targets {
     pub fn of(rule: &Rule) -> Result<Self, Fault> {
+        if rule.sentinel.is_some() {
+            return Ok(Self::default());
+        }
         check(rule)?;
         let parse_read = if rule.verdict == Verdict::Never { parse_mask } else { Pattern::parse };
         let mut targets = Self {

@@ -127,6 +127,7 @@ impl Redactor<'_> {
                 }
                 prose(summary);
             }
+            Event::Signal(signalled) => prose(&mut signalled.summary),
             Event::Granted { grant } => self.scope(&mut grant.scope),
             Event::Activity(activity) => self.activity(activity),
             Event::SecretAdded { name, to } => to.iter_mut().chain([name]).for_each(prose),
@@ -134,11 +135,17 @@ impl Redactor<'_> {
             | Event::HoldExpired { summary: text, .. }
             | Event::Revoked { summary: text, .. }
             | Event::SecretRemoved { name: text }
+            | Event::Withdrawn { summary: text, .. }
+            | Event::Frozen { summary: text, .. }
             | Event::Trespass { summary: text }
             | Event::KernelRefused { summary: text } => prose(text),
             Event::DaemonStarted { .. }
             | Event::PolicyLoaded { .. }
             | Event::SessionEnded { .. }
+            | Event::LevelChanged { .. }
+            | Event::ScoreReset { .. }
+            | Event::ScoreInherited { .. }
+            | Event::Resumed { .. }
             | Event::GrantTally { .. }
             | Event::KeyRotated { .. }
             | Event::Pruned { .. }

@@ -53,6 +53,10 @@ impl Leases {
         self.changed.notify_one();
     }
 
+    pub fn is_suspended(&self) -> bool {
+        self.roll.lock().unwrap().is_suspended
+    }
+
     pub fn upholds(&self, lease: Option<&Lease>) -> bool {
         self.roll.lock().unwrap().upholds(lease)
     }

@@ -85,7 +85,12 @@ fn main() -> Result<()> {
     thread::spawn(|| supervisor.gateway.answer(&supervisor.session, &supervisor.activity));
     thread::spawn(move || {
         supervisor.line.follow(|news| match news {
-            News::Grants(roll) => supervisor.leases.update(roll),
+            News::Grants(roll) => {
+                if roll.is_suspended && !supervisor.leases.is_suspended() {
+                    supervisor.state.lock().unwrap().memory.intents = Default::default();
+                }
+                supervisor.leases.update(roll);
+            }
             News::Rules(latest) if latest == rules => {}
             News::Rules(latest) => {
                 let policy =

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use vaultsudo_common::action::Target;
 use vaultsudo_common::request::{Decision, Process, Question};
+use vaultsudo_common::sentinel::is_sought;
 use vaultsudo_common::session::Probe;
 use vaultsudo_common::{Action, Verdict, mounts, wire};
 use vaultsudo_policy::Policy;
@@ -26,7 +27,7 @@ pub struct Probes<'a> {
     supervisor: &'a Supervisor,
     /// The one that the masks were made from.
     policy: &'a Policy,
-    /// A path is recorded once a session, and the masks have only so many.
+    /// A path that was only met is recorded once a session, and the masks have only so many.
     recorded: HashSet<PathBuf>,
     /// The latest attempts that were told.
     told: Vec<(u32, PathBuf)>,
@@ -60,13 +61,16 @@ impl<'a> Probes<'a> {
         if is_many && Stat::of(blank).ok()?.is_folder() {
             return None;
         }
-        if !is_many && earlier.iter().all(|told| told.1 != path) {
+        let is_news = !is_many && earlier.iter().all(|told| told.1 != path);
+        if is_news {
             let wish = action.describe(self.supervisor.session.home.as_path());
             patience::tell(&caller, &Decision::Never { rule: ruling.citation() }.explain(&wish));
             self.told.truncate(64 * PER_PROCESS);
             self.told.insert(0, (pid, path.clone()));
         }
-        if self.recorded.insert(path) {
+        // The sentinel counts each process that goes for a secret, though another met it first.
+        let counts = is_news && is_sought(&path, &processes);
+        if self.recorded.insert(path) || counts {
             self.supervisor.line.report(Question::new(action, ruling.citation(), processes));
         }
         Some(())

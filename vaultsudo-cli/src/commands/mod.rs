@@ -14,6 +14,7 @@ mod requests;
 mod salt;
 mod secret;
 mod sessions;
+mod trajectory;
 mod watch;
 mod why;
 
@@ -67,6 +68,10 @@ enum Order {
     Sessions(Format),
     /// End a session and every process in it
     Kill { session: String },
+    /// Let a frozen session go on
+    Resume { session: String },
+    /// Show how the sentinel rates each session, or reset a score
+    Trajectory(trajectory::Options),
     /// Check the installation, with a real hold and release
     Doctor(Format),
     /// Check, explain, extend or trust the rules
@@ -116,6 +121,8 @@ fn obey(order: Order) -> Result<()> {
         Order::Why(format) => why::list(format),
         Order::Sessions(format) => sessions::list(format),
         Order::Kill { session } => sessions::kill(session),
+        Order::Resume { session } => trajectory::resume(session),
+        Order::Trajectory(options) => trajectory::obey(options),
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
         Order::Secret(order) => secret::obey(order),

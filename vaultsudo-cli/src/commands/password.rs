@@ -19,6 +19,11 @@ pub struct Agent(Child);
 
 /// Starts an agent for this process, if approving `request` may take a password here.
 pub fn offer_prompt(request: &Request) -> Option<Agent> {
+    offer(&question(request))
+}
+
+/// The same for anything else. `what` is shown above the prompt.
+pub fn offer(what: &str) -> Option<Agent> {
     if geteuid().is_root() || File::open("/dev/tty").is_err() {
         return None;
     }
@@ -28,7 +33,7 @@ pub fn offer_prompt(request: &Request) -> Option<Agent> {
         return None;
     }
     let mut stderr = io::stderr();
-    let _ = write!(stderr, "vaultsudo: {}", question(request));
+    let _ = write!(stderr, "vaultsudo: {what}");
     let agent = Agent::start().inspect_err(|error| {
         let _ = writeln!(
             stderr,

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use vaultsudo_common::client::{Command, Reply};
+use vaultsudo_common::sentinel::{Level, Listed};
 use vaultsudo_common::session::Session;
 use vaultsudo_common::text::{command_line, printable};
 
@@ -23,10 +24,13 @@ pub fn kill(session: String) -> Result<()> {
     print(&done)
 }
 
-fn describe(session: &Session) -> String {
+fn describe(Listed { session, level, frozen }: &Listed) -> String {
     let Session { id, uid, command, workspace, started, .. } = session;
     let workspace = workspace.as_ref().map_or("no workspace".into(), ToString::to_string);
     let (id, started, command) = (printable(id), printable(started), command_line(command));
     let mode = if session.observe { "observing  " } else { "" };
-    format!("{id}  uid {uid}  {started}  {mode}{workspace}  {command}\n")
+    let level = level.filter(|level| *level > Level::Calm);
+    let level = level.map_or(String::new(), |level| format!("{}  ", level.as_str()));
+    let frozen = if *frozen == Some(true) { "FROZEN  " } else { "" };
+    format!("{id}  uid {uid}  {started}  {frozen}{level}{mode}{workspace}  {command}\n")
 }

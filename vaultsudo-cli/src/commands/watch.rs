@@ -64,7 +64,7 @@ fn stream(mut feed: Feed, format: Format) -> Result<()> {
             _ if format.json => json(&news)? + "\n",
             News::Connected => "watching for requests\n".into(),
             News::Opened { request } if told.insert(request.id.clone()) => in_full(request)?,
-            News::Opened { .. } | News::Browse { .. } => String::new(),
+            News::Opened { .. } | News::Browse { .. } | News::Restrained { .. } => String::new(),
             News::Closed { id, decision } => {
                 told.remove(id);
                 format!("request {}: {}\n", printable(id), outcome(decision))

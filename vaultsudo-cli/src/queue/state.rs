@@ -77,7 +77,7 @@ impl Queue {
     pub fn hear(&mut self, news: News, now: Instant) -> bool {
         let before = self.open.len();
         match news {
-            News::Browse { .. } => {}
+            News::Browse { .. } | News::Restrained { .. } => {}
             News::Connected => self.report(String::new()),
             News::Opened { request } => {
                 let entry = Entry { request: *request, heard: now };

@@ -20,12 +20,14 @@ use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 use std::process::{ExitCode, exit};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use rustix::fs::Mode;
-use vaultsudo_common::client::{COMMAND_BYTES, Launch};
+use vaultsudo_common::client::{COMMAND_BYTES, Command, Launch};
 use vaultsudo_common::control::Start;
 use vaultsudo_common::disk::Local;
 use vaultsudo_common::layout::Layout;
@@ -37,7 +39,7 @@ use self::browser::Browser;
 use self::monitor::{End, Monitor};
 use self::streams::Streams;
 pub(crate) use self::streams::write_all;
-use crate::daemon::{self, Launched};
+use crate::daemon::{self, Call, Launched};
 use crate::signals::Signals;
 use crate::{commands, queue, sys};
 
@@ -79,7 +81,7 @@ pub fn main() -> ExitCode {
     });
     let (status, message) = match run(options) {
         Ok(End::Exited(status)) => exit(status),
-        Ok(End::Killed(signal)) => sys::die_by(signal),
+        Ok(End::Killed(signal) | End::Abandoned(signal)) => sys::die_by(signal),
         Ok(End::Failed(cause)) => (FAILED, format!("the session was ended: {}", printable(&cause))),
         Ok(End::Vanished) => (
             KILLED,
@@ -173,9 +175,20 @@ fn run(options: Options) -> Result<End> {
 
     let terminal =
         start.terminal.then(|| monitor::meet_terminal(&control, &streams)).transpose()?;
-    let notices = requests::announce(requests, session.id.clone(), layout, browser)?;
+    let frozen = Arc::<AtomicBool>::default();
+    let notices =
+        requests::announce(requests, session.id.clone(), layout, browser, frozen.clone())?;
     let relays = streams.relay().context("cannot relay the standard streams")?;
-    let end = Monitor { control, signals, terminal, notices, session: session.id }.run()?;
+    let id = session.id.clone();
+    let monitor =
+        Monitor { control, signals, terminal, notices, session: id, frozen, abandoned: None };
+    let end = monitor.run()?;
+    if let End::Abandoned(_) = end {
+        // A daemon that is down ends it on its return. Until then its output never closes.
+        let _ = Call::new(&Command::Kill { session: session.id }).and_then(|call| call.done());
+        leftovers.tell();
+        return Ok(end);
+    }
     let relayed = relays.finish();
     leftovers.tell();
     match (end, relayed) {

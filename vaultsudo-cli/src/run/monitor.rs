@@ -1,9 +1,13 @@
 //! The loop that follows a running command: its signals, its stops, its terminal and its end.
 
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Context, Error, Result, anyhow};
-use nix::sys::signal::Signal::{self, SIGCONT, SIGHUP, SIGWINCH};
+use nix::sys::signal::Signal::{
+    self, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGWINCH,
+};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
 use vaultsudo_common::control::{FromInit, ToInit};
@@ -19,6 +23,8 @@ pub enum End {
     Exited(i32),
     Killed(i32),
     Failed(String),
+    /// The session is frozen, and this signal came, which it cannot act on.
+    Abandoned(i32),
     /// The channel closed with no last word.
     Vanished,
 }
@@ -30,6 +36,8 @@ pub struct Monitor {
     /// Brings notices for the terminal.
     pub notices: Option<UnixStream>,
     pub session: String,
+    pub frozen: Arc<AtomicBool>,
+    pub abandoned: Option<Signal>,
 }
 
 /// Sets up the session's terminal. The command starts once this has answered.
@@ -54,10 +62,10 @@ pub fn why_not_started(last_word: Option<FromInit>) -> Error {
     }
 }
 
-/// Reads the notices that have piled up, and returns the last.
-fn backlog(notices: &UnixStream) -> Option<Notice> {
+/// Reads the notices that have piled up.
+fn backlog(notices: &UnixStream) -> Vec<Notice> {
     let has_more = || ioctl_fionread(notices).is_ok_and(|waiting| waiting > 0);
-    std::iter::from_fn(|| has_more().then(|| wire::receive(notices).ok())?).last()
+    std::iter::from_fn(|| has_more().then(|| wire::receive(notices).ok())?).collect()
 }
 
 impl Monitor {
@@ -69,6 +77,9 @@ impl Monitor {
                 self.pass_signals();
             }
             self.relay(notices);
+            if let Some(signal) = self.abandoned {
+                break End::Abandoned(signal as i32);
+            }
             if control {
                 match wire::receive(&self.control) {
                     Ok(FromInit::Stopped(signal)) => self.stop(signal)?,
@@ -113,8 +124,9 @@ impl Monitor {
         if relayed.is_ok() && terminal.is_summoned() {
             relayed = terminal.answer(&self.session, &self.signals);
             // The person has just seen these.
-            if let Some(Notice { open, .. }) = self.notices.as_ref().and_then(backlog) {
-                terminal.announce(Notice { text: None, open });
+            for notice in self.notices.iter().flat_map(backlog) {
+                let text = notice.text.filter(|_| notice.restraint.is_some());
+                terminal.announce(Notice { text, ..notice });
             }
         }
         if let Ok(Some(signal)) = relayed {
@@ -147,9 +159,13 @@ impl Monitor {
         }
     }
 
-    fn forward(&self, signal: Signal) {
-        // If the init is gone, the loop reads why.
-        let _ = wire::send(&self.control, &ToInit::Signal(signal as i32), &[]);
+    fn forward(&mut self, signal: Signal) {
+        match (self.frozen.load(Ordering::Relaxed), signal) {
+            (true, SIGHUP | SIGINT | SIGQUIT | SIGTERM) => self.abandoned = Some(signal),
+            (true, SIGTSTP) => _ = self.stop(signal as i32),
+            // If the init is gone, the loop reads why.
+            _ => _ = wire::send(&self.control, &ToInit::Signal(signal as i32), &[]),
+        }
     }
 
     fn stop(&mut self, signal: i32) -> Result<()> {

@@ -4,11 +4,14 @@
 use std::collections::HashSet;
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use vaultsudo_common::control::Stream;
+use vaultsudo_common::sentinel::Restraint;
 use vaultsudo_common::wire;
 
 use super::browser::{self, Browser};
@@ -23,6 +26,8 @@ pub struct Notice {
     pub text: Option<String>,
     /// How many are open now.
     pub open: usize,
+    /// Set if `text` is of this, and not of a request.
+    pub restraint: Option<Restraint>,
 }
 
 /// Follows `call` on a thread of its own, so that neither the daemon nor a full stderr can hold up
@@ -32,25 +37,30 @@ pub fn announce(
     session: String,
     layout: [Stream; 3],
     browser: Option<Browser>,
+    frozen: Arc<AtomicBool>,
 ) -> Result<Option<UnixStream>> {
     let pair = layout.contains(&Stream::Terminal).then(UnixStream::pair).transpose()?;
     let (relay, receiver) = pair.unzip();
     let show = move |mut notice: Notice| {
+        if let Some(restraint) = notice.restraint {
+            frozen.store(restraint.frozen, Ordering::Relaxed);
+        }
         if let Some(text) = notice.text.as_mut().filter(|_| layout[2] != Stream::Terminal) {
             let _ = io::stderr().write_all(std::mem::take(text).as_bytes());
         }
         let _ = relay.as_ref().map(|relay| wire::send(relay, &notice, &[]));
     };
     thread::Builder::new()
-        .spawn(move || follow(Feed::new(Some(session), Some(call)), browser, show))
+        .spawn(move || follow(&session, call, browser, show))
         .context("cannot start a thread")?;
     Ok(receiver)
 }
 
-fn follow(mut feed: Feed, browser: Option<Browser>, show: impl Fn(Notice)) {
-    let mut open = HashSet::new();
+fn follow(session: &str, call: Call, browser: Option<Browser>, show: impl Fn(Notice)) {
+    let mut feed = Feed::new(Some(session.into()), Some(call));
+    let (mut open, mut told) = (HashSet::new(), Restraint::default());
     loop {
-        let mut text = None;
+        let (mut text, mut restraint) = (None, None);
         match feed.wait() {
             News::Opened { request } if open.insert(request.id.clone()) => {
                 let (question, how) = (notice::question(&request), notice::how_to_answer(&request));
@@ -62,8 +72,12 @@ fn follow(mut feed: Feed, browser: Option<Browser>, show: impl Fn(Notice)) {
                 browser::open(browser.clone(), page);
                 continue;
             }
-            News::Opened { .. } | News::Connected => continue,
+            News::Restrained { restraint: new } if new != told => {
+                text = Some(notice::restrained(session, told, new));
+                (told, restraint) = (new, Some(new));
+            }
+            News::Opened { .. } | News::Restrained { .. } | News::Connected => continue,
         }
-        show(Notice { text, open: open.len() });
+        show(Notice { text, open: open.len(), restraint });
     }
 }

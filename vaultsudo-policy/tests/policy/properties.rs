@@ -44,6 +44,7 @@ fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
     let rule = (kind, lists).prop_map(|((verdict, guard), (write, except, remove, read))| Rule {
         name: "r".into(),
         origin: None,
+        sentinel: None,
         verdict,
         reason: String::new(),
         read: if verdict == Never { read } else { Vec::new() },

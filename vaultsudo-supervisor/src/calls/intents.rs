@@ -54,7 +54,7 @@ impl Intents {
     pub fn prune(&mut self, leases: &Leases) {
         self.trees.retain(|tree| leases.upholds(tree.lease.as_ref()));
         self.runs.retain(|run| leases.upholds(run.lease.as_ref()));
-        self.plans.retain(|plan| leases.upholds(plan.lease.as_ref()));
+        self.plans.retain(|plan| !leases.is_suspended() && leases.upholds(plan.lease.as_ref()));
     }
 
     pub fn approved_tree(

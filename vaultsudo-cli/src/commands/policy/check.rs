@@ -59,7 +59,8 @@ pub fn run(options: &Options) -> Result<()> {
     let counts = (errors.len(), warnings.len());
     let errors = errors.iter().map(|it| Finding { level: "error", message: it.to_string() });
     let warnings = warnings.into_iter().map(|message| Finding { level: "warning", message });
-    let written = rules.iter().filter(|rule| rule.layer() != Layer::BuiltIn).count();
+    let written =
+        rules.iter().filter(|it| it.layer() != Layer::BuiltIn && it.sentinel.is_none()).count();
     let sound = format!("No problem in {written} rule(s) beside the built-in ones.");
     let text = |it: &Finding| format!("{}: {}\n", it.level, it.message);
     output::list(options.format, errors.chain(warnings).map(Ok), text, &sound)?;

@@ -6,6 +6,7 @@
 //! terminal not to do that work again. We take the keyboard only while the command has asked for
 //! single keys or no echo.
 
+mod frozen;
 mod overlay;
 
 use std::io::{self, ErrorKind};
@@ -56,6 +57,7 @@ pub struct Terminal {
     hotkey: Hotkey,
     summoned: bool,
     has_banner: bool,
+    is_frozen: bool,
     true_size_due: Option<Instant>,
 }
 
@@ -83,6 +85,7 @@ impl Terminal {
             hotkey: Hotkey::default(),
             summoned: false,
             has_banner: false,
+            is_frozen: false,
             true_size_due: None,
         };
         terminal.copy_modes()?;
@@ -155,6 +158,9 @@ impl Terminal {
         }
         if self.true_size_due.take_if(|due| *due <= now).is_some() {
             self.resize();
+        }
+        if self.is_frozen {
+            frozen::heed(&std::mem::take(&mut self.to_session));
         }
         write_some(self.master.as_fd(), &mut self.to_session)?;
         write_some(self.screen.as_fd(), &mut self.to_screen)

@@ -20,7 +20,10 @@ const NUDGE: Duration = Duration::from_millis(150);
 
 impl Terminal {
     /// Rings, and tells of a request in a way that the program on the terminal can live with.
-    pub fn announce(&mut self, Notice { text, open }: Notice) {
+    pub fn announce(&mut self, Notice { text, open, restraint }: Notice) {
+        if let Some(restraint) = restraint {
+            return self.tell_of(restraint.frozen, &text.unwrap_or_default());
+        }
         let has_opened = text.is_some();
         // Once the program has gone back to lines, the bottom row is no longer ours to clear.
         self.has_banner &= self.draws_its_own_screen();
@@ -39,6 +42,17 @@ impl Terminal {
             }
         }
         self.to_screen.extend(has_opened.then_some(b'\x07'));
+    }
+
+    /// A frozen program draws nothing, so its screen is ours until it goes on.
+    fn tell_of(&mut self, is_frozen: bool, text: &str) {
+        let was_frozen = std::mem::replace(&mut self.is_frozen, is_frozen);
+        if is_frozen || !self.draws_its_own_screen() {
+            self.show(text);
+        } else if was_frozen {
+            self.nudge();
+        }
+        self.to_screen.push(b'\x07');
     }
 
     /// Whether Ctrl-] was pressed, so that [`Self::answer`] is due.
