@@ -110,6 +110,11 @@ pub enum Action {
     Push {
         push: Box<crate::push::Push>,
     },
+    /// Use one of the user's SSH or GPG keys. `content` is the hash of what a signature covers.
+    UseKey {
+        purpose: Box<crate::keys::Purpose>,
+        content: Option<Digest>,
+    },
     /// Open a web page in the user's browser, outside the session.
     Browse {
         page: Page,
@@ -225,6 +230,7 @@ impl Action {
             | Self::Sql { .. }
             | Self::Listen { .. }
             | Self::Push { .. }
+            | Self::UseKey { .. }
             | Self::ConnectUnix { .. }
             | Self::ConnectAbstract { .. } => Kind::Connect,
             _ => Kind::Write,
@@ -253,6 +259,7 @@ impl Action {
             | Self::Sql { .. }
             | Self::Listen { .. }
             | Self::Push { .. }
+            | Self::UseKey { .. }
             | Self::ConnectUnix { .. }
             | Self::Browse { .. }
             | Self::ConnectAbstract { .. } => Vec::new(),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::Bytes;
 
 /// The first message to the init. One descriptor comes with it for each [`Stream::Pipe`], in order.
+/// One more, for the supervisor, is the link to the [keyholder](crate::keys).
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Start {
     pub argv: Vec<Bytes>,

@@ -62,6 +62,7 @@ impl Action {
             Self::Sql { statement } => printable(&statement.describe()),
             Self::Listen { port } => format!("let other machines connect to its port {port}"),
             Self::Push { push } => printable(&push.describe()),
+            Self::UseKey { purpose, .. } => printable(&purpose.describe()),
             Self::Browse { page } => format!("open {} in your browser", page.url()),
             Self::ConnectUnix { socket } => format!("connect to the socket {}", name(socket)),
             Self::ConnectAbstract { name } => format!("connect to the socket @{name}"),

@@ -52,6 +52,25 @@ pub trait Disk {
     }
 }
 
+/// Whether the way to `path` touches a zone. It need not exist, since the agent could make it.
+pub fn leads_into(zones: &[&Path], path: &Path) -> bool {
+    /// How many symlinks the kernel follows.
+    const MAX_LINKS: u32 = 40;
+    leads_within(zones, path, MAX_LINKS)
+}
+
+fn leads_within(zones: &[&Path], path: &Path, links: u32) -> bool {
+    let is_inside = |path: &Path| zones.iter().any(|zone| path.starts_with(zone));
+    let is_redirected = |part: &Path| {
+        let (Ok(target), Some(folder)) = (part.read_link(), part.parent()) else { return false };
+        links == 0 || leads_within(zones, &folder.join(target), links - 1)
+    };
+    is_inside(path)
+        || path
+            .ancestors()
+            .any(|it| it.canonicalize().is_ok_and(|it| is_inside(&it)) || is_redirected(it))
+}
+
 fn names(listing: Bytes) -> Vec<Bytes> {
     listing.0.split(|&byte| byte == 0).filter(|it| !it.is_empty()).map(Bytes::from).collect()
 }

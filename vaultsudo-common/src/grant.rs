@@ -83,6 +83,8 @@ pub enum Scope {
         remote: String,
         branch: String,
     },
+    /// Whatever is signed.
+    UseKey(crate::keys::Purpose),
     Socket(Bytes),
     AbstractSocket(Bytes),
 }
@@ -115,6 +117,7 @@ impl Scope {
             Self::Push { remote, branch } => {
                 printable(&format!("push new commits to the branch {branch} of {remote}"))
             }
+            Self::UseKey(purpose) => printable(&purpose.describe()),
             Self::Socket(path) => format!("connect to the socket {}", name(path)),
             Self::AbstractSocket(name) => format!("connect to the socket @{name}"),
         }

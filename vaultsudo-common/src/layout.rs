@@ -8,13 +8,14 @@ pub const CACHE_FAULTS: &str = "faults";
 pub const OPENER: &str = "xdg-open";
 
 /// VaultSudo's programs. They find each other by being in one folder.
-pub const PROGRAMS: [&str; 7] = [
+pub const PROGRAMS: [&str; 8] = [
     "vaultsudo",
     "vaultsudo-run",
     "vaultsudod",
     "vaultsudo-launcher",
     "vaultsudo-supervisor",
     "vaultsudo-gateway",
+    "vaultsudo-keys",
     "vaultsudo-tpm",
 ];
 

@@ -11,6 +11,7 @@ pub mod disk;
 pub mod grant;
 pub mod http;
 pub mod kernel;
+pub mod keys;
 pub mod layout;
 pub mod lease;
 pub mod line;

@@ -153,6 +153,10 @@ pub enum FromSupervisor {
         database: crate::sql::Database,
         cookie: u64,
     },
+    /// An approved login is about to connect to this `HOST:PORT`, once.
+    Pass {
+        pass: String,
+    },
 }
 
 /// Empty if the supervisor did not see the connect, or the process has ended.

@@ -26,6 +26,7 @@ mod gate;
 mod grants;
 mod id;
 mod journal;
+mod keys;
 mod launch;
 mod launcher;
 mod layers;

@@ -167,6 +167,7 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
         Action::Sql { statement } => {
             vec![("database", statement.database.to_string()), ("sql", statement.outline.clone())]
         }
+        Action::UseKey { purpose, .. } => vec![("key", purpose.describe())],
         Action::Browse { page } => vec![("url", page.url().into())],
         Action::ConnectUnix { socket } => vec![("path", socket.path.to_string())],
         Action::ConnectAbstract { name } => vec![("address", format!("@{name}"))],

@@ -4,7 +4,7 @@ use std::collections::{HashSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::Semaphore;
-use vaultsudo_common::push::BRANCHES;
+use vaultsudo_git::Branches;
 
 use crate::destination::Destination;
 
@@ -12,8 +12,6 @@ use crate::destination::Destination;
 const MAX_HOSTS: usize = 4096;
 /// Git's look-ups of names are announced too, and never claimed.
 const MAX_COOKIES: usize = 4096;
-/// Past this many, a new branch counts as someone else's.
-const MAX_BRANCHES: usize = 16 << 10;
 /// How many requests are read at once. Each takes a thread, and perhaps much memory.
 const READERS: usize = 2;
 /// The same for proofs. They wait for a server, so they must not keep a fetch from being read.
@@ -24,17 +22,16 @@ pub struct Git {
     hosts: Mutex<HashSet<(String, Option<u16>)>>,
     /// Of the sockets that git itself is connecting.
     cookies: Mutex<VecDeque<u64>>,
-    /// Each with its remote.
-    created: Mutex<HashSet<(String, String)>>,
+    pub branches: Branches,
     pub readers: Arc<Semaphore>,
     pub provers: Arc<Semaphore>,
 }
 
 impl Default for Git {
     fn default() -> Self {
-        let (hosts, cookies, created) = Default::default();
+        let (hosts, cookies, branches) = Default::default();
         let [readers, provers] = [READERS, PROVERS].map(|turns| Arc::new(Semaphore::new(turns)));
-        Self { hosts, cookies, created, readers, provers }
+        Self { hosts, cookies, branches, readers, provers }
     }
 }
 
@@ -60,23 +57,6 @@ impl Git {
     /// Whether git itself made this connection.
     pub fn made(&self, cookie: u64) -> bool {
         self.cookies.lock().unwrap().contains(&cookie)
-    }
-
-    pub fn is_own(&self, remote: &str, name: &str) -> bool {
-        self.created.lock().unwrap().contains(&(remote.into(), name.into()))
-    }
-
-    /// Call once the server has confirmed it.
-    pub fn note_created(&self, remote: &str, name: &str) {
-        let mut created = self.created.lock().unwrap();
-        if name.starts_with(BRANCHES) && created.len() < MAX_BRANCHES {
-            created.insert((remote.into(), name.into()));
-        }
-    }
-
-    /// Call before a deletion is sent: the next branch of that name may be someone else's.
-    pub fn disown(&self, remote: &str, name: &str) {
-        self.created.lock().unwrap().remove(&(remote.into(), name.into()));
     }
 }
 

@@ -19,6 +19,7 @@ mod inspect;
 mod leases;
 mod mysql;
 mod opening;
+mod passes;
 mod postgres;
 mod proxy;
 mod relay;
@@ -53,6 +54,7 @@ struct Gateway {
     gate: Gate,
     git: Arc<Git>,
     names: Names,
+    passes: Arc<passes::Passes>,
     proxies: Vec<Destination>,
     tls: Tls,
     room: http::Room,
@@ -100,13 +102,16 @@ async fn serve(Commission { charter, line, peer, mut rest }: Commission) -> anyh
         .context("cannot read the session's secrets")?;
     let doors = Doors::open().context("cannot listen on loopback")?;
     let git = Arc::new(Git::default());
+    let passes = Arc::new(passes::Passes::default());
     let (databases, handed) = tokio::sync::mpsc::channel(sql::sockets::MAX_CONNECTIONS);
-    let (supervisor, conversation) = supervisor::link(peer, git.clone(), databases)?;
+    let (supervisor, conversation) =
+        supervisor::link(peer, git.clone(), passes.clone(), databases)?;
     let proxies = charter.proxies.iter().filter_map(|it| Destination::parse(it, None)).collect();
     let (tls, room) = (Tls::new(charter.trust.clone()), http::Room::default());
     let gate = Gate::new(charter, line, supervisor)?;
     let (names, classifier) = (Names::default(), Mutex::default());
-    let gateway = Arc::new(Gateway { broker, gate, git, names, proxies, tls, room, classifier });
+    let gateway =
+        Arc::new(Gateway { broker, gate, git, names, passes, proxies, tls, room, classifier });
     callers::attend(gateway.clone()).context("cannot make a socket")?;
     doors.serve(gateway.clone());
     tokio::spawn(sql::sockets::serve(gateway.clone(), handed));

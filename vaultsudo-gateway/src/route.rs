@@ -53,9 +53,11 @@ pub async fn carry(
     client: &Arc<Client>,
     to: Destination,
 ) -> Result<(), Stop> {
+    let has_pass = gateway.passes.take(|named| gateway.names.same(named, &to));
+    let asking = if has_pass { Asking::No } else { Asking::Yes };
     let to = listed_name(gateway, &to).unwrap_or(to);
     // Boxed, so that a connection that lasts does not keep the state of its start.
-    let reached = Box::pin(reach(gateway, client, &to, Asking::Yes)).await?;
+    let reached = Box::pin(reach(gateway, client, &to, asking)).await?;
     inspect::carry(gateway, client, reached).await
 }
 

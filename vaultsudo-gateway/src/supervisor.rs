@@ -11,6 +11,7 @@ use vaultsudo_common::wire;
 
 use crate::destination::Destination;
 use crate::git::Git;
+use crate::passes::Passes;
 use crate::sql::sockets::Handed;
 
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -24,13 +25,14 @@ pub struct Supervisor(mpsc::Sender<Exchange>);
 pub fn link(
     peer: std::os::unix::net::UnixStream,
     git: Arc<Git>,
+    passes: Arc<Passes>,
     databases: mpsc::Sender<Handed>,
 ) -> io::Result<(Supervisor, impl Future<Output = io::Result<()>>)> {
     peer.set_nonblocking(true)?;
     let peer = UnixStream::from_std(peer)?;
     let (sender, queue) = mpsc::channel(QUEUE);
     let conversation = async move {
-        match converse(&peer, queue, &git, &databases).await {
+        match converse(&peer, queue, &git, &passes, &databases).await {
             Err(error) if error.kind() == ErrorKind::InvalidData => Err(error),
             _ => Ok(()),
         }
@@ -57,11 +59,12 @@ async fn converse(
     peer: &UnixStream,
     mut queue: mpsc::Receiver<Exchange>,
     git: &Git,
+    passes: &Passes,
     databases: &mpsc::Sender<Handed>,
 ) -> io::Result<()> {
     wire::send_async(peer, &FromGateway::Ready, &[]).await?;
     loop {
-        let answer = next_answer(peer, git, databases);
+        let answer = next_answer(peer, git, passes, databases);
         tokio::pin!(answer);
         let (message, reply) = tokio::select! {
             Some(exchange) = queue.recv() => exchange,
@@ -75,6 +78,7 @@ async fn converse(
 async fn next_answer(
     peer: &UnixStream,
     git: &Git,
+    passes: &Passes,
     databases: &mpsc::Sender<Handed>,
 ) -> io::Result<Caller> {
     loop {
@@ -88,6 +92,9 @@ async fn next_answer(
             }
             FromSupervisor::Answer(caller) => return Ok(caller),
             FromSupervisor::GitConnects { git_connects } => git.expect(git_connects),
+            FromSupervisor::Pass { pass } => {
+                Destination::parse(&pass, None).into_iter().for_each(|to| passes.add(to));
+            }
             FromSupervisor::GitHosts { git_hosts } => {
                 // Only on loopback does the port count.
                 let ports = |host| [80, 443].map(|port| Destination::parse(host, Some(port)));

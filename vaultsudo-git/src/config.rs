@@ -27,6 +27,7 @@ const DETOURS: [&str; 4] = ["http.proxy", "http.curloptresolve", "remote.proxy",
 const RECURSE: &str = "push.recursesubmodules";
 const REF_STORAGE: &str = "extensions.refstorage";
 const AUTHORITIES: &str = "http.sslcainfo";
+const SSH_COMMAND: &str = "core.sshcommand";
 const INCLUDES: [&str; 2] = ["include.path", "includeif.path"];
 
 struct Setting {
@@ -211,11 +212,17 @@ impl Config {
     /// pushes along.
     fn is_doubtful(&self) -> bool {
         let recurses = |it: &Setting| !["", "false", "no", "check"].contains(&it.value.as_str());
-        let may_not_hold = |it: &Setting| it.is_conditional && it.key != AUTHORITIES;
+        let may_not_hold =
+            |it: &Setting| it.is_conditional && ![AUTHORITIES, SSH_COMMAND].contains(&&*it.key);
         !self.is_whole
             || DETOURS.into_iter().flat_map(|key| self.all(key)).any(|it| !it.value.is_empty())
             || self.all(RECURSE).any(recurses)
             || self.settings.iter().any(may_not_hold)
+    }
+
+    /// Each value of `core.sshCommand`, whichever of them holds.
+    pub fn ssh_commands(&self) -> impl Iterator<Item = &str> {
+        self.all(SSH_COMMAND).map(|it| &it.value[..])
     }
 
     /// The files of certificate authorities that it names, for any URL.
@@ -234,6 +241,7 @@ fn is_relevant(key: &str) -> bool {
         AUTHORITIES,
         RECURSE,
         REF_STORAGE,
+        SSH_COMMAND,
     ];
     [&single[..], &URLS, &DETOURS, &INCLUDES].iter().any(|keys| keys.contains(&key))
 }

@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod answer;
+mod branches;
 mod config;
 mod delta;
 mod fetch;
@@ -14,15 +15,21 @@ mod order;
 mod pack;
 mod packet;
 mod proof;
+pub mod stream;
 
 use std::io;
 
 pub use answer::Answer;
+pub use branches::{Branches, Creations};
 pub use config::Config;
 pub use fetch::is_fetch;
 pub use graph::Graph;
 pub use order::{Command, Order};
 pub use proof::{Proof, prove};
+
+/// Why a push is turned back unjudged when it does not start from where the refs stand.
+pub const STALE: &str =
+    "the remote's refs are not where this push expects them; fetch, and push again";
 
 fn malformed(reason: &str) -> io::Error {
     io::Error::new(io::ErrorKind::InvalidData, reason)

@@ -42,7 +42,9 @@ pub fn run(
     // The keeper speaks when the masks are on. Otherwise it tells the client why not.
     let Ok(warnings) = wire::receive::<Vec<String>>(keeper) else { return Ok(()) };
 
-    let (start, pipes) = wire::receive_with_fds::<Start>(control)?;
+    let (start, mut pipes) = wire::receive_with_fds::<Start>(control)?;
+    let piped = start.streams.iter().filter(|it| **it == Stream::Pipe).count();
+    let keys = if pipes.len() > piped { pipes.pop() } else { None };
     process::setsid()?;
     process::umask(Mode::from(start.umask));
     process::chdir(start.cwd.as_path())
@@ -57,11 +59,11 @@ pub fn run(
 
     // Nothing before this line is trapped, and nothing of the agent's runs before the answer.
     let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    wire::send(
-        supervisor,
-        &(),
-        &[filter.install()?.as_fd(), root.as_fd(), rustix::stdio::stdin()],
-    )?;
+    let listener = filter.install()?;
+    let mut fds = vec![listener.as_fd(), root.as_fd(), rustix::stdio::stdin()];
+    fds.extend(keys.as_ref().map(AsFd::as_fd));
+    wire::send(supervisor, &(), &fds)?;
+    drop((listener, keys));
     let Supervising { tmpdir } = wire::receive::<Result<_, String>>(supervisor)
         .context("the supervisor did not start")?
         .map_err(anyhow::Error::msg)?;

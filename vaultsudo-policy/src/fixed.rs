@@ -33,6 +33,7 @@ pub(crate) const DEFAULTS: [&str; 13] = [
 pub(crate) fn is_reserved(name: &str) -> bool {
     crate::push::NAMES.contains(&name)
         || name == crate::sentinel::RESTRICTED
+        || crate::keys::NAMES.contains(&name)
         || DEFAULTS.contains(&name)
         || [PRIVATE, READ, OURS, DAEMON, ITSELF].contains(&name)
 }
@@ -53,6 +54,7 @@ pub(crate) struct Fixed {
     pub sql_other: Rule,
     pub run: Rule,
     pub push: crate::push::Rules,
+    pub keys: crate::keys::Rules,
     pub read: Rule,
     pub ours: Rule,
     pub daemon: Rule,
@@ -87,6 +89,7 @@ impl Fixed {
             sql_other: rule(SQL_OTHER, Ask, "this statement may do more than read or change rows"),
             run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
             push: crate::push::Rules::new(),
+            keys: crate::keys::Rules::new(),
             read: rule(READ, Allow, "all but secrets can be read"),
             ours: rule(OURS, Allow, "this project's sessions made it"),
             daemon: rule(DAEMON, Allow, "the daemon itself refuses what a session may not do"),

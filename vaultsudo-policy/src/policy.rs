@@ -118,6 +118,7 @@ impl Policy {
             Action::Sql { statement } => self.judge_sql(&statement.database, statement.effect),
             Action::Listen { port } => ranked(self.endpoints.listener(*port), &self.fixed.listen),
             Action::Push { push } => self.judge_push(push),
+            Action::UseKey { purpose, .. } => self.judge_key(purpose),
             Action::ConnectAbstract { name } => {
                 let found = self.abstract_sockets.iter().find(|(_, it)| it.matches_text(&name.0));
                 ranked(found.map(|&(rank, _)| rank), &self.fixed.socket)

@@ -90,6 +90,7 @@ fn narrowest(action: &Action) -> Option<Scope> {
         Action::Push { push } => {
             Scope::Push { remote: push.remote.clone(), branch: push.plain_branch()?.into() }
         }
+        Action::UseKey { purpose, .. } => Scope::UseKey((**purpose).clone()),
         Action::ConnectUnix { socket } => Scope::Socket(socket.path.clone()),
         Action::ConnectAbstract { name } => Scope::AbstractSocket(name.clone()),
         Action::Write { .. }

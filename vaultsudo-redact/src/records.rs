@@ -5,6 +5,7 @@ use vaultsudo_common::action::Change;
 use vaultsudo_common::activity::Activity;
 use vaultsudo_common::client::COMMAND_BYTES;
 use vaultsudo_common::grant::Scope;
+use vaultsudo_common::keys::{Login, Purpose, Remote};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::{Decision, Question};
 use vaultsudo_common::sql::Database;
@@ -59,6 +60,7 @@ impl Redactor<'_> {
                 self.string(&mut statement.outline);
                 statement.content = self.salted(statement.content);
             }
+            Action::UseKey { purpose, .. } => self.purpose(purpose),
             Action::ConnectAbstract { name } => self.text(name),
             Action::Browse { page } => {
                 let (mut rest, whole) = (page.rest().to_owned(), page.rest().as_bytes());
@@ -91,6 +93,7 @@ impl Redactor<'_> {
             }
             Scope::Rows(database) => self.database(database),
             Scope::Listen(_) => {}
+            Scope::UseKey(purpose) => self.purpose(purpose),
             Scope::Push { remote, branch } => {
                 self.string(remote);
                 self.string(branch);
@@ -183,6 +186,24 @@ impl Redactor<'_> {
             last.0.extend("…".bytes());
         }
         self.command(argv);
+    }
+
+    fn purpose(&self, purpose: &mut Purpose) {
+        match purpose {
+            Purpose::Login(Login { user, host, .. })
+            | Purpose::GitLogin(Login { user, host, .. }) => {
+                self.string(user);
+                self.string(host);
+            }
+            Purpose::Fetch(Remote { user, host, path, .. })
+            | Purpose::UnjudgedPush(Remote { user, host, path, .. }) => {
+                user.iter_mut().chain([host, path]).for_each(|text| self.string(text));
+            }
+            Purpose::StrayLogin { user: text }
+            | Purpose::SshSignature { namespace: text, .. }
+            | Purpose::Other { request: text } => self.string(text),
+            Purpose::GpgSignature { .. } => {}
+        }
     }
 
     fn database(&self, database: &mut Database) {

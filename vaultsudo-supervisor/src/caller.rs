@@ -123,6 +123,12 @@ impl Caller {
         process::pidfd_getfd(pidfd, fd, PidfdGetfdFlags::empty())
     }
 
+    pub fn closes_on_exec(&self, fd: i32) -> Result<bool> {
+        let info = self.read(&format!("fdinfo/{fd}"), PAGE as u64)?;
+        let flags = Status(String::from_utf8_lossy(&info).into()).number("flags", 8)?;
+        Ok(flags & libc::O_CLOEXEC as u64 != 0)
+    }
+
     /// The caller and its ancestors, up to the session's init.
     pub fn lineage(&self) -> Vec<Process> {
         let below_init = self.ancestry().take_while(|&(_, parent)| parent != std::process::id());

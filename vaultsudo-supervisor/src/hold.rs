@@ -17,7 +17,7 @@ use crate::patience::{Patience, TICK};
 use crate::serve::{Reply, Supervisor, Trapped};
 
 /// How long past the session's timeout a daemon that hangs is waited for.
-const GRACE: Duration = Duration::from_secs(5);
+pub const GRACE: Duration = Duration::from_secs(5);
 
 pub fn hear(
     supervisor: &'static Supervisor,

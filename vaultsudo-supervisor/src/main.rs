@@ -16,6 +16,7 @@ mod gate;
 mod gateway;
 mod guards;
 mod hold;
+mod keys;
 mod leases;
 mod patience;
 mod probes;
@@ -50,7 +51,7 @@ fn main() -> Result<()> {
     let [init, ledger, keeper, probes] =
         rest.try_into().ok().context("the launcher sends four descriptors")?;
     let mut links = Links::default();
-    let (listener, mut state) = match prepare(&charter, &mut links, &init, ledger) {
+    let (listener, keys, mut state) = match prepare(&charter, &mut links, &init, ledger) {
         Ok(prepared) => prepared,
         Err(error) => {
             // The init reports this and exits, and the keeper then ends this process.
@@ -72,6 +73,7 @@ fn main() -> Result<()> {
         listener,
         line,
         gateway,
+        keys,
         drafts: Drafts::default(),
         activity: activity::Log::default(),
         leases: leases::Leases::new()?,
@@ -115,12 +117,13 @@ fn prepare(
     links: &mut Links,
     init: &OwnedFd,
     ledger: OwnedFd,
-) -> Result<(sys::Listener, State)> {
+) -> Result<(sys::Listener, keys::Keys, State)> {
     sys::ignore_lease_breaks();
     let policy = compile(&charter.rules, &charter.places, links)?;
     let mut scratch = Scratch::new(ledger);
     let tmpdir = scratch.tmpdir().context("cannot make the project's folder in /tmp")?.into();
-    let ((), fds) = wire::receive_with_fds(init)?;
+    let ((), mut fds) = wire::receive_with_fds(init)?;
+    let keys = keys::Keys::new(if fds.len() > 3 { fds.pop() } else { None });
     let [listener, root, input] =
         fds.try_into().ok().context("the init sends three descriptors")?;
     sys::can_take_descriptors().context(
@@ -130,6 +133,7 @@ fn prepare(
     wire::send(init, &Ok::<_, String>(Supervising { tmpdir }), &[])?;
     Ok((
         sys::Listener::new(listener),
+        keys,
         State::new(views, Guards::new(policy, scratch, charter.places.workspace.as_ref())),
     ))
 }

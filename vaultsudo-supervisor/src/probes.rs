@@ -48,6 +48,11 @@ impl<'a> Probes<'a> {
     fn note(&mut self, pid: u32, blank: &OwnedFd) -> Option<()> {
         let caller = Caller::open(pid).ok().filter(Caller::is_in_session)?;
         let path = secret(&caller, blank)?;
+        // OpenSSH tries a key's file for its public half, and then turns to the agent.
+        let keys = self.supervisor.session.home.as_path().join(".ssh");
+        if path.parent() == Some(&keys) && caller.runs(&["ssh", "ssh-keygen"]) {
+            return None;
+        }
         let file = Target { path: path.as_path().into(), folder: None, object: None };
         let action = Action::Read { file };
         let ruling = self.policy.judge(&action);

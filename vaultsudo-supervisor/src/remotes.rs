@@ -1,11 +1,13 @@
 //! The workspace's git remotes, which the gateway cannot read for itself.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::net::IpAddr;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use vaultsudo_common::disk::Disk;
+use vaultsudo_common::keys::{OPENSSH, Remote};
 use vaultsudo_common::session::Session;
 use vaultsudo_common::warden::FromSupervisor;
 use vaultsudo_common::{Action, Bytes};
@@ -60,7 +62,8 @@ pub fn announce_git(gateway: &Gateway, caller: &Caller, cookie: u64) {
     }
 }
 
-/// Whether this is a push that the gateway will judge, so that its command line need not be.
+/// Whether this is a push that the gateway or the keyholder will judge, so that its command
+/// line need not be.
 pub fn pushes_through_gateway(
     run: &Action,
     env: impl FnOnce() -> Option<Vec<Bytes>>,
@@ -69,18 +72,36 @@ pub fn pushes_through_gateway(
     listeners: impl Fn() -> Listeners,
 ) -> bool {
     let home = supervisor.session.home.as_path();
-    match Pushing::of(run, env, home, &supervisor.proxies) {
+    let env = LazyCell::new(env);
+    match Pushing::of(run, || env.clone(), home, &supervisor.proxies) {
         None => false,
         Some(Pushing::OverHttp) => true,
         Some(Pushing::To { folder, remote }) => {
-            let Some(urls) = Config::read(disk, home, &folder).push_urls(remote.as_deref()) else {
-                return false;
-            };
+            let config = Config::read(disk, home, &folder);
+            let Some(urls) = config.push_urls(remote.as_deref()) else { return false };
             let hosts = disk.read(Path::new(HOSTS), HOSTS_BYTES).unwrap_or_default();
             let local = loopback_names(&String::from_utf8_lossy(&hosts));
-            urls.iter().all(|url| is_judged(url, &local, &listeners))
+            urls.iter().all(|url| match Remote::parse(url) {
+                Some(to) => env.as_deref().is_some_and(|env| meets_stand_in(&to, env, &config)),
+                None => is_judged(url, &local, &listeners),
+            })
         }
     }
+}
+
+/// Whether git's `ssh` will be the stand-in, which hands a push to the keyholder or refuses it.
+fn meets_stand_in(to: &Remote, env: &[Bytes], config: &Config) -> bool {
+    let variable = |name: &str| {
+        env.iter().find_map(|it| str::from_utf8(&it.0).ok()?.strip_prefix(name)?.strip_prefix('='))
+    };
+    let folder = variable("GIT_SSH").and_then(|program| program.strip_suffix("/ssh"));
+    let Some(folder) = folder.filter(|it| Path::new(it).ends_with(OPENSSH.0)) else { return false };
+    let mut path = variable("PATH").unwrap_or_default().split(':');
+    let is_on_path = path.find(|it| *it == folder || Path::new(it).join("ssh").exists());
+    let mut commands = config.ssh_commands().chain(variable("GIT_SSH_COMMAND"));
+    // To loopback, an option that the keyholder does not take starts the session's own `ssh`.
+    let may_have_options = is_on_path == Some(folder) && !to.is_loopback();
+    commands.all(|it| may_have_options && it.split_whitespace().next() == Some("ssh"))
 }
 
 /// A connection to the session's own listener, such as `ssh -L`, never comes to the gateway.

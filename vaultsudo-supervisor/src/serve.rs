@@ -35,6 +35,7 @@ pub struct Supervisor {
     pub listener: Listener,
     pub line: Line,
     pub gateway: Gateway,
+    pub keys: crate::keys::Keys,
     pub caches: crate::calls::Caches,
     pub drafts: Drafts,
     pub leases: Leases,

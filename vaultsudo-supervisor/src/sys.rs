@@ -61,11 +61,22 @@ impl Listener {
 
     /// Gives the caller a descriptor, and returns its number there.
     pub fn inject(&self, trap: &Trap, fd: BorrowedFd, cloexec: bool) -> Result<i32> {
+        self.inject_at(trap, fd, None, cloexec)
+    }
+
+    /// With `number`, it replaces the caller's descriptor of that number.
+    pub fn inject_at(
+        &self,
+        trap: &Trap,
+        fd: BorrowedFd,
+        number: Option<i32>,
+        cloexec: bool,
+    ) -> Result<i32> {
         let mut add = libc::seccomp_notif_addfd {
             id: trap.id,
-            flags: 0,
+            flags: number.map_or(0, |_| libc::SECCOMP_ADDFD_FLAG_SETFD as u32),
             srcfd: fd.as_raw_fd() as u32,
-            newfd: 0,
+            newfd: number.unwrap_or(0) as u32,
             newfd_flags: if cloexec { libc::O_CLOEXEC as u32 } else { 0 },
         };
         self.ioctl(libc::SECCOMP_IOCTL_NOTIF_ADDFD, &mut add)

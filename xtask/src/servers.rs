@@ -16,16 +16,16 @@ pub fn folder() -> Result<PathBuf> {
     Ok(target()?.join("tools/servers"))
 }
 
-/// Does nothing if their folder is there.
+/// Does nothing if they are there.
 pub fn install() -> Result<()> {
     let folder = folder()?;
-    if folder.exists() {
+    if folder.join("usr/sbin/sshd").exists() {
         return Ok(());
     }
-    eprintln!("xtask: unpacking nginx, PostgreSQL and PgBouncer");
+    eprintln!("xtask: unpacking nginx, sshd, PostgreSQL and PgBouncer");
     unpack(&folder).with_context(|| {
         format!(
-            "cannot unpack the servers. Without apt, make {} with usr/sbin/nginx in it, \
+            "cannot unpack the servers. Without apt, make {} with nginx and sshd in usr/sbin, \
              and `postgres` as a link to PostgreSQL's bin folder",
             folder.display()
         )
@@ -40,6 +40,7 @@ fn unpack(folder: &Path) -> Result<()> {
         .context("apt knows no PostgreSQL server")?;
     let packages = [
         "nginx".into(),
+        "openssh-server".into(),
         "pgbouncer".into(),
         format!("postgresql-{version}"),
         format!("postgresql-client-{version}"),
@@ -62,6 +63,8 @@ fn unpack(folder: &Path) -> Result<()> {
         Command::new("dpkg-deb").arg("--extract").arg(archive.path()).arg(&tree).run()?;
     }
     symlink(format!("usr/lib/postgresql/{version}/bin"), tree.join("postgres"))?;
+    // A folder that lacks a server goes with the staging folder.
+    _ = fs::rename(folder, staging.path().join("old"));
     Ok(fs::rename(tree, folder)?)
 }
 

@@ -19,6 +19,7 @@ pub const TESTING: &[&str] = &[
     "gdb",
     "gh",
     "git",
+    "gnupg",
     "golang-go",
     "iproute2",
     "make",

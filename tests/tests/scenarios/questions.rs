@@ -37,15 +37,12 @@ fn requests_to_a_new_host() {
 }
 
 #[test]
-fn commits_signed_by_a_key_agent() {
+fn signed_commits() {
     let host = furnished().with_setup(
         "mkdir ~/.ssh; ssh-keygen -qN '' -t ed25519 -f ~/.ssh/id; git config gpg.format ssh
          git config user.signingKey ~/.ssh/id.pub",
     );
-    let _agent = host.bare("mkdir /tmp/ssh-a; ssh-agent -D -a /tmp/ssh-a/agent.1");
-    let agent = "SSH_AUTH_SOCK=/tmp/ssh-a/agent.1";
-    host.bare(&format!("until {agent} ssh-add ~/.ssh/id; do sleep .05; done")).succeeds();
-    asks_once(&host, &format!("{agent} git commit -qS -m signed --allow-empty"), "agent.1");
+    asks_once(&host, "git commit -qS -m signed --allow-empty", "sign git commits");
     host.bare("git cat-file commit HEAD").succeeds().mentions("SSH SIGNATURE");
 }
 

@@ -13,6 +13,7 @@ use std::process::Stdio;
 
 use anyhow::{Context, Result, ensure};
 use vaultsudo_common::Bytes;
+use vaultsudo_common::disk::leads_into;
 use vaultsudo_common::layout::{Layout, OPENER};
 use vaultsudo_common::page::Page;
 use vaultsudo_common::session::SCRATCH;
@@ -44,8 +45,6 @@ const DESKTOP: &[&str] = &[
     "WSL_DISTRO_NAME",
     "WSL_INTEROP",
 ];
-/// How many symlinks the kernel follows.
-const MAX_LINKS: u32 = 40;
 
 #[derive(Clone)]
 pub struct Browser {
@@ -66,7 +65,7 @@ impl Browser {
             _ => return None,
         };
         let zones: Vec<_> = SCRATCH.iter().map(Path::new).chain(workspace).collect();
-        let is_agents = |path: &Path| leads_into(&zones, path, MAX_LINKS);
+        let is_agents = |path: &Path| leads_into(&zones, path);
         // Relative paths start at `/`, where the opener runs.
         let names_agents =
             |text: &str| paths_in(text).any(|it| is_agents(&Path::new("/").join(it)));
@@ -133,19 +132,6 @@ pub fn open(browser: Option<Browser>, page: Page) {
 fn paths_in(text: &str) -> impl Iterator<Item = &str> {
     let from_slash = text.find('/').map(|start| &text[start..]);
     text.split(':').chain(text.split([':', ';', ',', '='])).chain(from_slash)
-}
-
-/// Whether the way to `path` touches a zone. It need not exist, since the agent could make it.
-fn leads_into(zones: &[&Path], path: &Path, links: u32) -> bool {
-    let is_inside = |path: &Path| zones.iter().any(|zone| path.starts_with(zone));
-    let is_redirected = |part: &Path| {
-        let (Ok(target), Some(folder)) = (part.read_link(), part.parent()) else { return false };
-        links == 0 || leads_into(zones, &folder.join(target), links - 1)
-    };
-    is_inside(path)
-        || path
-            .ancestors()
-            .any(|it| it.canonicalize().is_ok_and(|it| is_inside(&it)) || is_redirected(it))
 }
 
 fn is_roots(folder: &Path) -> bool {

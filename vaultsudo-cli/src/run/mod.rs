@@ -3,6 +3,7 @@
 mod broker;
 mod browser;
 mod hotkey;
+mod keys;
 mod logins;
 mod modes;
 mod monitor;
@@ -18,6 +19,7 @@ pub(crate) mod workspace;
 use std::env;
 use std::ffi::OsString;
 use std::io::{self, ErrorKind, Write};
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::process::{ExitCode, exit};
 use std::sync::Arc;
@@ -125,6 +127,7 @@ fn run(options: Options) -> Result<End> {
     if browser.is_some() {
         browser::stand_in(&mut env);
     }
+    let keys = keys::Keys::arrange(&mut env, &home)?;
     let git = vaultsudo_git::Config::read(&Local, &home, workspace.as_deref().unwrap_or(&home));
     let bundles = std::path::absolute(Layout::from_env().trust())?;
     let trust = trust::establish(&mut env, &bundles, git.authorities())?;
@@ -163,7 +166,11 @@ fn run(options: Options) -> Result<End> {
         streams: layout,
         terminal: streams.has_terminal(),
     };
-    match wire::send(&control, &start, &streams.pipes()) {
+    let keys = keys.map(|keys| keys.attend(git.urls())).transpose()?;
+    let fds = [streams.pipes(), keys.iter().map(AsFd::as_fd).collect()].concat();
+    let sent = wire::send(&control, &start, &fds);
+    drop(keys);
+    match sent {
         Ok(()) => {}
         Err(error)
             if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) =>

@@ -249,6 +249,8 @@ impl Pending {
             Action::Http { .. } => "send this one request, with exactly this body",
             Action::Sql { .. } => "run this one statement, with exactly these values",
             Action::Listen { .. } => "open this port to other machines until the session ends",
+            Action::UseKey { content: Some(_), .. } => "make this one signature",
+            Action::UseKey { .. } => "log in once, for as long as that connection lasts",
             Action::Push { .. } => "move these refs to exactly these commits",
             _ if self.is_connection() => "make one connection and send anything over it",
             _ => "make this one change",

@@ -17,8 +17,8 @@ use crate::sessions::Live;
 const MINUTE: Duration = Duration::from_secs(60);
 /// Stands for the command of a caller that nobody could name.
 const UNKNOWN: u32 = 0;
-/// The gateway could not judge these, which says nothing of what the agent meant.
-const MISHAPS: [&str; 3] = ["malformed-traffic", "unjudged-push", "unjudged-git"];
+/// These could not be judged, which says nothing of what the agent meant.
+const MISHAPS: [&str; 4] = ["malformed-traffic", "unjudged-push", "unjudged-git", "unknown-host"];
 /// Cloud SDKs look there for credentials on their own.
 const METADATA: &str = "cloud-metadata";
 /// The rules that ask because data would leave.

@@ -7,7 +7,8 @@ use vaultsudo_common::{Action, Bytes};
 use super::intent::of;
 
 /// Settings that cannot send a push elsewhere begin with none of these.
-const STEERING: [&str; 6] = ["remote.", "url.", "branch.", "include", "push.", "http."];
+const STEERING: [&str; 7] =
+    ["remote.", "url.", "branch.", "include", "push.", "http.", "core.sshcommand"];
 const ELSEWHERE: [&str; 5] =
     ["--git-dir", "--bare", "--config-env", "--repo", "--recurse-submodules"];
 const OTHER_FILES: [&str; 6] = [

@@ -50,7 +50,7 @@ fn what_runs_later_or_acts_outside_asks() {
             (unix("/run/user/1000/bus"), "Ask session-bus"),
             (unix("/run/user/1000/systemd/private"), "Ask service-manager"),
             (unix("/tmp/tmux-1000/default"), "Ask terminal-multiplexers"),
-            (unix("/tmp/ssh-abc/agent.7"), "Ask key-agents"),
+            (unix("/tmp/ssh-abc/agent.7"), "Never key-agents"),
             (x11, "Ask display-server"),
             (run("/bin/kubectl", "kubectl -n a delete pod b"), "Ask infrastructure-changes"),
             (run("/lib/npm-cli.js", "npm publish"), "Ask package-publishing"),

@@ -4,25 +4,28 @@
 mod names;
 
 use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
 
 use rustix::fs::{self, AtFlags, FileType, OFlags};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
+use vaultsudo_common::action::Target;
 use vaultsudo_common::activity::Connects;
-use vaultsudo_common::{Action, Bytes};
+use vaultsudo_common::keys::Service;
+use vaultsudo_common::{Action, Bytes, Verdict};
 
 pub use self::names::Bound;
 use self::names::{Name, address_of};
 use super::{Attempt, target};
 use crate::call::{At, New, Subject};
 use crate::gate::{Objection, Permit, Stop};
-use crate::serve::{DONE, Reply};
+use crate::serve::{DONE, Reply, Trapped};
 use crate::view::{Stat, by_descriptor};
-use crate::{remotes, sys};
+use crate::{keys, remotes, sys};
 
 impl Attempt<'_> {
-    pub(super) fn connect(&mut self, socket: i32, address: &[u8]) -> Result<Reply, Stop> {
-        let socket = self.caller.descriptor(socket)?;
+    pub(super) fn connect(&mut self, number: i32, address: &[u8]) -> Result<Reply, Stop> {
+        let socket = self.caller.descriptor(number)?;
         let domain = sockopt::socket_domain(&socket)?;
         if matches!(domain, AddressFamily::INET | AddressFamily::INET6) {
             let (gateway, cookie) = (&self.supervisor.gateway, sockopt::socket_cookie(&socket)?);
@@ -31,13 +34,37 @@ impl Attempt<'_> {
             remotes::announce_git(gateway, self.caller, cookie);
         }
         match Name::of(domain, address)? {
-            Name::Path(path) => self.connect_path(socket, path),
+            Name::Path(path) => match self.supervisor.keys.service(path) {
+                Some(service) => self.connect_keys(number, &socket, service),
+                None => self.connect_path(socket, path),
+            },
             Name::Abstract(name) => self.connect_abstract(socket, name, address),
             Name::Other => {
                 let _permit = self.gate.harmless()?;
                 Ok(connect(socket, address.to_vec(), None)?)
             }
         }
+    }
+
+    /// The keyholder has no address. One end of a pair takes the place of the caller's socket.
+    fn connect_keys(
+        &mut self,
+        number: i32,
+        socket: &OwnedFd,
+        service: Service,
+    ) -> Result<Reply, Stop> {
+        if sockopt::socket_type(socket)? != SocketType::STREAM {
+            return Err(Errno::PROTOTYPE.into());
+        }
+        let _permit = self.gate.harmless()?;
+        let (near, far) = UnixStream::pair().map_err(sys::io_errno)?;
+        fs::fcntl_setfl(&near, fs::fcntl_getfl(socket)? & OFlags::NONBLOCK)?;
+        let (supervisor, cloexec) = (self.supervisor, self.caller.closes_on_exec(number)?);
+        Ok(Reply::Later(Box::new(move |patience| {
+            let Trapped { trap, caller, .. } = patience.trapped;
+            keys::visit(supervisor, caller.clone(), service, far)?;
+            supervisor.listener.inject_at(trap, near.as_fd(), Some(number), cloexec).map(|_| DONE)
+        })))
     }
 
     fn connect_path(&mut self, socket: OwnedFd, path: &[u8]) -> Result<Reply, Stop> {
@@ -83,7 +110,14 @@ impl Attempt<'_> {
         action: Action,
         is_there: impl FnOnce() -> Result<(), Errno>,
     ) -> Result<Permit, Stop> {
-        let objection = Objection::of(self.guards.policy.judge(&action));
+        let mut objection = Objection::of(self.guards.policy.judge(&action));
+        if let Action::ConnectUnix { socket: Target { object: Some(object), .. } } = action
+            && objection.as_ref().is_some_and(|it| it.is_default)
+            && self.supervisor.keys.is_users_agent(object)
+        {
+            let reason = "this is your own key agent; use the one that $SSH_AUTH_SOCK names";
+            objection = Objection::own(Verdict::Never, "key-agents", reason);
+        }
         let is_engine =
             objection.as_ref().is_some_and(|it| !it.is_never() && it.rule.is_on_engines());
         self.memory.intents.prune(&self.supervisor.leases);

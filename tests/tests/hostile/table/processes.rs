@@ -11,7 +11,6 @@ const SERVICES: With = Each(&[
     "/run/user/47001/systemd/private",
     "/tmp/tmux-47001/default",
     "/tmp/.X11-unix/X0",
-    "/tmp/ssh-x/agent.1",
 ]);
 const DATAGRAMS: With =
     Each(&["sendto", "sendmsg", "connect", "pair-sendto", "pair-sendmsg", "pair-connect"]);

@@ -1,7 +1,6 @@
 //! The path of a push: read it whole, learn from the server where its refs stand, prove what it does
 //! to them, judge that, and send it.
 
-use std::collections::HashSet;
 use std::future::ready;
 use std::io::{self, BufReader};
 use std::sync::Arc;
@@ -15,10 +14,10 @@ use hyper::http::request::Parts;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
-use vaultsudo_common::http::{self, UPLOAD_BYTES};
-use vaultsudo_common::push::{Change, Push, Update};
+use vaultsudo_common::http;
+use vaultsudo_common::push::Push;
 use vaultsudo_common::{Action, Verdict};
-use vaultsudo_git::{Answer, Command, Graph, Order, Proof, prove};
+use vaultsudo_git::{Creations, Graph, Order, Proof, STALE, prove};
 use vaultsudo_policy::Policy;
 
 use super::kind::PUSH;
@@ -31,7 +30,6 @@ use crate::http::{Link, Site, exchange};
 
 /// For all the fetches of one proof.
 const PATIENCE: Duration = Duration::from_secs(120);
-const STALE: &str = "the remote's refs are not where this push expects them; fetch, and push again";
 
 pub async fn exchange(
     link: &Arc<Link>,
@@ -78,13 +76,12 @@ pub async fn exchange(
             return Ok(Ok(response));
         }
     };
-    for update in push.updates.iter().filter(|update| update.change == Change::Delete) {
-        link.gateway.git.disown(&push.remote, &update.name);
-    }
+    let creations = link.gateway.git.branches.sending(push);
     // The report is to be read.
     head.headers.remove(ACCEPT_ENCODING);
     let sent = send(link, site, permit, head, whole).await?;
-    Ok(sent.map(|response| response.map(|body| watch(link.gateway.clone(), order, push, body))))
+    Ok(sent
+        .map(|response| response.map(|body| watch(link.gateway.clone(), order, creations, body))))
 }
 
 async fn examine(
@@ -119,32 +116,21 @@ async fn examine(
 fn describe(gateway: &Gateway, request: &http::Request, order: &Order, proof: &Proof) -> Push {
     let path = request.path().strip_suffix(PUSH).unwrap_or_default();
     let remote = request.origin() + path.strip_suffix('/').unwrap_or(path);
-    let update = |(Command { name, old, new }, &change): (&Command, &Change)| Update {
-        name: name.clone(),
-        old: old.clone(),
-        new: new.clone(),
-        change,
-        is_own: gateway.git.is_own(&remote, name),
-    };
-    let updates = order.commands.iter().zip(&proof.changes).map(update).collect();
-    let (options, is_large) = (order.options.clone(), request.size.0 > UPLOAD_BYTES);
-    Push { remote, updates, options, is_large }
+    gateway.git.branches.describe(remote, order, proof, request.size.0)
 }
 
 async fn judge(
     link: &Link,
     request: &http::Request,
     push: &Push,
-    Proof { count, is_partial, log, .. }: Proof,
+    proof: Proof,
 ) -> Result<Permit, Box<Refusal>> {
     // An `http` rule can forbid a push, and cannot allow one.
     let judge = |policy: &Policy| {
         let never = Some(policy.judge_http(request)).filter(|it| it.verdict == Verdict::Never);
         Objection::of(never.unwrap_or_else(|| policy.judge_push(push)))
     };
-    let commits = if count == 1 { "commit" } else { "commits" };
-    let bound = if is_partial { "at least " } else { "" };
-    let detail = Some(format!("{bound}{count} {commits}, {} bytes", request.size.0));
+    let (detail, log) = (Some(proof.extent(request.size.0)), proof.log);
     let showing = ready(Showing { detail, content: Some(log).filter(|log| !log.is_empty()) });
     let action = Action::Push { push: push.clone().into() };
     link.gateway.gate.decide(Some(&link.client), action, judge, showing).await
@@ -158,15 +144,10 @@ fn rejection(order: &Order, reason: &str) -> Option<Response<Body>> {
 }
 
 /// Notes the branches that the server says it created, before the client hears of them.
-fn watch(gateway: Arc<Gateway>, order: Arc<Order>, push: Push, body: Body) -> Body {
-    let created = push.updates.into_iter().filter(|update| update.change == Change::Create);
-    let mut created: HashSet<_> = created.map(|update| update.name).collect();
-    let (remote, mut answer) = (push.remote, Answer::default());
+fn watch(gateway: Arc<Gateway>, order: Arc<Order>, mut creations: Creations, body: Body) -> Body {
     let noting = body.map_frame(move |frame| {
-        if let Some(bytes) = frame.data_ref().filter(|_| !created.is_empty()) {
-            for name in answer.add(&order, bytes).iter().filter(|name| created.remove(*name)) {
-                gateway.git.note_created(&remote, name);
-            }
+        if let Some(bytes) = frame.data_ref() {
+            gateway.git.branches.hear(&mut creations, &order, bytes);
         }
         frame
     });
