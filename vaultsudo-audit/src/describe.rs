@@ -53,6 +53,27 @@ impl Record {
             Event::Activity(activity) => {
                 format!("session {session} was allowed {}", activity.summary())
             }
+            Event::VisitStarted { session, .. } => {
+                format!("visit {} started for uid {}, outside any session", session.id, session.uid)
+            }
+            Event::ToolCall { call, risk, rule, approved_at } => {
+                let how =
+                    if approved_at.is_some() { "approved earlier under" } else { "allowed by" };
+                format!("tool {} ({} risk) {how} rule {rule}", call.name, risk.as_str())
+            }
+            Event::ToolResult { report } => {
+                let flags: String =
+                    report.flags.iter().map(|flag| format!(", with {flag}")).collect();
+                let how = if report.failed { "failed" } else { "answered" };
+                format!("tool {} {how}{flags}", report.name)
+            }
+            Event::ToolTally { count } => {
+                format!("session {session} had {count} more tool calls and results")
+            }
+            Event::ScopeSet { scope, by } => {
+                let name = scope.as_ref().map_or("(none)", |scope| &scope.name);
+                format!("session {session} given the scope {name} by uid {by}")
+            }
             Event::GrantTally { grant, uses } => format!("grant {grant} used {uses} more times"),
             Event::Revoked { grant, summary, by: Some(uid) } => {
                 format!("grant {grant} revoked by uid {uid}: {summary}")
@@ -195,6 +216,11 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::Granted { .. } => ("granted", NOTICE),
         Event::GrantUsed { .. } => ("grant_used", INFO),
         Event::Activity(_) => ("activity", INFO),
+        Event::VisitStarted { .. } => ("visit_started", INFO),
+        Event::ToolCall { .. } => ("tool_call", INFO),
+        Event::ToolResult { .. } => ("tool_result", INFO),
+        Event::ToolTally { .. } => ("tool_tally", INFO),
+        Event::ScopeSet { .. } => ("scope_set", NOTICE),
         Event::GrantTally { .. } => ("grant_tally", INFO),
         Event::Revoked { .. } => ("revoked", NOTICE),
         Event::Never { .. } => ("never", WARNING),
@@ -248,15 +274,7 @@ fn action_hash(event: &Event) -> Option<&Digest> {
 
 fn outcome(event: &Event) -> Option<&'static str> {
     Some(match event {
-        Event::Decided { decision, .. } => match decision {
-            Decision::Approved { .. } => "approved",
-            Decision::Observed => "observed",
-            Decision::Denied { .. } => "denied",
-            Decision::Expired => "expired",
-            Decision::Cancelled => "cancelled",
-            Decision::Never { .. } => "never",
-            Decision::Unavailable { .. } => "unavailable",
-        },
+        Event::Decided { decision, .. } => decision.as_str(),
         Event::Finished { outcome, .. } => match outcome {
             Outcome::Done => "done",
             Outcome::Failed { .. } => "failed",
@@ -273,7 +291,7 @@ fn rule(event: &Event) -> Option<&str> {
         Event::Asked { question, .. }
         | Event::Never { question, .. }
         | Event::GrantUsed { question, .. } => Some(&question.rule.name),
-        Event::Decided { rule, .. } => Some(rule),
+        Event::Decided { rule, .. } | Event::ToolCall { rule, .. } => Some(rule),
         _ => None,
     }
 }

@@ -12,3 +12,4 @@ mod queue;
 pub mod run;
 mod signals;
 mod sys;
+mod tools;

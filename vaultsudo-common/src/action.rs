@@ -102,6 +102,14 @@ pub enum Action {
     Sql {
         statement: Box<crate::sql::Statement>,
     },
+    /// A call of a tool, which runs elsewhere.
+    Tool {
+        call: Box<crate::tool::Call>,
+    },
+    /// Take a server's word on its tools.
+    Tools {
+        definitions: Box<crate::tool::Definitions>,
+    },
     /// Lets other machines reach the session's TCP listener. In a rule: `listen:PORT`.
     Listen {
         port: u16,
@@ -227,6 +235,8 @@ impl Action {
             | Self::Browse { .. }
             | Self::ConnectHost { .. }
             | Self::Http { .. }
+            | Self::Tool { .. }
+            | Self::Tools { .. }
             | Self::Sql { .. }
             | Self::Listen { .. }
             | Self::Push { .. }
@@ -253,6 +263,8 @@ impl Action {
             Self::Link { from, to, .. } | Self::Rename { from, to, .. } => vec![from, to],
             Self::Read { .. }
             | Self::Run { .. }
+            | Self::Tool { .. }
+            | Self::Tools { .. }
             | Self::Connect { .. }
             | Self::ConnectHost { .. }
             | Self::Http { .. }

@@ -8,6 +8,7 @@ use crate::page::Page;
 use crate::request::{Decision, Process, Request};
 use crate::sentinel::{Listed, Reading, Restraint};
 use crate::session::Session;
+use crate::tool::{Context, Outside, ScopeInUse};
 use crate::why::Setback;
 use crate::{Bytes, Digest};
 
@@ -62,6 +63,17 @@ pub enum Command {
         page: Page,
         processes: Vec<Process>,
     },
+    /// Answered by [`Reply::Tools`]. Any number of [`Order`](crate::tool::Order)s follow.
+    Tools {
+        outside: Outside,
+        processes: Vec<Process>,
+    },
+    /// Answered by a [`Reply::Scope`] for each session that has one, then [`Reply::Done`].
+    Scopes,
+    SetScope {
+        session: String,
+        name: Option<String>,
+    },
     Status,
     /// Sent before `policy trust` writes. Refused and recorded inside a session.
     Trust,
@@ -106,6 +118,8 @@ pub struct Launch {
     pub workspace: Option<Bytes>,
     pub home: Bytes,
     pub profile: Option<String>,
+    #[serde(default)]
+    pub scope: Option<String>,
     pub timeout_ms: u64,
     /// `HOST:PORT` of each HTTP proxy that the caller's environment names. Never a password.
     #[serde(default)]
@@ -158,6 +172,8 @@ pub enum Reply {
     /// For whoever watches one session from outside: any that is in force, and each change.
     Restrained(Restraint),
     Status(Status),
+    Tools(Context),
+    Scope(ScopeInUse),
     /// One line of the chain or of a bundle, as stored.
     Record(String),
     /// How much was verified, with which key and against what, in a line each.

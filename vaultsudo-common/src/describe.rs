@@ -60,6 +60,8 @@ impl Action {
             Self::ConnectHost { host, port } => format!("connect to {}:{port}", printable(host)),
             Self::Http { request } => printable(&request.describe()),
             Self::Sql { statement } => printable(&statement.describe()),
+            Self::Tool { call } => call.describe(),
+            Self::Tools { definitions } => definitions.describe(),
             Self::Listen { port } => format!("let other machines connect to its port {port}"),
             Self::Push { push } => printable(&push.describe()),
             Self::UseKey { purpose, .. } => printable(&purpose.describe()),

@@ -77,6 +77,15 @@ pub enum Scope {
     PlainReads(String),
     /// Every statement that changes only rows.
     Rows(crate::sql::Database),
+    /// With any arguments that are not flagged, up to this risk.
+    Tool {
+        name: crate::tool::Name,
+        risk: crate::tool::Risk,
+    },
+    Definitions {
+        server: String,
+        content: crate::Digest,
+    },
     Listen(u16),
     /// Pushes that only add to this branch.
     Push {
@@ -112,6 +121,12 @@ impl Scope {
             Self::PlainReads(origin) => format!("read from {} unencrypted", printable(origin)),
             Self::Rows(database) => {
                 printable(&format!("add, change and delete rows in {database}"))
+            }
+            Self::Tool { name, risk } => {
+                format!("call {name} with any arguments, up to {} risk", risk.as_str())
+            }
+            Self::Definitions { server, content } => {
+                printable(&format!("use the tool definitions {content} of {server:?}"))
             }
             Self::Listen(port) => format!("let other machines connect to its port {port}"),
             Self::Push { remote, branch } => {

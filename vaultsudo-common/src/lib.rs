@@ -27,6 +27,7 @@ pub mod session;
 pub mod sql;
 pub mod text;
 pub mod time;
+pub mod tool;
 pub mod tpm;
 pub mod trust;
 pub mod warden;

@@ -8,6 +8,7 @@ use crate::grant::Grant;
 use crate::request::{Approver, Decision, Question};
 use crate::sentinel::{Level, Milli, Signalled};
 use crate::session::Session;
+use crate::tool::{Call, Report, Risk, TaskScope, Via};
 use crate::warden::Outcome;
 
 /// Every `summary` is a sentence that is safe to print. docs/records.md describes each field.
@@ -81,6 +82,30 @@ pub enum Event {
     },
     /// Allowed work.
     Activity(Activity),
+    /// A program outside any session began to check tool calls. `SessionEnded` ends it.
+    VisitStarted {
+        session: Session,
+        policy: Digest,
+    },
+    /// A tool call that needed no question, or had been approved at an earlier stage.
+    ToolCall {
+        call: Box<Call>,
+        risk: Risk,
+        rule: String,
+        approved_at: Option<Via>,
+    },
+    /// A tool failed, or its result was flagged.
+    ToolResult {
+        report: Report,
+    },
+    /// So many of those two came too fast for a record each.
+    ToolTally {
+        count: u64,
+    },
+    ScopeSet {
+        scope: Option<TaskScope>,
+        by: u32,
+    },
     /// Uses that came too fast for a record each.
     GrantTally {
         grant: String,

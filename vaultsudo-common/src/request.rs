@@ -154,6 +154,19 @@ impl fmt::Display for Origin {
 }
 
 impl Decision {
+    /// Its stored `outcome`.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Approved { .. } => "approved",
+            Self::Observed => "observed",
+            Self::Denied { .. } => "denied",
+            Self::Expired => "expired",
+            Self::Cancelled => "cancelled",
+            Self::Never { .. } => "never",
+            Self::Unavailable { .. } => "unavailable",
+        }
+    }
+
     pub fn lets_through(&self) -> bool {
         matches!(self, Self::Approved { .. } | Self::Observed)
     }

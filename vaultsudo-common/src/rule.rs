@@ -1,6 +1,10 @@
 //! A policy rule as data. `vaultsudo-policy` checks and applies it.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
+
+use crate::tool::{Category, Risk};
 
 /// Ordered from the most to the least permissive. Of the rules that match, the strictest wins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -37,6 +41,8 @@ pub struct Rule {
     pub http: Vec<String>,
     #[serde(default)]
     pub sql: Vec<String>,
+    #[serde(default, skip_serializing_if = "ToolKeys::is_empty")]
+    pub tools: ToolKeys,
     /// Paths in the home folder where changes go to the project's own layer, never to the host.
     #[serde(default)]
     pub cache: Vec<String>,
@@ -58,6 +64,24 @@ pub struct Rule {
     /// Set if this is no rule, but a file's `[sentinel]` table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<Box<crate::sentinel::Tuning>>,
+}
+
+/// A rule's keys on tools. With `category` or `ask_from`, its verdict says nothing.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct ToolKeys {
+    pub tool: Vec<String>,
+    pub arguments: BTreeMap<String, Vec<String>>,
+    pub category: Option<Category>,
+    pub ask_from: Option<Risk>,
+    /// The `tools` of a `[[scope]]` table, which travels as a rule with nothing else.
+    pub scope: Vec<String>,
+}
+
+impl ToolKeys {
+    pub fn is_empty(&self) -> bool {
+        self.tool.is_empty() && self.scope.is_empty()
+    }
 }
 
 /// Marks an `ask` rule's files as ones that run code outside the session later. Making a folder

@@ -35,6 +35,8 @@ pub enum Task {
     Refused(Question),
     /// The daemon records it and sends `()`.
     Report(Activity),
+    /// The daemon answers as [`Order`](crate::tool::Order) says.
+    Tool { order: crate::tool::Order, processes: Vec<Process> },
     /// The daemon sends each kind of [`News`] now, and again when it changes.
     Follow,
     /// The daemon sends an `Option<String>`: which program holds the socket with this inode.

@@ -21,7 +21,7 @@ use crate::door::Connection;
 use crate::peer::Peer;
 use crate::requests::Notice;
 use crate::sentinel::operator;
-use crate::{authority, broker, browser, door, launch, limits, status};
+use crate::{authority, broker, browser, door, launch, limits, status, tools};
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     door::accept_all(daemon, listener, |socket, peer| {
@@ -158,6 +158,17 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
         }
         Command::Browse { page, processes } => {
             browser::browse(daemon, guest, socket, page, processes).await?;
+        }
+        Command::Tools { outside, processes } => {
+            return tools::desk::serve(daemon, guest, socket, outside, processes).await;
+        }
+        Command::Scopes => {
+            for in_use in tools::scopes::in_use(daemon, &peer.party) {
+                send_in_time(socket, Reply::Scope(in_use)).await?;
+            }
+        }
+        Command::SetScope { session, name } => {
+            tools::scopes::change(daemon, peer, &session, name).await?;
         }
         Command::Kill { session } => authority::kill(daemon, peer, &session).await?,
     }

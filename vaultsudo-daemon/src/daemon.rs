@@ -52,6 +52,7 @@ pub struct Daemon {
     pub broker: Broker,
     pub rulebook: Rulebook,
     pub sessions: Sessions,
+    pub visits: crate::tools::visits::Visits,
     pub requests: Requests,
     pub grants: Arc<Grants>,
     pub throttles: Throttles,
@@ -145,9 +146,11 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
     let _ = sd_notify::notify(&[NotifyState::Stopping]);
     claim.remove_sockets();
     daemon.requests.stop().await;
+    crate::tools::visits::end_all(daemon);
     // Sessions run on, but one whose client has gone is over, and is seen out.
     for live in daemon.sessions.all() {
         uses::flush(&daemon.recorder, &live);
+        crate::tools::flush(&daemon.recorder, &live);
         if !live.is_running() || Process::find(live.dossier.client).is_none() {
             live.end(None);
             let _ = tokio::time::timeout(limits::SLOW_DISK, live.ended()).await;
@@ -177,6 +180,7 @@ impl Daemon {
             hooks: load_hooks(&journal)?,
             lsm: Wall::default(),
             sessions: Sessions::default(),
+            visits: Default::default(),
             requests: Requests::new(recorder.clone(), grants.clone()),
             grants,
             throttles: Throttles::default(),

@@ -81,7 +81,7 @@ fn sweep(layout: &Layout) -> io::Result<()> {
     }
     for copy in fs::read_dir(layers(layout))? {
         let copy = copy?;
-        if !sessions(layout).join(copy.file_name()).try_exists()? {
+        if !sessions(layout).join(copy.file_name()).with_extension("json").try_exists()? {
             fs::remove_file(copy.path())?;
         }
     }

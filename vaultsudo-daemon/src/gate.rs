@@ -51,7 +51,7 @@ pub async fn ask(
     drop(turn);
     case.policy = policy_hash(daemon, &live);
 
-    let mut until = None;
+    let mut until = case.until;
     let (hold, decision) = loop {
         let hold = match found {
             Standing::Barred(Decision::Never { rule }) => {

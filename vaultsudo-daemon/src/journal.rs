@@ -50,7 +50,7 @@ impl Journal {
 
     /// Allowed work would drown the rest, and is only in the chain.
     pub fn mirror(&self, record: Record) {
-        if matches!(record.entry.event, Event::Activity(_)) {
+        if matches!(record.entry.event, Event::Activity(_) | Event::ToolCall { .. }) {
             return;
         }
         let _ = self.0.try_send(Line::Record(Box::new(record)));

@@ -26,6 +26,7 @@ use crate::peer::Peer;
 use crate::process::Process;
 use crate::rulebook::Edition;
 use crate::sessions::{self, Dossier, Live};
+use crate::tools::scopes;
 use crate::{broker, id, launcher, limits, lsm, places, secrets, throttle, view};
 
 /// What a session's record says stood around it. It does not start without all three.
@@ -61,6 +62,8 @@ pub async fn launch(
         order.disguises.iter().all(|it| is_in_workspace(it.path.as_path())),
         "only a file in the workspace can be given stand-ins"
     );
+    let scope = order.scope.as_ref().map(|name| policy.scope(name));
+    let scope = scope.transpose().map_err(anyhow::Error::msg)?;
     let envelope = broker::envelope(daemon, user.uid, order.secrets).await?;
     let recorded = weight(order.command.clone(), &places);
     daemon.throttles.admit_launch(user.uid, recorded + edition.unkept()).await;
@@ -101,6 +104,7 @@ pub async fn launch(
 
     let saved = layers.save(&daemon.layout, &live.dossier.session.id).await;
     let prepared = async {
+        scopes::begin(daemon, &live, scope)?;
         let folders = saved.and_then(|()| prepare(daemon, &live))?;
         anyhow::Ok((folders, lsm::raise(daemon, &live).await?))
     };
@@ -124,6 +128,7 @@ pub async fn launch(
         policy: edition.digest,
     };
     daemon.recorder.queue([live.entry(started)]);
+    scopes::record_first(daemon, &live);
 
     let keeper = place_order(&launcher, &blueprint, &fds).await;
     // A keeper that has already ended has told the client why.
@@ -260,6 +265,7 @@ mod tests {
             workspace: None,
             home: "/home/sam".into(),
             profile: None,
+            scope: None,
             timeout_ms: 90_000,
             drill: false,
             observe: false,

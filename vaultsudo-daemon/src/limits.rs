@@ -41,6 +41,14 @@ pub const RETRY_LIFE: Duration = Duration::from_secs(5 * 60);
 pub const SETBACKS_PER_SESSION: usize = 16;
 pub const SETBACKS_PER_USER: usize = 1024;
 
+/// How many tool calls are remembered, so that each asks once on its way.
+pub const PASSES: usize = 64;
+/// The size of one session's tool definitions together.
+pub const DEFINITION_BYTES: usize = 4 << 20;
+pub const VISITS_PER_USER: usize = 32;
+/// How long a visit outlasts its last caller. A late approval and its retry fit in that.
+pub const VISIT_IDLE: Duration = Duration::from_secs(30 * 60);
+
 pub const GRANTS_PER_USER: usize = 1024;
 /// How long a grant for a time may last.
 pub const GRANT_MS: RangeInclusive<u64> = 1..=24 * 60 * 60 * 1000;

@@ -49,6 +49,7 @@ mod sources;
 mod status;
 mod sys;
 mod throttle;
+mod tools;
 mod view;
 mod wardens;
 

@@ -168,6 +168,9 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
             vec![("database", statement.database.to_string()), ("sql", statement.outline.clone())]
         }
         Action::UseKey { purpose, .. } => vec![("key", purpose.describe())],
+        Action::Tool { call } => {
+            vec![("tool", call.name.to_string()), ("risk", call.risk().as_str().into())]
+        }
         Action::Browse { page } => vec![("url", page.url().into())],
         Action::ConnectUnix { socket } => vec![("path", socket.path.to_string())],
         Action::ConnectAbstract { name } => vec![("address", format!("@{name}"))],
@@ -184,7 +187,11 @@ pub fn fits_a_dialog(pending: &Pending, reach: Reach) -> bool {
     let fits = |text: &str| without_markup(text).len() <= limits::DIALOG_BYTES;
     // A statement's summary has no values, and its last words can matter most.
     let is_sql = matches!(pending.case.question.action, Action::Sql { .. });
+    // So can the arguments that a call's summary leaves out.
+    let is_tool =
+        matches!(pending.case.question.action, Action::Tool { .. } | Action::Tools { .. });
     fits(&pending.case.summary)
+        && (!is_tool || sends(pending).is_none_or(|text| fits(&text)))
         && fits(&pending.allows(reach))
         && (!is_sql || sends(pending).is_some_and(|text| fits(&text)))
 }

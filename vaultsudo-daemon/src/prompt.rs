@@ -81,7 +81,7 @@ async fn turn_after_lull<'a>(seat: &'a Seat, lull: &Mutex<Lull>) -> MutexGuard<'
 async fn show(daemon: &Arc<Daemon>, pending: &Arc<Pending>) -> Result<()> {
     let Some(polkit) = bus::polkit(daemon).await? else { return Ok(()) };
     let by = Approver { uid: pending.uid(), via: Channel::Prompt, proof: Proof::Polkit };
-    let (client, reach) = (pending.live.dossier.client, reach(pending));
+    let (client, reach) = (pending.live.client(), reach(pending));
     // A dialog that no call waits on would keep those of held calls from showing.
     let response = polkit.ask(by.uid, client, pending, reach, pending.deserted()).await?;
     if matches!(response, Response::Authorised | Response::Refused) {

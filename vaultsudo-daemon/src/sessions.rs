@@ -29,6 +29,7 @@ use crate::prompt::Lull;
 use crate::rulebook::Edition;
 use crate::sentinel::{self, Sentinel};
 use crate::throttle::Throttle;
+use crate::tools::{self, scopes::Scopes};
 use crate::view::{self, View};
 use crate::{folders, limits};
 
@@ -63,6 +64,7 @@ pub struct Live {
     pub uses: Mutex<Uses>,
     pub ward: Ward,
     pub sentinel: Sentinel,
+    pub tools: tools::State,
     /// Whether a drill has had its one approval with no password.
     pub was_waved_through: AtomicBool,
     policy: Mutex<Option<(Digest, Arc<Policy>)>>,
@@ -144,6 +146,7 @@ impl Live {
             uses: Mutex::default(),
             ward: Ward::default(),
             sentinel: Sentinel::default(),
+            tools: tools::State::default(),
             was_waved_through: AtomicBool::new(false),
             policy: Mutex::default(),
             phase,
@@ -157,6 +160,17 @@ impl Live {
 
     pub fn is_seen_by(&self, party: &Party) -> bool {
         party.sees(self.dossier.session.uid, &self.dossier.session.id)
+    }
+
+    /// Whether this stands for callers outside any session. It then has no cgroup.
+    pub fn is_visit(&self) -> bool {
+        self.tools.visitors.is_some()
+    }
+
+    /// `vaultsudo-run`, or for a visit the caller that has been there longest.
+    pub fn client(&self) -> Identity {
+        let visitor = || self.tools.visitors.as_ref()?.lock().unwrap().present.first().copied();
+        visitor().unwrap_or(self.dossier.client)
     }
 
     pub fn is_running(&self) -> bool {
@@ -193,7 +207,7 @@ impl Live {
         &self,
         look: impl FnOnce(&View) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let client = Process::find(self.dossier.client).context("vaultsudo-run has ended")?;
+        let client = Process::find(self.client()).context("vaultsudo-run has ended")?;
         view::survey(&client, &self.dossier.user, look).await
     }
 
@@ -250,9 +264,12 @@ pub async fn adopt(daemon: &Arc<Daemon>) -> Result<()> {
     let mut dead = Vec::new();
     for file in fs::read_dir(folders::sessions(&daemon.layout))? {
         let path = file?.path();
-        let with_layers = |it: Dossier| Ok((Layers::load(&daemon.layout, &it.session.id)?, it));
+        let with_layers = |it: Dossier| {
+            let (layout, id) = (&daemon.layout, &it.session.id);
+            Ok((Layers::load(layout, id)?, Scopes::load(layout, id)?, it))
+        };
         match Dossier::load(&path).and_then(with_layers) {
-            Ok((layers, dossier)) => {
+            Ok((layers, scopes, dossier)) => {
                 // After a reboot another process can match, but the cgroup is gone.
                 let keeper = dossier.keeper.filter(|_| dossier.cgroup.path().exists());
                 let keeper = keeper.and_then(Process::find);
@@ -261,6 +278,7 @@ pub async fn adopt(daemon: &Arc<Daemon>) -> Result<()> {
                 if keeper.is_some() {
                     sentinel::adopt(daemon, &live);
                 }
+                *live.tools.scopes.lock().unwrap() = scopes;
                 dead.extend(keeper.is_none().then(|| live.clone()));
                 tokio::spawn(attend(daemon.clone(), live, keeper));
             }
@@ -297,6 +315,7 @@ pub async fn attend(daemon: Arc<Daemon>, live: Arc<Live>, keeper: Option<Process
     daemon.requests.end_session(&live);
     daemon.grants.end_session(&live.dossier.session.id);
     uses::flush(&daemon.recorder, &live);
+    tools::flush(&daemon.recorder, &live);
     lsm::collect(&daemon, &live).await;
     let record = daemon.recorder.queue([live.entry(Event::SessionEnded { killed_by })]);
     clear_away(&daemon, &live).await;
@@ -321,6 +340,7 @@ pub async fn clear_away(daemon: &Daemon, live: &Live) {
             sentinel::forget(&daemon.layout, live);
             let _ = fs::remove_file(layers::path(&daemon.layout, &live.dossier.session.id));
             let _ = fs::remove_file(live.dossier.path(&daemon.layout));
+            let _ = fs::remove_file(tools::scopes::path(&daemon.layout, &live.dossier.session.id));
         }
         // The file stays, so that the next daemon tries again.
         Err(error) => daemon.journal.warn(format!("{error:#}")),

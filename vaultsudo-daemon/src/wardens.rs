@@ -16,6 +16,7 @@ use crate::requests::Case;
 use crate::rulebook::Edition;
 use crate::seats::{Seat, Seats};
 use crate::sessions::{Dossier, Live};
+use crate::tools::{self, Asker};
 use crate::{door, gate, limits, sentinel};
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
@@ -56,6 +57,14 @@ async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)
             crate::activity::record(&daemon, &live, activity).await?;
             return wire::send_async(&socket, &(), &[]).await.ok();
         }
+        Task::Tool { order, processes } => {
+            drop(turn);
+            daemon.rulebook.refresh();
+            let (daemon, live, socket, seat) = (&daemon, &live, &socket, &party);
+            let asker =
+                Asker { daemon, live, socket, seat, processes: &processes, is_warden: true };
+            return tools::obey(&asker, order).await.ok();
+        }
         Task::Follow => {
             drop(turn);
             return follow(&daemon, &live, &socket).await;
@@ -87,7 +96,7 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
             )
         }
         Task::Report(_) => false,
-        Task::Follow | Task::WhoListens { .. } => true,
+        Task::Follow | Task::Tool { .. } | Task::WhoListens { .. } => true,
     };
     holds(&dossier.supervisor_token) | (holds(&dossier.gateway_token) & gateways_business)
 }

@@ -35,6 +35,7 @@ pub(crate) fn is_reserved(name: &str) -> bool {
         || name == crate::sentinel::RESTRICTED
         || crate::keys::NAMES.contains(&name)
         || DEFAULTS.contains(&name)
+        || crate::tools::NAMES.contains(&name)
         || [PRIVATE, READ, OURS, DAEMON, ITSELF].contains(&name)
 }
 
@@ -119,6 +120,7 @@ pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
         connect: Vec::new(),
         http: Vec::new(),
         sql: Vec::new(),
+        tools: Default::default(),
         cache: Vec::new(),
         private: Vec::new(),
         except: Vec::new(),

@@ -88,6 +88,7 @@ fn tightening(rule: &Rule) -> Option<Rule> {
     let Rule { origin, read, write, remove, run, connect, http, sql, except, guard, .. } =
         rule.clone();
     let bare = fixed::rule(&rule.name, rule.verdict, &rule.reason);
+    let bare = Rule { tools: rule.tools.clone(), ..bare };
     let kept = Rule { origin, read, write, remove, run, connect, http, sql, except, guard, ..bare };
     (kept.verdict != Verdict::Allow && Targets::of(&kept).is_ok()).then_some(kept)
 }

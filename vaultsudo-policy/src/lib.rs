@@ -35,6 +35,7 @@ mod sql;
 mod suggest;
 mod targets;
 pub mod tokens;
+mod tools;
 mod trie;
 
 pub use commands::{Listeners, Pushing, carries_out, rider};
@@ -56,3 +57,4 @@ pub use profile::Profile;
 pub use ruling::Ruling;
 pub use shelf::Shelf;
 pub use suggest::{Asked, suggest};
+pub use tools::{Fence, names_in, scopes, unmatched};

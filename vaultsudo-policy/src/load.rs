@@ -18,7 +18,7 @@ pub const MAX_RULES: usize = 20_000;
 /// How many characters of a line an error repeats.
 const QUOTED: usize = 60;
 
-const BUILT_IN: [(&str, &str); 8] = [
+const BUILT_IN: [(&str, &str); 9] = [
     ("policy/files.toml", include_str!("../../policy/files.toml")),
     ("policy/secrets.toml", include_str!("../../policy/secrets.toml")),
     ("policy/caches.toml", include_str!("../../policy/caches.toml")),
@@ -26,12 +26,31 @@ const BUILT_IN: [(&str, &str); 8] = [
     ("policy/connections.toml", include_str!("../../policy/connections.toml")),
     ("policy/http.toml", include_str!("../../policy/http.toml")),
     ("policy/sql.toml", include_str!("../../policy/sql.toml")),
+    ("policy/tools.toml", include_str!("../../policy/tools.toml")),
     ("policy/commands.toml", include_str!("../../policy/commands.toml")),
 ];
 
-const KEYS: [&str; 16] = [
-    "name", "verdict", "reason", "read", "write", "remove", "run", "connect", "http", "sql",
-    "cache", "private", "except", "guard", "keys", "quiet",
+const KEYS: [&str; 20] = [
+    "name",
+    "verdict",
+    "reason",
+    "read",
+    "write",
+    "remove",
+    "run",
+    "connect",
+    "http",
+    "sql",
+    "cache",
+    "private",
+    "except",
+    "guard",
+    "keys",
+    "quiet",
+    "tool",
+    "arguments",
+    "category",
+    "ask_from",
 ];
 const VERDICTS: [(&str, Verdict); 3] =
     [("allow", Verdict::Allow), ("ask", Verdict::Ask), ("never", Verdict::Never)];
@@ -93,7 +112,7 @@ pub(crate) fn place(rule: &Rule) -> String {
     rule.origin.as_ref().map_or("built-in".into(), |at| format!("{}:{}", at.file, at.line))
 }
 
-type Value<'a> = Spanned<DeValue<'a>>;
+pub(crate) type Value<'a> = Spanned<DeValue<'a>>;
 
 #[derive(Clone, Copy)]
 pub(crate) struct File<'a> {
@@ -119,33 +138,35 @@ impl<'a> File<'a> {
     pub fn rules(self, mut document: DeTable<'a>, layer: Layer) -> Result<Vec<Rule>, Error> {
         let tuning = document.remove("sentinel").map(|table| self.tuning(&table, layer));
         let (mut counted, mut line) = (0, 1);
-        let rule = |table: &Value| {
+        let rule = |(table, is_scope): &(Value, bool)| {
             let start = table.span().start.max(counted);
             line += self.bytes[counted..start].iter().filter(|&&byte| byte == b'\n').count();
             counted = start;
             let origin = Some(Origin { layer, file: self.name.into(), line });
-            Ok(Rule { origin, ..self.rule(table)? })
+            Ok(Rule { origin, ..if *is_scope { self.scope(table) } else { self.rule(table) }? })
         };
         self.tables(document)?.iter().map(rule).chain(tuning).collect()
     }
 
-    /// The file's `[[rule]]` tables.
-    fn tables(self, document: DeTable<'a>) -> Result<Vec<Value<'a>>, Error> {
+    /// The file's tables in order, each with whether it is a `[[scope]]` and no `[[rule]]`.
+    fn tables(self, document: DeTable<'a>) -> Result<Vec<(Value<'a>, bool)>, Error> {
         let mut tables = Vec::new();
         for (key, value) in document {
             let cause = match (key.get_ref().as_ref(), value.into_inner()) {
-                ("rule", DeValue::Array(array)) => {
-                    tables.extend(array);
+                (kind @ ("rule" | "scope"), DeValue::Array(array)) => {
+                    tables.extend(array.into_iter().map(|table| (table, kind == "scope")));
                     continue;
                 }
                 ("version", DeValue::Integer(version)) if version.as_str() == "1" => continue,
                 ("version", _) => "this release reads only `version = 1`".into(),
+                ("scope", _) => NOT_A_TABLE.replace("rule", "scope"),
                 ("rule", _) => NOT_A_TABLE.into(),
                 (key, _) if KEYS.contains(&key) => format!("`{key}` needs a `[[rule]]` line above"),
-                (key, _) => unknown("key", key, &["rule", "sentinel", "version"]),
+                (key, _) => unknown("key", key, &["rule", "scope", "sentinel", "version"]),
             };
             return Err(self.error(key.span().start, cause));
         }
+        tables.sort_by_key(|(table, _)| table.span().start);
         Ok(tables)
     }
 
@@ -173,14 +194,14 @@ impl<'a> File<'a> {
                     let wrong = || self.at(value, "`quiet` must be true or false, with no quotes");
                     rule.quiet = value.get_ref().as_bool().ok_or_else(wrong)?;
                 }
-                later @ "tool" => {
-                    let cause = format!("this version does not enforce `{later}` rules; remove it");
-                    return Err(self.at(key, cause));
+                key @ ("tool" | "arguments" | "category" | "ask_from") => {
+                    self.tool_key(key, value, &mut rule.tools)?;
                 }
                 other => return Err(self.at(key, unknown("key", other, &KEYS))),
             }
         }
-        if let Some(key) = ["name", "verdict"].into_iter().find(|&key| !table.contains_key(key)) {
+        let last = if self.tunes_tools(table, &mut rule)? { "tool" } else { "verdict" };
+        if let Some(key) = ["name", last].into_iter().find(|&key| !table.contains_key(key)) {
             return Err(self.at(header, format!("this rule has no `{key}`; add one")));
         }
         Targets::of(&rule).map_err(|fault| {
@@ -202,7 +223,7 @@ impl<'a> File<'a> {
         entries.iter().map(|entry| self.string(key, entry).map(String::from)).collect()
     }
 
-    fn choice<T: Copy, const N: usize>(
+    pub fn choice<T: Copy, const N: usize>(
         self,
         key: &str,
         value: &Value,

@@ -31,6 +31,7 @@ pub struct Policy {
     pub(crate) endpoints: Endpoints,
     pub(crate) http: crate::http::Entries,
     pub(crate) sql: crate::sql::Entries,
+    pub(crate) tools: crate::tools::Tools,
     abstract_sockets: Vec<(Rank, Glob)>,
     daemon_socket: Bytes,
 }
@@ -53,6 +54,7 @@ impl Policy {
             endpoints: Endpoints::default(),
             http: Default::default(),
             sql: Default::default(),
+            tools: crate::tools::Tools::new(),
             abstract_sockets: Vec::new(),
             daemon_socket: places.socket.clone(),
         };
@@ -87,6 +89,7 @@ impl Policy {
         targets.endpoints.into_iter().for_each(|endpoint| self.endpoints.add(rank, endpoint));
         targets.requests.into_iter().for_each(|entry| self.http.add(rank, rule.verdict, entry));
         targets.statements.into_iter().for_each(|entry| self.sql.add(rank, rule.verdict, entry));
+        self.tools.matchers.extend(targets.tools.map(|matcher| (rank, matcher)));
         self.abstract_sockets.extend(targets.abstract_sockets.into_iter().map(|name| (rank, name)));
         self.rules.push(rule);
     }
@@ -116,6 +119,8 @@ impl Policy {
             }
             Action::Http { request } => self.judge_http(request),
             Action::Sql { statement } => self.judge_sql(&statement.database, statement.effect),
+            Action::Tool { call } => self.judge_tool(call),
+            Action::Tools { .. } => Ruling::of(&self.tools.definitions),
             Action::Listen { port } => ranked(self.endpoints.listener(*port), &self.fixed.listen),
             Action::Push { push } => self.judge_push(push),
             Action::UseKey { purpose, .. } => self.judge_key(purpose),

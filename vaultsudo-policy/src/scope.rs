@@ -42,6 +42,9 @@ fn covers(scope: &Scope, question: &Question, policy: &Policy) -> bool {
     };
     match (scope, action) {
         _ if sets_id(action) => false,
+        (Scope::Tool { name, risk }, Action::Tool { call }) => {
+            *name == call.name && call.risk() <= *risk && !crate::tools::is_in_doubt(call)
+        }
         (Scope::DeleteIn(folder), Action::Delete { file } | Action::DeleteTree { file }) => {
             within(folder, file)
         }
@@ -86,6 +89,10 @@ fn narrowest(action: &Action) -> Option<Scope> {
             Scope::Rows(statement.database.clone())
         }
         Action::Sql { .. } => return None,
+        Action::Tool { call } => Scope::Tool { name: call.name.clone(), risk: call.risk() },
+        Action::Tools { definitions } => {
+            Scope::Definitions { server: definitions.server.clone(), content: definitions.content }
+        }
         Action::Listen { port } => Scope::Listen(*port),
         Action::Push { push } => {
             Scope::Push { remote: push.remote.clone(), branch: push.plain_branch()?.into() }

@@ -24,6 +24,7 @@ pub(crate) struct Targets {
     pub endpoints: Vec<Endpoint>,
     pub requests: Vec<http::Entry>,
     pub statements: Vec<sql::Entry>,
+    pub tools: Option<crate::tools::Matcher>,
     pub sockets: Vec<Pattern>,
     pub abstract_sockets: Vec<Glob>,
 }
@@ -51,6 +52,7 @@ impl Targets {
             remove: each("remove", &rule.remove, Pattern::parse)?,
             requests: each("http", &rule.http, |text| http::Entry::parse(text, rule.verdict))?,
             statements: each("sql", &rule.sql, |text| sql::Entry::parse(text, rule.verdict))?,
+            tools: crate::tools::Matcher::of(rule)?,
             commands: each("run", &rule.run, Command::parse)?,
             ..Self::default()
         };
@@ -103,10 +105,11 @@ fn check(rule: &Rule) -> Result<(), Fault> {
     } else if [read, write, remove, run, cache, private, connect, http, sql]
         .iter()
         .all(|list| list.is_empty())
+        && rule.tools.is_empty()
     {
         (
             "name",
-            "this rule has no target; add `read`, `write`, `remove`, `run`, `connect`, `http` or `sql`",
+            "this rule has no target; add `read`, `write`, `remove`, `run`, `connect`, `http`, `sql` or `tool`",
         )
     } else if !read.is_empty() && *verdict == Verdict::Ask {
         ("read", "`read` cannot ask, because reads are not held; use verdict = \"never\"")
@@ -128,6 +131,8 @@ fn check(rule: &Rule) -> Result<(), Fault> {
         ("except", "`except` applies to `write` or `read`, which this rule lacks")
     } else if *quiet && *verdict != Verdict::Never {
         ("quiet", "`quiet` needs verdict = \"never\"")
+    } else if let Some(fault) = crate::tools::check(rule) {
+        fault
     } else {
         return Ok(());
     };
@@ -140,7 +145,7 @@ fn parse_mask(text: &str) -> Result<Pattern, String> {
     Some(Pattern::parse(text)?).filter(Pattern::is_literal).ok_or_else(|| WHY.into())
 }
 
-fn each<T>(
+pub(crate) fn each<T>(
     key: &'static str,
     list: &[String],
     mut parse: impl FnMut(&str) -> Result<T, String>,

@@ -8,6 +8,7 @@
 mod key;
 mod patterns;
 mod records;
+mod tools;
 
 use vaultsudo_common::{Bytes, Digest};
 
@@ -60,6 +61,11 @@ impl<'a> Redactor<'a> {
         self.text(&mut line);
         *argv = line.0.split(|&byte| byte == 0).skip(1).map(Bytes::from).collect();
     }
+}
+
+/// The kind of each finding, as `patterns.toml` names them.
+pub fn kinds(text: &[u8]) -> impl Iterator<Item = &'static str> {
+    find(text, false).into_iter().map(|finding| finding.kind)
 }
 
 /// For prose. Markers that are there already stay, and lose their commitments.

@@ -61,6 +61,8 @@ impl Redactor<'_> {
                 statement.content = self.salted(statement.content);
             }
             Action::UseKey { purpose, .. } => self.purpose(purpose),
+            Action::Tool { call } => self.call(call),
+            Action::Tools { definitions } => self.definitions(definitions),
             Action::ConnectAbstract { name } => self.text(name),
             Action::Browse { page } => {
                 let (mut rest, whole) = (page.rest().to_owned(), page.rest().as_bytes());
@@ -92,6 +94,8 @@ impl Redactor<'_> {
                 self.string(to)
             }
             Scope::Rows(database) => self.database(database),
+            Scope::Tool { name, .. } => self.name(name),
+            Scope::Definitions { server, .. } => self.string(server),
             Scope::Listen(_) => {}
             Scope::UseKey(purpose) => self.purpose(purpose),
             Scope::Push { remote, branch } => {
@@ -106,7 +110,7 @@ impl Redactor<'_> {
     pub fn event(&self, event: &mut Event) {
         let prose = |text: &mut String| *text = conceal(text);
         match event {
-            Event::SessionStarted { session, .. } => {
+            Event::SessionStarted { session, .. } | Event::VisitStarted { session, .. } => {
                 self.excerpt(&mut session.command);
                 self.texts(session.workspace.iter_mut().chain([&mut session.home]));
             }
@@ -131,6 +135,8 @@ impl Redactor<'_> {
                 prose(summary);
             }
             Event::Signal(signalled) => prose(&mut signalled.summary),
+            Event::ToolCall { call, .. } => self.call(call),
+            Event::ToolResult { report } => self.name(&mut report.name),
             Event::Granted { grant } => self.scope(&mut grant.scope),
             Event::Activity(activity) => self.activity(activity),
             Event::SecretAdded { name, to } => to.iter_mut().chain([name]).for_each(prose),
@@ -150,6 +156,8 @@ impl Redactor<'_> {
             | Event::ScoreInherited { .. }
             | Event::Resumed { .. }
             | Event::GrantTally { .. }
+            | Event::ToolTally { .. }
+            | Event::ScopeSet { .. }
             | Event::KeyRotated { .. }
             | Event::Pruned { .. }
             | Event::Checkpoint(_)
@@ -217,11 +225,11 @@ impl Redactor<'_> {
 
     /// A body or a statement is often a known text round one short secret, which its bare hash would
     /// let anyone guess.
-    fn salted(&self, hash: Digest) -> Digest {
+    pub(crate) fn salted(&self, hash: Digest) -> Digest {
         self.commitment(hash.to_string().as_bytes())
     }
 
-    fn string(&self, text: &mut String) {
+    pub(crate) fn string(&self, text: &mut String) {
         let mut bytes = Bytes::from(text.as_str());
         self.text(&mut bytes);
         *text = String::from_utf8_lossy(&bytes.0).into();

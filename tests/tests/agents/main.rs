@@ -2,6 +2,7 @@
 
 mod cast;
 mod dialects;
+mod hooks;
 mod model;
 mod screen;
 mod settings;

@@ -24,7 +24,7 @@ pub fn run() -> Result<()> {
 }
 
 /// This process and its ancestors by name, up to the session's init.
-fn lineage() -> Vec<Process> {
+pub fn lineage() -> Vec<Process> {
     let parent = |pid: &u32| {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).ok()?;
         let parent = status.lines().find_map(|line| line.strip_prefix("PPid:"))?;

@@ -138,6 +138,7 @@ impl Drill {
             home: home.path.as_path().into(),
             timeout_ms: PATIENCE.tv_sec as u64 * 1000,
             profile: None,
+            scope: None,
             drill: true,
             observe: false,
         })?;

@@ -2,16 +2,19 @@
 
 mod anchor;
 mod audit;
-mod browse;
+pub(crate) mod browse;
+mod check;
 mod doctor;
 mod drill;
 mod grants;
+mod hook;
 mod output;
 mod password;
 mod policy;
 mod quote;
 mod requests;
 mod salt;
+pub(crate) mod scope;
 mod secret;
 mod sessions;
 mod trajectory;
@@ -72,6 +75,12 @@ enum Order {
     Resume { session: String },
     /// Show how the sentinel rates each session, or reset a score
     Trajectory(trajectory::Options),
+    /// Get the verdict on a tool call, given as JSON on standard input
+    Check(check::Options),
+    /// The same as an agent's hook, which blocks the call on any failure
+    Hook(hook::Options),
+    /// List the task scopes, or change a running session's
+    Scope(scope::Options),
     /// Check the installation, with a real hold and release
     Doctor(Format),
     /// Check, explain, extend or trust the rules
@@ -123,6 +132,9 @@ fn obey(order: Order) -> Result<()> {
         Order::Kill { session } => sessions::kill(session),
         Order::Resume { session } => trajectory::resume(session),
         Order::Trajectory(options) => trajectory::obey(options),
+        Order::Check(options) => check::run(options),
+        Order::Hook(options) => hook::run(options),
+        Order::Scope(options) => scope::run(options),
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
         Order::Secret(order) => secret::obey(order),

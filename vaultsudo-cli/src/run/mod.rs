@@ -56,6 +56,9 @@ struct Options {
     /// The agent's profile, or `none` [default: chosen from the command's name]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,
+    /// Limit the agent to the tools of this scope of your policy
+    #[arg(long, value_name = "NAME")]
+    scope: Option<String>,
     /// The folder that the command may change freely [default: this repository, or this folder]
     #[arg(long, value_name = "DIR")]
     workspace: Option<PathBuf>,
@@ -108,6 +111,9 @@ fn run(options: Options) -> Result<End> {
             Bytes::from(cwd.as_path())
         ));
     }
+    if let Some(name) = &options.scope {
+        commands::scope::check(name, &home, workspace.as_deref())?;
+    }
     let mut argv: Vec<Bytes> = options.command.into_iter().map(Bytes::from).collect();
     let profile = profile::choose(options.profile.as_deref(), &argv)?;
     if let Some(profile) = &profile {
@@ -139,6 +145,7 @@ fn run(options: Options) -> Result<End> {
         workspace: workspace.map(Bytes::from),
         home: home.into(),
         profile: profile.as_ref().map(|profile| profile.name.into()),
+        scope: options.scope,
         timeout_ms: options.timeout,
         proxies: proxies::named(),
         trust,
@@ -212,7 +219,7 @@ fn tell(message: &str) {
     let _ = io::stderr().write_all(format!("vaultsudo-run: {message}\n").as_bytes());
 }
 
-fn timeout_ms(text: &str) -> Result<u64> {
+pub(crate) fn timeout_ms(text: &str) -> Result<u64> {
     let timeout = humantime::parse_duration(text)?;
     ensure!(timeout >= Duration::from_millis(1), "nobody can answer in no time; try 90s or 5m");
     Ok(timeout.as_millis().try_into().unwrap_or(u64::MAX))

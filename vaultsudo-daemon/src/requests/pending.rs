@@ -41,6 +41,8 @@ pub struct Case {
     pub is_whole: bool,
     /// What a grant would cover.
     pub offer: Option<Scope>,
+    /// When its hold runs out, if that is before the session's timeout.
+    pub until: Option<BootTime>,
 }
 
 pub struct Pending {
@@ -74,7 +76,11 @@ impl Case {
         let mut redacted = question.action.clone();
         secrets::redactor(&session.id).action(&mut redacted);
         let detail = question.detail.as_ref().map(|detail| format!(" ({})", printable(detail)));
-        let agent = program_name(&session.command);
+        let agent = if live.is_visit() {
+            "a program outside any session".into()
+        } else {
+            program_name(&session.command)
+        };
         let detail = detail.unwrap_or_default();
         let summary = |action: &Action| {
             format!("{agent} wants to {}{detail}", action.describe(session.home.as_path()))
@@ -101,6 +107,7 @@ impl Case {
             question,
             is_whole: true,
             offer: None,
+            until: None,
         }
     }
 
@@ -248,6 +255,8 @@ impl Pending {
             }
             Action::Http { .. } => "send this one request, with exactly this body",
             Action::Sql { .. } => "run this one statement, with exactly these values",
+            Action::Tool { .. } => "run this tool once, with exactly these arguments",
+            Action::Tools { .. } => "rely on exactly these definitions until the session ends",
             Action::Listen { .. } => "open this port to other machines until the session ends",
             Action::UseKey { content: Some(_), .. } => "make this one signature",
             Action::UseKey { .. } => "log in once, for as long as that connection lasts",

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rustix::process::{Pid, getpgid};
+use nix::unistd::{Pid, getpgid};
 use vaultsudo_common::Action;
 use vaultsudo_common::request::{Process, Question};
 use vaultsudo_common::sentinel::{Signal, is_sought};
@@ -128,7 +128,8 @@ fn take(daemon: &Daemon, live: &Live, step: &Step, summary: &str) {
 /// The process that stands for the caller's whole command. Agents and interactive shells give each
 /// command a process group. Under a script, which does not, it is the script's child.
 fn command(question: &Question) -> Option<u32> {
-    let group = |it: &Process| getpgid(Some(Pid::from_raw(it.pid.try_into().ok()?)?)).ok();
+    // A client names its own processes, and rustix asserts against the group 0 of a kernel thread.
+    let group = |it: &Process| getpgid(Some(Pid::from_raw(it.pid.try_into().ok()?))).ok();
     let Some((top, below)) = question.processes.split_last() else { return Some(UNKNOWN) };
     let own = group(top);
     let apart = below.iter().rev().find(|it| group(it).is_some_and(|its| Some(its) != own));

@@ -47,7 +47,7 @@ fn a_broken_file_names_the_line_and_the_cause() {
     for (from, to, line, cause) in [
         ("connect", "conect", 3, "unknown key `conect`; did you mean `connect`?"),
         ("connect", "zzzzzz", 3, "use one of `name`, `verdict`"),
-        ("connect", "tool", 3, "does not enforce `tool`"),
+        ("connect", "tool", 3, "unknown namespace"),
         ("never", "nevr", 4, "unknown verdict `nevr`; did you mean `never`?"),
         ("never", "deny", 4, "did you mean `never`?"),
         ("never", "\\u001b[2J", 4, "`\\u{1b}[2J`"),

@@ -54,6 +54,7 @@ fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
         connect: Vec::new(),
         http: Vec::new(),
         sql: Vec::new(),
+        tools: Default::default(),
         cache: Vec::new(),
         private: Vec::new(),
         except,

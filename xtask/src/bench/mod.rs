@@ -10,6 +10,7 @@ pub mod policy;
 mod report;
 mod sql;
 mod stage;
+mod tools;
 
 use std::env;
 use std::process::Command;
@@ -42,6 +43,9 @@ pub struct Options {
     /// Only the gateway
     #[arg(long, conflicts_with_all = ["only", "policy", "chain"])]
     network: bool,
+    /// Only the verdict on a tool call
+    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network"])]
+    tools: bool,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
@@ -49,7 +53,7 @@ pub fn bench(options: &Options) -> Result<()> {
     for (task, is_left_out) in
         [("measure-policy", options.chain), ("measure-chain", options.policy)]
     {
-        if !is_left_out && !options.network {
+        if !is_left_out && !options.network && !options.tools {
             Command::new(cargo::build(&["probe", "xtask"])?.join("xtask")).arg(task).run()?;
         }
     }
@@ -65,6 +69,7 @@ pub fn bench(options: &Options) -> Result<()> {
         .arg(env::current_exe()?)
         .args(["measure", "--rounds", &options.rounds.to_string()])
         .args(options.network.then_some("--network"))
+        .args(options.tools.then_some("--tools"))
         .args(options.only.iter().flat_map(|name| ["--only", name]))
         .run()
 }
@@ -75,6 +80,9 @@ pub fn measure(options: &Options) -> Result<()> {
     let stage = Stage::build()?;
     if options.network {
         return measure_gateway(&stage, options.rounds);
+    }
+    if options.tools {
+        return tools::measure(&stage, options.rounds);
     }
     let mut notes = Notes::new();
     let mut rows = Vec::new();
@@ -106,6 +114,7 @@ pub fn measure(options: &Options) -> Result<()> {
         report::targets(&rows, &memory, &listing);
         chain::approval(&stage, options.rounds)?;
         drop(daemon);
+        tools::measure(&stage, options.rounds)?;
         measure_gateway(&stage, options.rounds)?;
     }
     Ok(())

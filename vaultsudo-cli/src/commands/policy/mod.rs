@@ -70,7 +70,7 @@ fn cwd() -> Result<PathBuf> {
     env::current_dir().context("cannot find the current folder; `cd` to another")
 }
 
-fn places(home: PathBuf, workspace: Option<PathBuf>) -> Result<Places> {
+pub fn places(home: PathBuf, workspace: Option<PathBuf>) -> Result<Places> {
     let mut programs = env::current_exe().context("cannot find this program's folder")?;
     programs.pop();
     Ok(arrange(&Local, home, workspace, &Layout::from_env(), &programs)?)
@@ -86,7 +86,7 @@ fn base() -> Result<Vec<Rule>, Error> {
 }
 
 /// The policy that a session would get now.
-fn in_force(places: &Places, profile: Option<&Profile>) -> Result<(Policy, Lower)> {
+pub fn in_force(places: &Places, profile: Option<&Profile>) -> Result<(Policy, Lower)> {
     let mut lower = Lower::default();
     if let Some(error) = lower.update(&Shelf::read(&Local, places)).into_iter().next() {
         return Err(error.into());

@@ -1,6 +1,7 @@
 //! The program that `cargo xtask bench` runs inside each sandbox. It prints numbers on one line.
 
 mod storm;
+mod tools;
 
 use std::io;
 use std::process::Command;
@@ -20,8 +21,9 @@ fn main() -> Result<()> {
         ["storm"] => storm::endure(),
         ["pester"] => storm::pester(),
         ["delete", file] => delete(file),
+        ["tools"] => tools::measure(),
         ["idle"] => idle(),
-        _ => bail!("usage: probe calls | storm | pester | delete FILE | idle"),
+        _ => bail!("usage: probe calls | storm | pester | delete FILE | tools | idle"),
     }
 }
 
