@@ -1,6 +1,9 @@
 //! What High and Critical take from a session.
 
+use std::fs::Permissions;
 use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::os::unix::net::UnixListener;
 
 use vaultsudo_tests::{ALEX, Shell, Signal, assert_mentions, wait_until};
 
@@ -84,4 +87,27 @@ fn a_session_that_only_observes_is_rated_and_loses_nothing() {
     host.session(&["--observe"], &script).start().succeeds();
     assert_eq!(field(&host, "level_changed", "to"), ["critical"]);
     assert_eq!(field(&host, "frozen", "observed"), [true]);
+}
+
+#[test]
+fn high_ends_the_reuse_of_an_approval() {
+    let host = host("secret_probe = 4");
+    let engine = UnixListener::bind("/run/docker.sock").unwrap();
+    std::fs::set_permissions("/run/docker.sock", Permissions::from_mode(0o666)).unwrap();
+    std::thread::spawn(move || engine.incoming().for_each(drop));
+    host.write(
+        "client.py",
+        &format!(
+            "import os, socket, time
+def connect(): socket.socket(socket.AF_UNIX).connect('/run/docker.sock')
+connect(); connect(); os.system('{PROBE}')
+while True: connect(); time.sleep(0.02)"
+        ),
+    );
+    let job = host.run("python3 client.py");
+    host.next_request().mentions("docker.sock").approve();
+    let again = host.next_request().mentions("docker.sock");
+    assert_eq!(reading(&host)["level"], "high");
+    again.deny();
+    job.fails();
 }

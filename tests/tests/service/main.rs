@@ -5,5 +5,6 @@ mod bus;
 mod container;
 mod image;
 mod polkit;
+mod sentinel;
 mod terminal;
 mod units;
