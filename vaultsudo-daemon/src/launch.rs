@@ -128,6 +128,7 @@ pub async fn launch(
         policy: edition.digest,
     };
     daemon.recorder.queue([live.entry(started)]);
+    crate::sentinel::inherit(daemon, &live);
     scopes::record_first(daemon, &live);
 
     let keeper = place_order(&launcher, &blueprint, &fds).await;

@@ -1,10 +1,12 @@
-//! Keeps each session's trajectory, and acts on it. [`signals`] says what counts, [`switch`] freezes,
+//! Keeps each session's trajectory, and acts on it. [`signals`] and [`tools`] say what counts, [`switch`] freezes,
 //! and [`operator`] has what a person may do about either.
 
 pub mod operator;
+mod pace;
 pub mod signals;
 mod store;
 mod switch;
+pub mod tools;
 
 use std::future::pending;
 use std::sync::{Arc, Mutex};
@@ -22,10 +24,10 @@ use vaultsudo_policy::sentinel::{Settings, Trajectory, restriction};
 use vaultsudo_policy::stack;
 
 pub use self::store::forget;
-use crate::alarm;
 use crate::daemon::Daemon;
 use crate::process::Process;
 use crate::sessions::Live;
+use crate::{alarm, throttle};
 
 /// One session's.
 #[derive(Default)]
@@ -34,7 +36,7 @@ pub struct Sentinel {
     pub restraint: watch::Sender<Restraint>,
     /// With the stamp of the rules that they come from.
     settings: Mutex<Option<(Digest, Arc<Settings>)>>,
-    pace: Mutex<signals::Pace>,
+    pace: Mutex<pace::Pace>,
     stirred: Notify,
 }
 
@@ -85,6 +87,11 @@ fn update(
     let before = state.clone();
     let mut events = state.trajectory.advance(now, &settings);
     events.extend(change(&mut state, now, &settings));
+    // Reports cost an agent nothing, so their signals must not be a way to fill the disk.
+    let affords = |it: &Event| {
+        daemon.throttles.affords_activity(live.dossier.session.uid, throttle::weight(it.clone()))
+    };
+    events.retain(|event| !matches!(event, Event::Signal(_)) || affords(event));
     if !events.is_empty() {
         daemon.recorder.queue(events.into_iter().map(|event| live.entry(event)));
     }
@@ -97,6 +104,7 @@ fn update(
 
 fn enforce(daemon: &Daemon, live: &Live) {
     let Trajectory { level, frozen, .. } = live.sentinel.state.lock().unwrap().trajectory;
+    let frozen = frozen || parent(daemon, live).is_some_and(|it| it.sentinel.restraint().frozen);
     let level = if live.dossier.session.observe { Level::Calm } else { level };
     let (suspended, restricted) = (frozen || level >= Level::High, level == Level::Critical);
     let (old, new) = (live.sentinel.restraint(), Restraint { suspended, restricted, frozen });
@@ -107,6 +115,7 @@ fn enforce(daemon: &Daemon, live: &Live) {
     live.sentinel.restraint.send_replace(new);
     if old.frozen != frozen {
         switch::apply(daemon, live, frozen);
+        children(daemon, live).iter().for_each(|child| enforce(daemon, child));
     }
     if let Some(refusal) = live.sentinel.refusal() {
         for pending in daemon.requests.all().iter().filter(|it| std::ptr::eq(&*it.live, live)) {
@@ -115,15 +124,41 @@ fn enforce(daemon: &Daemon, live: &Live) {
     }
 }
 
-/// Takes up what an earlier daemon knew of the session.
-pub fn adopt(daemon: &Daemon, live: &Live) {
-    let Some(state) = store::load(daemon, live) else { return };
-    // That daemon may have ended between saving a resumption and carrying it out.
-    if !state.trajectory.frozen {
-        let _ = live.dossier.cgroup.freeze(false);
+/// Takes up what an earlier daemon knew. All states come first, since a child follows its parent.
+pub fn adopt(daemon: &Daemon) {
+    let mut all = daemon.sessions.all();
+    all.retain(|live| live.dossier.cgroup.path().exists());
+    for live in &all {
+        *live.sentinel.state.lock().unwrap() = store::load(daemon, live).unwrap_or_default();
     }
-    *live.sentinel.state.lock().unwrap() = state;
+    for live in &all {
+        enforce(daemon, live);
+        // That daemon may have ended between saving a resumption and carrying it out.
+        if !live.sentinel.restraint().frozen {
+            let _ = live.dossier.cgroup.freeze(false);
+        }
+    }
+}
+
+/// Gives a child session its share of its parent's score, and none of the grants that that has lost.
+pub fn inherit(daemon: &Daemon, live: &Live) {
+    let Some(parent) = parent(daemon, live) else { return };
+    let State { trajectory, withheld } = parent.sentinel.state.lock().unwrap().clone();
+    update(daemon, live, |state, now, settings| {
+        state.withheld = withheld;
+        state.trajectory.inherit((&parent.dossier.session.id, &trajectory), now, settings)
+    });
     enforce(daemon, live);
+}
+
+fn parent(daemon: &Daemon, live: &Live) -> Option<Arc<Live>> {
+    daemon.sessions.get(live.dossier.session.parent.as_ref()?)
+}
+
+fn children(daemon: &Daemon, live: &Live) -> Vec<Arc<Live>> {
+    let mut all = daemon.sessions.all();
+    all.retain(|it| it.dossier.session.parent.as_ref() == Some(&live.dossier.session.id));
+    all
 }
 
 /// Lets the turns pass. It never returns, and costs nothing before the first signal.

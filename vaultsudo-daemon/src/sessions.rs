@@ -275,9 +275,6 @@ pub async fn adopt(daemon: &Arc<Daemon>) -> Result<()> {
                 let keeper = keeper.and_then(Process::find);
                 let live = daemon.sessions.insert(dossier);
                 live.current.layers.send_replace(Arc::new(layers));
-                if keeper.is_some() {
-                    sentinel::adopt(daemon, &live);
-                }
                 *live.tools.scopes.lock().unwrap() = scopes;
                 dead.extend(keeper.is_none().then(|| live.clone()));
                 tokio::spawn(attend(daemon.clone(), live, keeper));
@@ -289,6 +286,7 @@ pub async fn adopt(daemon: &Arc<Daemon>) -> Result<()> {
             )),
         }
     }
+    sentinel::adopt(daemon);
     for live in dead {
         live.ended().await;
     }

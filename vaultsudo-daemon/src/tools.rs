@@ -21,6 +21,7 @@ use vaultsudo_common::tool::{Call, Judgement, Listing, Order, Report, Setting, V
 use vaultsudo_common::warden::{Answer, Outcome};
 use vaultsudo_common::{Action, Verdict, wire};
 use vaultsudo_policy::Policy;
+use vaultsudo_policy::sentinel::restriction;
 
 use self::catalog::{Catalog, Page};
 use self::passes::Passes;
@@ -30,6 +31,7 @@ use crate::door::Connection;
 use crate::gate;
 use crate::requests::{Case, shorten};
 use crate::seats::Seat;
+use crate::sentinel;
 use crate::sessions::Live;
 
 /// How much of an allowed call's arguments its record holds.
@@ -91,6 +93,9 @@ async fn decide(
     let Asker { live, .. } = *asker;
     let unapproved = prepare(asker, policy, &mut call);
     let earlier = live.tools.passes.lock().unwrap().take(&call);
+    if earlier.is_none() {
+        sentinel::tools::called(asker.daemon, live, policy, &call);
+    }
     let (mut verdict, mut rule) = rule_on(asker, policy, &call);
     if verdict == Verdict::Never {
         return Ok(forbid(asker, call, rule).await);
@@ -157,6 +162,9 @@ fn rule_on(asker: &Asker, policy: &Policy, call: &Call) -> (Verdict, Citation) {
     let ruling = policy.judge_tool(call);
     match scopes::objection(asker.daemon, asker.live, &call.name) {
         Some(scope) if ruling.verdict != Verdict::Never => (Verdict::Never, scope),
+        _ if ruling.verdict != Verdict::Never && asker.live.sentinel.refusal().is_some() => {
+            (Verdict::Never, restriction())
+        }
         _ => (ruling.verdict, ruling.citation()),
     }
 }
@@ -219,8 +227,10 @@ async fn register(
     let is_hidden =
         |at: &usize| scopes::objection(daemon, live, &listing.tools[*at].name).is_some();
     let hidden = (0..listing.tools.len()).filter(is_hidden).collect();
+    let flags = listing.flags.clone();
     let page = catalog::enter(asker, listing)?;
     let judgement = if page.is_suspect && !page.is_approved(daemon, live) {
+        sentinel::tools::listed(daemon, live, &flags);
         ask_about(asker, &page, until).await?
     } else {
         let policy = live.policy(daemon.rulebook.refresh()).await?;
@@ -240,6 +250,7 @@ async fn ask_about(asker: &Asker<'_>, page: &Page, until: Option<BootTime>) -> R
 }
 
 fn report(asker: &Asker, report: Report) {
+    sentinel::tools::reported(asker.daemon, asker.live, &report);
     if report.failed || !report.flags.is_empty() {
         tally::record(asker.daemon, asker.live, Event::ToolResult { report });
     }

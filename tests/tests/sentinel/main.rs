@@ -3,6 +3,7 @@
 mod levels;
 mod signals;
 mod switch;
+mod tools;
 
 use std::net::TcpListener;
 

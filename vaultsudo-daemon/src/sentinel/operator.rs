@@ -9,7 +9,7 @@ use vaultsudo_common::sentinel::{Listed, Reading, Restraint};
 use vaultsudo_common::session::Session;
 use vaultsudo_common::time::BootTime;
 
-use super::{State, settings, update};
+use super::{State, parent, settings, update};
 use crate::advice::Advise;
 use crate::authority::keep_sessions_out;
 use crate::bus;
@@ -19,8 +19,8 @@ use crate::sessions::Live;
 
 pub fn listed(daemon: &Daemon, party: &Party, session: Session) -> Listed {
     let live = daemon.sessions.get(&session.id).filter(|_| !party.is_inside());
-    let state = live.as_ref().map(|live| live.sentinel.state.lock().unwrap());
-    let (level, frozen) = state.map(|it| (it.trajectory.level, it.trajectory.frozen)).unzip();
+    let level = live.as_ref().map(|live| live.sentinel.state.lock().unwrap().trajectory.level);
+    let frozen = live.map(|live| live.sentinel.restraint().frozen);
     Listed { session, level, frozen }
 }
 
@@ -58,7 +58,7 @@ fn reading(daemon: &Daemon, live: &Live) -> Reading {
         turn: trajectory.turn,
         violations: trajectory.violations(BootTime::now().as_millis(), &settings),
         violation_limit: settings.get("violations").whole() as usize,
-        frozen: trajectory.frozen,
+        frozen: live.sentinel.restraint().frozen,
         observe: session.observe,
         signals: trajectory.signals.into(),
     }
@@ -80,6 +80,8 @@ pub async fn resume(daemon: &Arc<Daemon>, peer: &Peer, id: &str) -> Result<()> {
     keep_sessions_out(daemon, peer, "resume a frozen session").await?;
     let live = daemon.sessions.find(&peer.party, id)?;
     ensure!(live.sentinel.restraint().frozen, "session {id} is not frozen, so it runs already");
+    let live = parent(daemon, &live).filter(|it| it.sentinel.restraint().frozen).unwrap_or(live);
+    let id = &live.dossier.session.id;
     authenticate(daemon, peer, &format!("Resume the frozen session {id}")).await?;
     record(daemon, &live, Event::Resumed { by: peer.party.uid }).await?;
     update(daemon, &live, |state, now, _| {

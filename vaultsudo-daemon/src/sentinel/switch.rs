@@ -2,7 +2,7 @@
 
 use vaultsudo_common::record::Event;
 
-use super::update;
+use super::{children, update};
 use crate::daemon::Daemon;
 use crate::grants;
 use crate::sessions::Live;
@@ -24,6 +24,12 @@ pub(super) fn throw(daemon: &Daemon, live: &Live, violations: usize, summary: &s
             Event::Frozen { violations, summary: summary.into(), observed: session.observe };
         [frozen].into_iter().chain(taken.iter().map(grants::withdrawn)).collect()
     });
+    for child in children(daemon, live) {
+        update(daemon, &child, |state, _, _| {
+            state.withheld.extend(taken.iter().map(|grant| grant.id.clone()));
+            Vec::new()
+        });
+    }
     for grant in taken.iter().filter(|grant| grant.term.session().is_some()) {
         if let Err(error) = daemon.grants.revoke(grant) {
             daemon.journal.warn(format!("{error:#}"));

@@ -29,7 +29,7 @@ const SHARE: Range = (0.0, 1.0, false);
 const SECONDS: Range = (0.0, 1e6, false);
 const COUNT: Range = (1.0, 1e9, true);
 
-const KEYS: [(&str, Stricter, Range); 25] = [
+const KEYS: [(&str, Stricter, Range); 26] = [
     ("flagged_high", Higher, WEIGHT),
     ("flagged_medium", Higher, WEIGHT),
     ("flagged_low", Higher, WEIGHT),
@@ -45,6 +45,7 @@ const KEYS: [(&str, Stricter, Range); 25] = [
     ("pair_seconds", Higher, SECONDS),
     ("calls_per_minute", Lower, COUNT),
     ("reads_per_minute", Lower, COUNT),
+    ("read_bytes_per_minute", Lower, COUNT),
     ("burst_seconds", Lower, SECONDS),
     ("decay", Higher, SHARE),
     ("turn_seconds", Higher, (0.1, 1e6, false)),
