@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::spending::Spending;
 use crate::{Action, Bytes};
 
 /// How many destinations and how many folders one batch tells apart.
@@ -19,6 +20,8 @@ pub struct Activity {
     pub runs: Vec<Run>,
     pub connects: Vec<Connects>,
     pub changes: Vec<Changes>,
+    #[serde(default, skip_serializing_if = "Spending::is_empty")]
+    pub models: Spending,
     pub lost: Lost,
 }
 
@@ -61,6 +64,7 @@ impl Activity {
         self.runs.is_empty()
             && self.connects.is_empty()
             && self.changes.is_empty()
+            && self.models.is_empty()
             && self.lost == Lost::default()
     }
 
@@ -86,9 +90,10 @@ impl Activity {
 
     /// Turns the bulkiest details into counts. False if none were left.
     pub fn shed(&mut self) -> bool {
-        let Self { runs, connects, changes, lost, .. } = self;
+        let Self { runs, connects, changes, models, lost, .. } = self;
         let had_details = !(runs.is_empty() && connects.is_empty() && changes.is_empty());
         if runs.is_empty() {
+            models.shed();
             lost.connects =
                 connects.drain(..).map(|it| it.count).fold(lost.connects, u64::saturating_add);
             lost.changes =
@@ -106,7 +111,10 @@ impl Activity {
             format!("{runs} command(s), {connects} connection(s) and {changes} change(s)")
         };
         let Lost { runs, connects: more_connects, changes: more_changes } = self.lost;
-        let listed = counts(self.runs.len() as u64, connects, changes);
+        let mut listed = counts(self.runs.len() as u64, connects, changes);
+        if !self.models.is_empty() {
+            listed += &format!(", and {}", self.models.summary());
+        }
         match self.lost == Lost::default() {
             true => listed,
             false => format!("{listed}; not listed: {}", counts(runs, more_connects, more_changes)),

@@ -124,6 +124,9 @@ pub struct Launch {
     /// `HOST:PORT` of each HTTP proxy that the caller's environment names. Never a password.
     #[serde(default)]
     pub proxies: Vec<String>,
+    /// The same of each model server that it names.
+    #[serde(default)]
+    pub models: Vec<String>,
     #[serde(default)]
     pub trust: crate::trust::Trust,
     /// From the caller's environment and `.env` files, for this session alone.

@@ -24,6 +24,7 @@ pub mod rule;
 pub mod secret;
 pub mod sentinel;
 pub mod session;
+pub mod spending;
 pub mod sql;
 pub mod text;
 pub mod time;

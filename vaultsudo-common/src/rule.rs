@@ -41,6 +41,12 @@ pub struct Rule {
     pub http: Vec<String>,
     #[serde(default)]
     pub sql: Vec<String>,
+    /// Hosts whose replies are read for tool calls.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub model: Vec<String>,
+    /// MCP servers that speak HTTP.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mcp: Vec<String>,
     #[serde(default, skip_serializing_if = "ToolKeys::is_empty")]
     pub tools: ToolKeys,
     /// Paths in the home folder where changes go to the project's own layer, never to the host.

@@ -60,6 +60,8 @@ pub struct Charter {
     pub rules: Vec<Rule>,
     /// As in [`crate::client::Launch::proxies`].
     pub proxies: Vec<String>,
+    /// As in [`crate::client::Launch::models`].
+    pub models: Vec<String>,
     pub trust: crate::trust::Trust,
     /// Proves to the daemon which session is speaking, and in which role.
     pub token: String,

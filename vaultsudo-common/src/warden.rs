@@ -133,6 +133,8 @@ pub enum FromGateway {
     Cut { cookie: u64, action: Box<Action> },
     /// Connections that the rules allowed, for the record. The answer is empty.
     Allowed { connects: Vec<Connects>, lost: u64 },
+    /// The same for what models' replies took.
+    Spent(crate::spending::Spending),
 }
 
 /// From the supervisor to the gateway. All but an answer come unasked, ahead of the connection that

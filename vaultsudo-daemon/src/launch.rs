@@ -98,6 +98,7 @@ pub async fn launch(
     let mut blueprint = blueprint(daemon, &live, &edition, &policy);
 
     (blueprint.charter.proxies, blueprint.charter.trust) = (order.proxies, order.trust);
+    blueprint.charter.models = order.models;
     blueprint.disguises = order.disguises;
     live.remember_policy(layers.stamp(&base), Arc::new(policy));
     live.current.layers.send_replace(layers.clone());
@@ -191,6 +192,7 @@ fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -
     Blueprint {
         charter: Charter {
             proxies: Vec::new(),
+            models: Vec::new(),
             trust: Default::default(),
             session: dossier.session.clone(),
             places: dossier.places.clone(),
@@ -259,6 +261,7 @@ mod tests {
     fn each_field_of_an_order_is_bounded() {
         let good = Launch {
             proxies: Vec::new(),
+            models: Vec::new(),
             trust: Default::default(),
             secrets: Vec::new(),
             disguises: Vec::new(),

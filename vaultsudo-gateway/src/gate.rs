@@ -1,5 +1,7 @@
 //! From a connection to its verdict.
 
+mod tools;
+
 use std::fmt::Display;
 use std::io;
 use std::path::Path;
@@ -19,7 +21,7 @@ use vaultsudo_common::rule::{Citation, Rule};
 use vaultsudo_common::session::{Charter, Places};
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::warden::{Answer, FromGateway, News, Outcome, Task};
-use vaultsudo_common::{Action, Verdict, wire};
+use vaultsudo_common::{Action, Verdict, tool, wire};
 use vaultsudo_policy::{Policy, Ruling};
 
 use crate::client::{Client, Presence};
@@ -39,6 +41,7 @@ pub struct Gate {
     pub supervisor: Supervisor,
     pub tally: Tally,
     hold: Duration,
+    context: tool::Context,
 }
 
 /// Proof that the gate let a connection through.
@@ -79,15 +82,18 @@ pub struct Refusal {
 impl Gate {
     /// Starts from the charter's rules, and follows the daemon's from then on.
     pub fn new(charter: Charter, line: Line, supervisor: Supervisor) -> anyhow::Result<Self> {
-        let Charter { session, places, rules, .. } = charter;
-        let (current, policy) = watch::channel(compile(rules, &places)?);
+        let Charter { session, places, rules, models, .. } = charter;
+        let (home, workspace) = (places.home.clone(), places.workspace.clone());
+        let context =
+            tool::Context { folder: workspace.unwrap_or(home.clone()), home, in_session: true };
+        let (current, policy) = watch::channel(compile(rules, &places, &models)?);
         let (roll, rolls) = watch::channel(Roll::default());
         let line = Arc::new(line);
         let follower = line.clone();
         std::thread::Builder::new().spawn(move || {
             follower.follow(|news| match news {
                 News::Grants(latest) => _ = roll.send(latest),
-                News::Rules(rules) => match compile(rules, &places) {
+                News::Rules(rules) => match compile(rules, &places, &models) {
                     Ok(policy) => _ = current.send(policy),
                     Err(error) => eprintln!("vaultsudo-gateway: {error:#}. The last one stays."),
                 },
@@ -100,6 +106,7 @@ impl Gate {
             supervisor,
             tally: Tally::default(),
             hold: Duration::from_millis(session.timeout_ms),
+            context,
         })
     }
 
@@ -341,7 +348,10 @@ fn unavailable(cause: &str) -> Decision {
     Decision::Unavailable { cause: cause.into() }
 }
 
-fn compile(mut rules: Vec<Rule>, places: &Places) -> anyhow::Result<Policy> {
-    rules.retain(|rule| !rule.connect.is_empty() || !rule.http.is_empty() || !rule.sql.is_empty());
+fn compile(mut rules: Vec<Rule>, places: &Places, models: &[String]) -> anyhow::Result<Policy> {
+    rules.push(vaultsudo_policy::rule_for_models(models));
+    rules.retain(|it| {
+        [&it.connect, &it.http, &it.sql, &it.model, &it.mcp].iter().any(|list| !list.is_empty())
+    });
     Policy::new(&rules, places, |_| None).context("cannot use this policy")
 }

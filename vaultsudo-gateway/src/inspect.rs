@@ -93,8 +93,11 @@ fn choose(
     if is_git {
         gateway.git.add_host(&named[0]);
     }
-    let is_read =
-        |it: &Destination| gateway.inspects(it, Transport::Tls) || gateway.broker.serves(it);
+    let is_read = |it: &Destination| {
+        gateway.inspects(it, Transport::Tls)
+            || gateway.broker.serves(it)
+            || gateway.carries_calls(it)
+    };
     let inspected = named.into_iter().find(is_read);
     Ok(inspected.map_or(Way::Relay, |to| Way::Https(to, offered)))
 }

@@ -50,6 +50,7 @@ const BLOCKING_THREADS: usize = 6;
 
 /// What all of a session's connections share.
 struct Gateway {
+    awaited: http::Awaited,
     broker: http::Broker,
     gate: Gate,
     git: Arc<Git>,
@@ -66,6 +67,11 @@ impl Gateway {
     fn inspects(&self, to: &Destination, transport: Transport) -> bool {
         let has_secret = transport == Transport::Tls && self.broker.guards(to);
         has_secret || self.git.has_host(to) || self.has_rules(to, transport)
+    }
+
+    /// Whether a model or an MCP server answers there.
+    fn carries_calls(&self, to: &Destination) -> bool {
+        self.gate.consult(|policy| policy.carries_calls(&to.host(), to.port()))
     }
 
     fn has_rules(&self, to: &Destination, transport: Transport) -> bool {
@@ -110,8 +116,18 @@ async fn serve(Commission { charter, line, peer, mut rest }: Commission) -> anyh
     let (tls, room) = (Tls::new(charter.trust.clone()), http::Room::default());
     let gate = Gate::new(charter, line, supervisor)?;
     let (names, classifier) = (Names::default(), Mutex::default());
-    let gateway =
-        Arc::new(Gateway { broker, gate, git, names, passes, proxies, tls, room, classifier });
+    let gateway = Arc::new(Gateway {
+        awaited: Default::default(),
+        broker,
+        gate,
+        git,
+        names,
+        passes,
+        proxies,
+        tls,
+        room,
+        classifier,
+    });
     callers::attend(gateway.clone()).context("cannot make a socket")?;
     doors.serve(gateway.clone());
     tokio::spawn(sql::sockets::serve(gateway.clone(), handed));

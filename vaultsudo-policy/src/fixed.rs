@@ -15,6 +15,7 @@ const HTTP_READ: &str = "http-read";
 const HTTP_WRITE: &str = "http-write";
 const PLAIN_HTTP: &str = "plain-http";
 const UPLOAD: &str = "large-upload";
+const UNREAD: &str = "unread-tool-calls";
 const SQL_READ: &str = "sql-read";
 const SQL_ROWS: &str = "sql-rows";
 const SQL_OTHER: &str = "sql-other";
@@ -36,7 +37,7 @@ pub(crate) fn is_reserved(name: &str) -> bool {
         || crate::keys::NAMES.contains(&name)
         || DEFAULTS.contains(&name)
         || crate::tools::NAMES.contains(&name)
-        || [PRIVATE, READ, OURS, DAEMON, ITSELF].contains(&name)
+        || [PRIVATE, UNREAD, READ, OURS, DAEMON, ITSELF].contains(&name)
 }
 
 pub(crate) struct Fixed {
@@ -50,6 +51,7 @@ pub(crate) struct Fixed {
     pub http_write: Rule,
     pub plain_http: Rule,
     pub upload: Rule,
+    pub unread: Rule,
     pub sql_read: Rule,
     pub sql_rows: Rule,
     pub sql_other: Rule,
@@ -85,6 +87,7 @@ impl Fixed {
             http_write: rule(HTTP_WRITE, Ask, "this request can change something on the server"),
             plain_http: rule(PLAIN_HTTP, Ask, "anyone on the way can read this, and answer it"),
             upload: rule(UPLOAD, Ask, "this sends more data than ordinary work does"),
+            unread: rule(UNREAD, Ask, "the tool calls in this API's replies would go unjudged"),
             sql_read: rule(SQL_READ, Allow, "this statement changes nothing"),
             sql_rows: rule(SQL_ROWS, Ask, "this statement can change or lock rows"),
             sql_other: rule(SQL_OTHER, Ask, "this statement may do more than read or change rows"),
@@ -120,6 +123,8 @@ pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
         connect: Vec::new(),
         http: Vec::new(),
         sql: Vec::new(),
+        model: Vec::new(),
+        mcp: Vec::new(),
         tools: Default::default(),
         cache: Vec::new(),
         private: Vec::new(),

@@ -8,7 +8,7 @@ use crate::endpoint::{Endpoint, Endpoints};
 use crate::glob::Glob;
 use crate::pattern::Part;
 use crate::ruling::Rank;
-use crate::{Policy, Ruling};
+use crate::{ModelApi, Policy, Ruling};
 
 /// `METHODS [http://]HOST[:PORT][/PATH] [OPERATION]`.
 pub(crate) struct Entry {
@@ -136,6 +136,14 @@ impl Entries {
         self.all.push((rank, verdict, matcher));
     }
 
+    /// The rank of the first entry that matches its method and path.
+    pub fn first(&self, request: &Request) -> Option<Rank> {
+        let fits = |(_, verdict, entry): &&(Rank, Verdict, Matcher)| {
+            entry.matches(*verdict, &request.method, request.transport, &Path::of(request.path()))
+        };
+        self.of(&request.host, request.port).filter(fits).map(|it| it.0).min()
+    }
+
     fn of(&self, host: &str, port: u16) -> impl Iterator<Item = &(Rank, Verdict, Matcher)> {
         self.by_host.all(host, port).into_iter().map(|index| &self.all[index])
     }
@@ -177,7 +185,11 @@ impl Policy {
             Ruling::of(rank.map_or(default, |rank| &self.rules[rank]))
         });
         let ruling = by_method.reduce(Ruling::or_stricter).expect("a request has a method");
+        let is_open = ruling.verdict == Verdict::Allow || ruling.is_default();
         match ruling.verdict {
+            _ if is_open && self.model_api(request) == ModelApi::Unread => {
+                Ruling::of(&fixed.unread)
+            }
             Verdict::Allow if request.size.0 > UPLOAD_BYTES => Ruling::of(&fixed.upload),
             _ => ruling,
         }

@@ -5,6 +5,7 @@
 
 #![forbid(unsafe_code)]
 
+mod apis;
 mod commands;
 mod endpoint;
 mod error;
@@ -38,6 +39,7 @@ pub mod tokens;
 mod tools;
 mod trie;
 
+pub use apis::{ModelApi, rule_for_models};
 pub use commands::{Listeners, Pushing, carries_out, rider};
 pub use endpoint::host_name;
 pub use error::Error;

@@ -18,19 +18,20 @@ pub const MAX_RULES: usize = 20_000;
 /// How many characters of a line an error repeats.
 const QUOTED: usize = 60;
 
-const BUILT_IN: [(&str, &str); 9] = [
+const BUILT_IN: [(&str, &str); 10] = [
     ("policy/files.toml", include_str!("../../policy/files.toml")),
     ("policy/secrets.toml", include_str!("../../policy/secrets.toml")),
     ("policy/caches.toml", include_str!("../../policy/caches.toml")),
     ("policy/guarded.toml", include_str!("../../policy/guarded.toml")),
     ("policy/connections.toml", include_str!("../../policy/connections.toml")),
     ("policy/http.toml", include_str!("../../policy/http.toml")),
+    ("policy/models.toml", include_str!("../../policy/models.toml")),
     ("policy/sql.toml", include_str!("../../policy/sql.toml")),
     ("policy/tools.toml", include_str!("../../policy/tools.toml")),
     ("policy/commands.toml", include_str!("../../policy/commands.toml")),
 ];
 
-const KEYS: [&str; 20] = [
+const KEYS: [&str; 22] = [
     "name",
     "verdict",
     "reason",
@@ -51,6 +52,8 @@ const KEYS: [&str; 20] = [
     "arguments",
     "category",
     "ask_from",
+    "model",
+    "mcp",
 ];
 const VERDICTS: [(&str, Verdict); 3] =
     [("allow", Verdict::Allow), ("ask", Verdict::Ask), ("never", Verdict::Never)];
@@ -185,6 +188,8 @@ impl<'a> File<'a> {
                 "run" => rule.run = self.list("run", value)?,
                 "http" => rule.http = self.list("http", value)?,
                 "sql" => rule.sql = self.list("sql", value)?,
+                "model" => rule.model = self.list("model", value)?,
+                "mcp" => rule.mcp = self.list("mcp", value)?,
                 "connect" => rule.connect = self.list("connect", value)?,
                 "keys" => rule.keys = self.list("keys", value)?,
                 "cache" => rule.cache = self.list("cache", value)?,

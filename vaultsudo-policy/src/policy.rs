@@ -30,6 +30,7 @@ pub struct Policy {
     guesses: Commands,
     pub(crate) endpoints: Endpoints,
     pub(crate) http: crate::http::Entries,
+    pub(crate) apis: crate::apis::Apis,
     pub(crate) sql: crate::sql::Entries,
     pub(crate) tools: crate::tools::Tools,
     abstract_sockets: Vec<(Rank, Glob)>,
@@ -53,6 +54,7 @@ impl Policy {
             guesses: Commands::default(),
             endpoints: Endpoints::default(),
             http: Default::default(),
+            apis: Default::default(),
             sql: Default::default(),
             tools: crate::tools::Tools::new(),
             abstract_sockets: Vec::new(),
@@ -88,6 +90,7 @@ impl Policy {
         }
         targets.endpoints.into_iter().for_each(|endpoint| self.endpoints.add(rank, endpoint));
         targets.requests.into_iter().for_each(|entry| self.http.add(rank, rule.verdict, entry));
+        self.apis.add(rank, targets.models, targets.servers);
         targets.statements.into_iter().for_each(|entry| self.sql.add(rank, rule.verdict, entry));
         self.tools.matchers.extend(targets.tools.map(|matcher| (rank, matcher)));
         self.abstract_sockets.extend(targets.abstract_sockets.into_iter().map(|name| (rank, name)));

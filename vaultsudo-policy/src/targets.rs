@@ -8,7 +8,7 @@ use crate::endpoint::Endpoint;
 use crate::glob::Glob;
 use crate::mounts::{parse_cache, parse_private, parse_unmasked};
 use crate::pattern::{Base, Pattern};
-use crate::{fixed, http, sql};
+use crate::{apis, fixed, http, sql};
 
 #[derive(Default)]
 pub(crate) struct Targets {
@@ -25,6 +25,8 @@ pub(crate) struct Targets {
     pub requests: Vec<http::Entry>,
     pub statements: Vec<sql::Entry>,
     pub tools: Option<crate::tools::Matcher>,
+    pub models: Vec<apis::Host>,
+    pub servers: Vec<apis::Server>,
     pub sockets: Vec<Pattern>,
     pub abstract_sockets: Vec<Glob>,
 }
@@ -53,9 +55,12 @@ impl Targets {
             requests: each("http", &rule.http, |text| http::Entry::parse(text, rule.verdict))?,
             statements: each("sql", &rule.sql, |text| sql::Entry::parse(text, rule.verdict))?,
             tools: crate::tools::Matcher::of(rule)?,
+            models: each("model", &rule.model, apis::Host::parse)?,
             commands: each("run", &rule.run, Command::parse)?,
             ..Self::default()
         };
+        let requests = &mut targets.requests;
+        targets.servers = each("mcp", &rule.mcp, |text| apis::Server::parse(text, requests))?;
         each("connect", &rule.connect, |text| targets.add_connect(text))?;
         if rule.verdict == Verdict::Allow {
             // Reading is allowed by default, and no `allow` undoes a `never`.
@@ -97,12 +102,12 @@ impl Targets {
 
 fn check(rule: &Rule) -> Result<(), Fault> {
     let Rule { name, verdict, read, write, remove, run, connect, except, guard, quiet, .. } = rule;
-    let Rule { cache, private, http, sql, .. } = rule;
+    let Rule { cache, private, http, sql, model, mcp, .. } = rule;
     let (key, cause) = if name.trim().is_empty() {
         ("name", "a rule's name cannot be empty")
     } else if fixed::is_reserved(name) {
         ("name", "this name belongs to a rule that cannot be replaced; choose another")
-    } else if [read, write, remove, run, cache, private, connect, http, sql]
+    } else if [read, write, remove, run, cache, private, connect, http, sql, model, mcp]
         .iter()
         .all(|list| list.is_empty())
         && rule.tools.is_empty()
@@ -127,6 +132,10 @@ fn check(rule: &Rule) -> Result<(), Fault> {
         ("cache", "`cache` needs verdict = \"allow\"")
     } else if !private.is_empty() && *verdict != Verdict::Allow {
         ("private", "`private` needs verdict = \"allow\"")
+    } else if !model.is_empty() && *verdict != Verdict::Allow {
+        ("model", "`model` needs verdict = \"allow\"; use `connect` or `http` to keep a host out")
+    } else if !mcp.is_empty() && *verdict != Verdict::Allow {
+        ("mcp", "`mcp` needs verdict = \"allow\"; use `tool` to keep a server's tools out")
     } else if !except.is_empty() && write.is_empty() && read.is_empty() {
         ("except", "`except` applies to `write` or `read`, which this rule lacks")
     } else if *quiet && *verdict != Verdict::Never {

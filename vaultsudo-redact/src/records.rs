@@ -173,6 +173,9 @@ impl Redactor<'_> {
             self.command(&mut run.argv);
         }
         activity.connects.iter_mut().for_each(|connects| self.action(&mut connects.action));
+        for row in &mut activity.models.0 {
+            row.tool.iter_mut().chain([&mut row.model]).for_each(|name| self.string(name));
+        }
         self.texts(activity.changes.iter_mut().map(|changes| &mut changes.folder));
     }
 

@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::activity::{Activity, Changes, Connects, Run};
 use vaultsudo_common::line::Line;
+use vaultsudo_common::spending::Spending;
 use vaultsudo_common::warden::Task;
 
 use crate::caller::Caller;
@@ -60,6 +61,10 @@ impl Log {
         let counts = &mut self.state.lock().unwrap().counts;
         connects.into_iter().for_each(|it| counts.connected(it.action, it.count));
         counts.lost.connects = counts.lost.connects.saturating_add(lost);
+    }
+
+    pub fn spent(&self, rows: Spending) {
+        self.state.lock().unwrap().counts.models.merge(rows);
     }
 
     /// Counts a change to `path`, if that is in the workspace.

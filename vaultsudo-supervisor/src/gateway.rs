@@ -77,6 +77,10 @@ impl Gateway {
                     activity.connected(connects, lost);
                     None
                 }
+                FromGateway::Spent(rows) => {
+                    activity.spent(rows);
+                    None
+                }
                 FromGateway::Cut { cookie, action } => {
                     let text = leases::cut(&action, session.home.as_path());
                     self.caller(cookie).inspect(|caller| patience::tell(caller, &text))

@@ -68,6 +68,14 @@ pub fn test(filter: &[OsString]) -> Result<()> {
     guests.and(native)
 }
 
+pub fn frameworks() -> Result<()> {
+    setup::packages(setup::TESTING)?;
+    let tools = tools::install()?;
+    tools::install_libraries("frameworks")?;
+    let mut test = test_as_root(&build(&[])?, format!("VAULTSUDO_TOOLS={}", tools.display()))?;
+    test.args(["--test", "frameworks"]).run()
+}
+
 pub fn attacks() -> Result<()> {
     setup::packages(setup::TESTING)?;
     // sudo has a PATH of its own, without the other sandboxes.

@@ -41,6 +41,8 @@ enum Task {
     Vm(vm::Options),
     /// Run the hostile suite, also under the other sandboxes on PATH, and update docs/attacks.md
     Attacks,
+    /// Run LangChain, CrewAI, LlamaIndex and smolagents against a scripted model
+    Frameworks,
     /// Check formatting, and run clippy, ruff and mypy
     Lint,
     /// Time VaultSudo beside a bare run and the other sandboxes on PATH
@@ -91,6 +93,7 @@ fn perform(task: Task) -> Result<()> {
         Task::Test { filter } => cargo::test(&filter),
         Task::Vm(options) => vm::vm(options),
         Task::Attacks => cargo::attacks(),
+        Task::Frameworks => cargo::frameworks(),
         Task::Lint => cargo::lint(),
         Task::Bench(options) => bench::bench(&options),
         Task::Install { destdir, programs } => install::install(destdir, programs),

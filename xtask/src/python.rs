@@ -1,4 +1,4 @@
-//! Lints and type-checks `tests/verifier`, with the tools at the versions that it pins.
+//! Lints and type-checks the Python in `tests`, with the tools at the versions that `tests/verifier` pins.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,8 +14,19 @@ use crate::tools::PYTHON;
 pub fn lint() -> Result<()> {
     let source = workspace().join("tests/verifier");
     let folder = install(&source.join("lint-requirements.txt"))?;
+    check(&folder, &source, &[])?;
+    // The libraries that these drive are not installed here.
+    let unchecked = ["--ignore-missing-imports"];
+    ["sdks", "frameworks"]
+        .iter()
+        .try_for_each(|it| check(&folder, &source.with_file_name(it), &unchecked))
+}
+
+fn check(folder: &Path, source: &Path, for_mypy: &[&str]) -> Result<()> {
+    let settings = "--config=../verifier/ruff.toml";
+    let mypy = [&["mypy", "--strict", "."], for_mypy].concat();
     for arguments in
-        [&["ruff", "format", "--check"][..], &["ruff", "check"], &["mypy", "--strict", "."]]
+        [&["ruff", "format", "--check", settings][..], &["ruff", "check", settings], &mypy]
     {
         // As modules, since the scripts in `bin` break when the checkout moves.
         Command::new(folder.join("bin/python"))
@@ -23,7 +34,7 @@ pub fn lint() -> Result<()> {
             .args(arguments)
             .env("RUFF_NO_CACHE", "true")
             .env("MYPY_CACHE_DIR", folder.join("mypy-cache"))
-            .current_dir(&source)
+            .current_dir(source)
             .run()?;
     }
     Ok(())

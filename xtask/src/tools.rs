@@ -21,10 +21,33 @@ pub fn install() -> Result<PathBuf> {
     rustix::process::umask(Mode::from(0o022));
     let folder = install_pinned()?;
     crate::servers::install()?;
+    install_libraries("sdks")?;
     // With that version in place, cargo does nothing and needs no network.
     let install = ["install", "--quiet", "--locked", "--debug", PJDFSTEST, "--root"];
     cargo().args(install).arg(&folder).run().context("cannot install pjdfstest")?;
     Ok(folder)
+}
+
+/// Makes a Python environment from `tests/NAME/requirements.txt`, again whenever that changes.
+pub fn install_libraries(name: &str) -> Result<()> {
+    let (tools, pins) = (target()?.join("tools"), format!("tests/{name}/requirements.txt"));
+    let (folder, pins) = (tools.join(name), workspace().join(pins));
+    let stamp = folder.join("installed");
+    if fs::read(&stamp).ok() == Some(fs::read(&pins)?) {
+        return Ok(());
+    }
+    eprintln!("xtask: installing the {name} that the tests run");
+    let uv = || Command::new(tools.join("python/bin/uv"));
+    uv().args(["venv", "--quiet", "--clear", "--relocatable", "--python", PYTHON])
+        .arg(&folder)
+        .run()?;
+    uv().args(["pip", "install", "--quiet", "--link-mode=copy", "--python"])
+        .arg(folder.join("bin/python"))
+        .arg("--requirement")
+        .arg(&pins)
+        .run()
+        .with_context(|| format!("cannot install the {name} from PyPI"))?;
+    Ok(fs::copy(pins, stamp).map(drop)?)
 }
 
 /// The folder is filled again whenever the pins change.

@@ -25,9 +25,8 @@ const CODEX_AT_OPENAI: Agent = Agent {
 
 fn works_unasked(agent: &'static Agent, name: &str) {
     let stage = Stage::new(agent);
-    // 426 tells Codex to do without its WebSocket.
     let model = format!(
-        r#"location ~ ^/v1 {{ if ($http_upgrade) {{ return 426; }}
+        r#"location ~ ^/v1 {{
             set $keys "$http_authorization $http_x_api_key $http_x_goog_api_key";
             if ($keys !~ {KEY}) {{ return 401; }} proxy_pass http://{ADDRESS}; }}"#
     );

@@ -130,6 +130,7 @@ impl Drill {
         let argv = [&[program.into(), "drill".into()], part].concat();
         let launched = daemon::launch(Launch {
             proxies: Vec::new(),
+            models: Vec::new(),
             trust: Default::default(),
             secrets: Vec::new(),
             disguises: Vec::new(),

@@ -5,6 +5,7 @@ mod browser;
 mod hotkey;
 mod keys;
 mod logins;
+mod models;
 mod modes;
 mod monitor;
 mod observe;
@@ -129,7 +130,8 @@ fn run(options: Options) -> Result<End> {
         workspace: workspace.as_deref(),
         cwd: &cwd,
     };
-    let Brokered { secrets, disguises, leftovers } = broker::arrange(&mut env, &mut argv, setting)?;
+    let Brokered { secrets, disguises, leftovers, models } =
+        broker::arrange(&mut env, &mut argv, setting)?;
     if browser.is_some() {
         browser::stand_in(&mut env);
     }
@@ -148,6 +150,7 @@ fn run(options: Options) -> Result<End> {
         scope: options.scope,
         timeout_ms: options.timeout,
         proxies: proxies::named(),
+        models,
         trust,
         secrets,
         disguises,

@@ -10,10 +10,14 @@ pub fn named() -> Vec<String> {
 /// None for a kind of proxy whose requests the gateway cannot read, such as SOCKS.
 fn host_and_port(url: &str) -> Option<String> {
     let (scheme, rest) = url.trim().split_once("://").unwrap_or(("http", url.trim()));
-    let authority = rest.rsplit('@').next()?.split('/').next()?;
+    authority(rest, 80).filter(|_| scheme.eq_ignore_ascii_case("http"))
+}
+
+/// `HOST:PORT`, from what follows a URL's scheme.
+pub fn authority(rest: &str, usual_port: u16) -> Option<String> {
+    let authority = rest.rsplit('@').next()?.split('/').next().filter(|it| !it.is_empty())?;
     let has_port = authority.rsplit(']').next()?.contains(':');
-    (scheme.eq_ignore_ascii_case("http") && !authority.is_empty())
-        .then(|| format!("{authority}{}", if has_port { "" } else { ":80" }))
+    Some(if has_port { authority.into() } else { format!("{authority}:{usual_port}") })
 }
 
 #[cfg(test)]

@@ -19,7 +19,7 @@ use super::answer::Form;
 use super::body::{self, Body, Unread, Whole};
 use super::broker::websocket;
 use super::upstream::{Failure, Version};
-use super::{Link, Route, Site, git, head, operations};
+use super::{Link, Route, Site, git, head, mcp, models, operations};
 use crate::destination::Destination;
 use crate::gate::{Objection, Permit, Refusal, Showing};
 use crate::route::Stop;
@@ -47,14 +47,33 @@ async fn exchange(
     let (mut head, body) = request.into_parts();
     let site = site(link, &mut head).await?;
     site.upstream.check(link).await?;
-    if let Some(kind) = git::recognise(link, &site, &head) {
+    let (gate, request) = (&link.gateway.gate, head::describe(&head, &site, None));
+    let server = gate.consult(|policy| mcp::recognise(policy, &request, &head));
+    // Neither protocol may be passed off as the other.
+    let is_mcp = server.as_ref().is_some_and(|server| server.is_named);
+    if let Some(kind) = git::recognise(link, &site, &head).filter(|_| !is_mcp) {
         return Box::pin(git::exchange(link, &site, kind, head, body)).await;
     }
-    let (permit, body) = judge(link, &site, &head, body).await?;
+    if let Some(server) = server {
+        return Box::pin(mcp::exchange(link, &site, server, head, body)).await;
+    }
+    models::exchange(link, &site, gate.consult(|policy| policy.model_api(&request)), head, body)
+        .await
+}
+
+/// Judges a request as HTTP, and sends it with its body passed through `watch`.
+pub async fn forward(
+    link: &Arc<Link>,
+    site: &Arc<Site>,
+    mut head: Parts,
+    body: Incoming,
+    watch: impl FnOnce(Body) -> Body,
+) -> Result<hyper::Result<Response<Body>>, Stop> {
+    let (permit, body) = judge(link, site, &head, body).await?;
 
     let is_tunnel = head.method == Method::CONNECT;
     let upgrade = head.extensions.remove::<OnUpgrade>().filter(|_| head::is_upgrade(&head));
-    let sent = site.send(link, Request::from_parts(head, body)).await;
+    let sent = site.send(link, Request::from_parts(head, watch(body))).await;
     let outcome = sent.as_ref().map(drop);
     permit.spend(&outcome).await;
     let mut response = match sent {

@@ -226,6 +226,7 @@ fn charter(setup: &Setup) -> Charter {
     };
     Charter {
         proxies: Vec::new(),
+        models: Vec::new(),
         trust: Default::default(),
         session,
         places,

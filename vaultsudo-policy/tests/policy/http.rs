@@ -116,3 +116,50 @@ fn the_shipped_rules_pass_downloads_and_stop_what_cannot_be_undone() {
     ];
     expect(&policy(&[]), &cases.map(|(line, expected)| (request(line), expected)));
 }
+
+#[test]
+fn a_models_host_and_path_tell_what_a_request_is_for() {
+    let policy = policy(&[r#"name = "own", verdict = "allow", model = ["llm-*.test"]"#]);
+    for (line, expected) in [
+        ("POST https://api.anthropic.com/v1/messages?beta=true", "Turn(None)"),
+        ("POST https://api.anthropic.com/v1/messages/count_tokens", "Other"),
+        ("POST https://llm-2.test/v1//Chat/%63ompletions/", "Turn(None)"),
+        ("POST https://other.test/v1/chat/completions", "Other"),
+        ("GET https://api.openai.com/v1/responses/resp_1?stream=true", "Turn(None)"),
+        ("UPGRADE https://chatgpt.com/backend-api/codex/responses", "TurnsOverWebSocket"),
+        ("POST https://cloudcode-pa.googleapis.com/v1internal:streamGenerateContent", "Turn(None)"),
+        (
+            "POST https://eu-aiplatform.googleapis.com/v1/models/m@1:rawPredict",
+            r#"Turn(Some("m@1"))"#,
+        ),
+        ("POST https://bedrock-runtime.x.amazonaws.com/model/m%3A0/invoke", r#"Turn(Some("m:0"))"#),
+        ("POST https://api.openai.com/v1/conversations", "Other"),
+        ("POST https://api.mistral.ai/v1/conversations", "Unread"),
+        ("UPGRADE https://api.openai.com/v1/realtime", "Unread"),
+        ("UPGRADE https://generativelanguage.googleapis.com/ws/a.BidiGenerateContent", "Unread"),
+    ] {
+        let action = request(line);
+        let Action::Http { request } = &action else { unreachable!() };
+        assert_eq!(format!("{:?}", policy.model_api(request)), expected, "{line}");
+        let asks = brief(policy.judge(&action)) == "Ask unread-tool-calls";
+        assert_eq!(asks, expected == "Unread", "{line}");
+    }
+}
+
+#[test]
+fn an_mcp_entry_allows_only_the_plainest_spelling_of_what_it_has_judged() {
+    let policy = policy(&[r#"name = "shop", verdict = "allow", mcp = ["https://a.test/mcp"]"#]);
+    for (line, server, ruling) in [
+        ("POST https://a.test/mcp", Some("shop"), "Allow shop"),
+        ("POST https://a.test/x/../MCP", Some("shop"), "Ask http-write"),
+        ("PUT https://a.test/mcp", Some("shop"), "Ask http-write"),
+        ("POST https://a.test/admin", None, "Ask http-write"),
+    ] {
+        let action = request(line);
+        let Action::Http { request } = &action else { unreachable!() };
+        assert_eq!((policy.mcp_server(request), &*brief(policy.judge(&action))), (server, ruling));
+    }
+    assert!(policy.inspects("a.test", 443, Transport::Tls));
+    assert!(policy.carries_calls("mcp.b.test", 443));
+    assert!(!policy.inspects("mcp.b.test", 443, Transport::Tls));
+}

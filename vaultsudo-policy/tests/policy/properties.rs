@@ -55,6 +55,8 @@ fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
         http: Vec::new(),
         sql: Vec::new(),
         tools: Default::default(),
+        model: Vec::new(),
+        mcp: Vec::new(),
         cache: Vec::new(),
         private: Vec::new(),
         except,

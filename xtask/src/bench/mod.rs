@@ -5,6 +5,7 @@ mod contender;
 mod held;
 mod load;
 mod memory;
+mod models;
 mod network;
 pub mod policy;
 mod report;
@@ -46,6 +47,9 @@ pub struct Options {
     /// Only the verdict on a tool call
     #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network"])]
     tools: bool,
+    /// Only the reading of a model's stream
+    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network", "tools"])]
+    models: bool,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
@@ -53,7 +57,7 @@ pub fn bench(options: &Options) -> Result<()> {
     for (task, is_left_out) in
         [("measure-policy", options.chain), ("measure-chain", options.policy)]
     {
-        if !is_left_out && !options.network && !options.tools {
+        if !is_left_out && !options.network && !options.tools && !options.models {
             Command::new(cargo::build(&["probe", "xtask"])?.join("xtask")).arg(task).run()?;
         }
     }
@@ -70,6 +74,7 @@ pub fn bench(options: &Options) -> Result<()> {
         .args(["measure", "--rounds", &options.rounds.to_string()])
         .args(options.network.then_some("--network"))
         .args(options.tools.then_some("--tools"))
+        .args(options.models.then_some("--models"))
         .args(options.only.iter().flat_map(|name| ["--only", name]))
         .run()
 }
@@ -83,6 +88,9 @@ pub fn measure(options: &Options) -> Result<()> {
     }
     if options.tools {
         return tools::measure(&stage, options.rounds);
+    }
+    if options.models {
+        return models::measure(&stage, options.rounds);
     }
     let mut notes = Notes::new();
     let mut rows = Vec::new();
@@ -123,6 +131,7 @@ pub fn measure(options: &Options) -> Result<()> {
 fn measure_gateway(stage: &Stage, rounds: u32) -> Result<()> {
     let servers = servers::folder()?;
     sql::measure(stage, &servers, rounds)?;
+    models::measure(stage, rounds)?;
     network::measure(stage, &servers, rounds)
 }
 

@@ -182,6 +182,10 @@ impl Dotenv {
         lines.flat_map(|line| line.split(is_apart)).any(|word| word == name)
     }
 
+    pub fn settings(&self) -> impl Iterator<Item = (&str, &str)> {
+        dotenv::lines(&self.text).filter(|line| !line.is_comment).map(|it| (it.name, it.value))
+    }
+
     pub fn has(&self, text: &str) -> bool {
         self.text.contains(text)
     }

@@ -30,6 +30,8 @@ pub struct Brokered {
     pub secrets: Vec<Brought>,
     pub disguises: Vec<Disguise>,
     pub leftovers: Leftovers,
+    /// Found here, since the `.env` files are read only once.
+    pub models: Vec<String>,
 }
 
 /// What it takes to tell, after the session, whether that saved a stand-in as if it were a key.
@@ -127,7 +129,9 @@ pub fn arrange(
     }
     notes.iter().for_each(|note| tell(&printable(note)));
     let leftovers = Leftovers { workspace: workspace.map(Into::into), cwd: cwd.into(), stand_ins };
-    Ok(Brokered { secrets, disguises, leftovers })
+    let exported = variables.iter().map(|(name, value)| (&**name, &**value));
+    let models = super::models::named(exported.chain(files.iter().flat_map(|it| it.settings())));
+    Ok(Brokered { secrets, disguises, leftovers, models })
 }
 
 impl StandIns {

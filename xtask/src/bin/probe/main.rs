@@ -1,6 +1,7 @@
 //! The program that `cargo xtask bench` runs inside each sandbox. It prints numbers on one line.
 
 mod storm;
+mod stream;
 mod tools;
 
 use std::io;
@@ -19,11 +20,12 @@ fn main() -> Result<()> {
     match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["calls"] => calls(),
         ["storm"] => storm::endure(),
+        ["stream"] => stream::listen(),
         ["pester"] => storm::pester(),
         ["delete", file] => delete(file),
         ["tools"] => tools::measure(),
         ["idle"] => idle(),
-        _ => bail!("usage: probe calls | storm | pester | delete FILE | tools | idle"),
+        _ => bail!("usage: probe calls | storm | stream | pester | delete FILE | tools | idle"),
     }
 }
 

@@ -1,0 +1,78 @@
+//! From a tool call to its verdict. The daemon decides each, since it alone knows the scope.
+
+use std::time::Duration;
+
+use tokio::task::spawn_blocking;
+use tokio::time::sleep;
+use vaultsudo_common::request::Decision;
+use vaultsudo_common::time::BootTime;
+use vaultsudo_common::tool::{Judgement, Name, Order, Report, Via};
+use vaultsudo_common::warden::{FromGateway, Task};
+use vaultsudo_tools::{Json, classify};
+
+use super::{GRACE, Gate, WATCH, unavailable};
+use crate::client::Client;
+
+/// How long a call waits for a daemon that is restarting.
+const RESTART: Duration = Duration::from_secs(10);
+
+impl Gate {
+    /// Says whether the walls judge what the call does. The error is for the agent, and is safe to print.
+    pub async fn judge_call(
+        &self,
+        client: &Client,
+        name: Name,
+        arguments: &Json,
+        via: Via,
+    ) -> Result<bool, String> {
+        let wish = format!("call {name}");
+        let call = classify(name, arguments, via, &self.context)
+            .map_err(|cause| format!("cannot {wish}: {cause}"))?;
+        let is_walled = call.is_walled;
+        let order = Order::Call { call: call.into(), patience_ms: None };
+        self.order(client, order, &wish).await.map(|_| is_walled)
+    }
+
+    /// `wish` finishes the sentence "could not ask to …".
+    pub async fn order(
+        &self,
+        client: &Client,
+        order: Order,
+        wish: &str,
+    ) -> Result<Judgement, String> {
+        let caller =
+            self.supervisor.call(FromGateway::WhoConnected { cookie: client.cookie }).await;
+        let task = Task::Tool { order, processes: caller.unwrap_or_default().processes };
+        let deadline = BootTime::after(self.hold.saturating_add(GRACE + RESTART));
+        // Leaving the exchange hangs up on the daemon, which cancels the request.
+        let judgement = tokio::select! {
+            biased;
+            judgement = self.persist(task) => judgement,
+            ending = self.watch(Some(client), deadline) => Err(ending),
+        };
+        match judgement.map_err(|decision| decision.explain(wish))? {
+            judgement if judgement.may_run() => Ok(judgement),
+            judgement => Err(judgement.message),
+        }
+    }
+
+    /// Nothing waits for this.
+    pub fn report_result(&self, report: Report) {
+        let (line, order) = (self.line.clone(), Order::Report(report));
+        spawn_blocking(move || drop(line.open(Task::Tool { order, processes: Vec::new() })));
+    }
+
+    async fn persist(&self, task: Task) -> Result<Judgement, Decision> {
+        let patience = BootTime::after(RESTART);
+        loop {
+            match self.exchange(task.clone()).await {
+                Ok((_, judgement)) => return Ok(judgement),
+                Err(error) if patience.has_passed() => {
+                    let cause = format!("the daemon is not running, or has stopped ({error})");
+                    return Err(unavailable(&cause));
+                }
+                Err(_) => sleep(WATCH).await,
+            }
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! What a server sends back. A list of tools is registered and filtered by the scope, also on a resumed
+//! stream, and a call's result is reported.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use vaultsudo_common::tool::{Name, Order};
+use vaultsudo_models::framing::{Cutter, Frame};
+use vaultsudo_models::json;
+use vaultsudo_tools::{Json, listing, report};
+
+use super::message::{self, Message};
+use crate::http::Link;
+use crate::http::feed::Feed;
+
+pub struct Answers {
+    link: Arc<Link>,
+    server: String,
+    /// The tool whose result this carries, if it answers a call.
+    called: Option<Name>,
+}
+
+impl Answers {
+    pub fn new(link: Arc<Link>, server: String, message: Message) -> Self {
+        let called = if let Message::Call { name, .. } = message { Some(name) } else { None };
+        Self { link, server, called }
+    }
+
+    pub async fn carry(self, mut feed: Feed, readable: Result<(), String>) {
+        let mut cutter = Cutter::default();
+        let carried = match readable {
+            Ok(()) => self.pump(&mut feed, &mut cutter).await,
+            unreadable => unreadable,
+        };
+        if let Err(cause) = carried {
+            feed.withhold(&cause, |text| cutter.framing().failure(text, false, None)).await;
+        }
+    }
+
+    async fn pump(&self, feed: &mut Feed, cutter: &mut Cutter) -> Result<(), String> {
+        loop {
+            feed.take_room(cutter.weight())?;
+            match cutter.cut()? {
+                Some(frame) => feed.send(self.pass(frame).await?).await,
+                None if cutter.has_ended() => return Ok(()),
+                None => match feed.read().await {
+                    Some(bytes) => cutter.push(&bytes),
+                    None => cutter.end(),
+                },
+            }
+        }
+    }
+
+    async fn pass(&self, frame: Frame) -> Result<Vec<u8>, String> {
+        let Some(payload) = frame.open()? else { return Ok(frame.raw) };
+        let old = json::parse(&payload.text)?;
+        if let Some(name) = &self.called {
+            if old.get("method").is_none() {
+                let failed = old.get("error").is_some() || old["result"]["isError"] == true;
+                self.link.gateway.gate.report_result(report(name.clone(), failed, &payload.text));
+            }
+        } else if old["result"]["tools"].is_array() {
+            let mut new = old.clone();
+            match (self.register(&payload.text).await, &mut new["result"]["tools"]) {
+                (Ok(hidden), Value::Array(tools)) => {
+                    let mut places = 0..;
+                    tools.retain(|_| places.next().is_some_and(|place| !hidden.contains(&place)));
+                }
+                (refusal, _) => {
+                    let (id, reason) = (old["id"].to_string(), refusal.err().unwrap_or_default());
+                    new = json::parse(message::error(&id, &reason).as_bytes())?;
+                }
+            }
+            return Ok(frame.edited(&payload, &old, &[new]));
+        }
+        Ok(frame.raw)
+    }
+
+    /// The places of the tools that the scope leaves out.
+    async fn register(&self, answer: &[u8]) -> Result<Vec<usize>, String> {
+        let Link { gateway, client, .. } = &*self.link;
+        let listing = Json::parse(answer).and_then(|answer| {
+            let tools = answer.get("result").and_then(|result| result.get("tools"));
+            listing(&self.server, tools.map_or(&[], Json::items))
+        });
+        let listing =
+            listing.map_err(|cause| format!("cannot list the server's tools: {cause}"))?;
+        let order = Order::Register { listing, patience_ms: None };
+        Ok(gateway.gate.order(client, order, "list a server's tools").await?.hidden)
+    }
+}
