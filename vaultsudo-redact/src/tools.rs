@@ -37,19 +37,16 @@ impl Redactor<'_> {
     }
 
     fn field(&self, field: &mut Field, labels: &[String]) {
-        let names_a_secret = |label: &String| {
-            let mut probes =
-                ["\0{}=value", "{}: value"].map(|it| it.replace("{}", label)).into_iter();
-            !label.is_empty() && probes.any(|it| crate::kinds(it.as_bytes()).next().is_some())
+        let names_a_secret = || {
+            let labels =
+                labels.iter().flat_map(|it| [it.as_str(), parent(it)]).filter(|it| !it.is_empty());
+            let probe: String = labels.flat_map(|it| ["\0", it, "=x\0", it, ": x"]).collect();
+            crate::kinds(probe.as_bytes()).next().is_some()
         };
         self.string(&mut field.path);
         if field.value.len() > VALUE_BYTES || field.cut > 0 {
             field.value = self.marker("content", field.value.as_bytes());
-        } else if labels
-            .iter()
-            .flat_map(|it| [it.clone(), parent(it)])
-            .any(|it| names_a_secret(&it))
-        {
+        } else if names_a_secret() {
             field.value = self.marker("secret", field.value.as_bytes());
         } else {
             self.string(&mut field.value);
@@ -71,6 +68,6 @@ impl Redactor<'_> {
 }
 
 /// All that is in `credentials` is secret, whatever its own key.
-fn parent(keys: &str) -> String {
-    keys.rsplit_once('.').map_or("", |(parent, _)| parent).into()
+fn parent(keys: &str) -> &str {
+    keys.rsplit_once('.').map_or("", |(parent, _)| parent)
 }

@@ -17,12 +17,25 @@ use crate::words::{has, list};
 /// How much of them goes to the daemon.
 const BYTES: usize = 32 << 10;
 const PATH_BYTES: usize = 4096;
+/// How Codex's patches begin. Its hook gives one as a `command`.
+const PATCH: &str = "*** Begin Patch";
 
 /// Also corrects `naming` by what it finds.
 pub fn find(naming: &mut Naming, leaves: &[Leaf], context: &Context) -> Vec<Effect> {
     let texts = || leaves.iter().filter(|leaf| leaf.is_text);
     let mut effects = Vec::from_iter(statements(naming, leaves).map(Effect::Sql));
-    effects.extend(commands(naming, leaves, context));
+    let patches: Vec<_> = texts().filter(|leaf| leaf.value.starts_with(PATCH)).collect();
+    if patches.is_empty() || naming.verb != Verb::Write {
+        effects.extend(commands(naming, leaves, context));
+    } else {
+        naming.category = Category::File;
+        effects.extend(
+            patches
+                .iter()
+                .flat_map(|it| it.value.lines())
+                .filter_map(|line| patched(line, context)),
+        );
+    }
 
     let hosts: Vec<_> = texts().filter_map(|leaf| connection(&leaf.value, &leaf.key)).collect();
     let has_body = |leaf: &Leaf| has("body-keys", &leaf.argument());
@@ -49,6 +62,12 @@ pub fn find(naming: &mut Naming, leaves: &[Leaf], context: &Context) -> Vec<Effe
         });
     }
     bounded(effects)
+}
+
+fn patched(line: &str, context: &Context) -> Option<Effect> {
+    let (what, path) = line.trim().strip_prefix("*** ")?.split_once(": ")?;
+    let effect = if what == "Delete File" { Effect::Delete } else { Effect::Write };
+    Some(effect(absolute(path.trim(), context)))
 }
 
 fn bounded(mut effects: Vec<Effect>) -> Vec<Effect> {
@@ -117,12 +136,16 @@ fn commands(naming: &mut Naming, leaves: &[Leaf], context: &Context) -> Vec<Effe
     // A list holds the words of a command, which may begin in another argument.
     let (scripts, words): (Vec<&Leaf>, Vec<_>) = given.into_iter().partition(|it| it.is_top());
     let words: Vec<_> = words.iter().map(|leaf| leaf.value.to_string()).collect();
+    // Some tools join the words, and give them to a shell.
+    let has_syntax = words.iter().any(|word| word.contains(|c| ";&|<>()`$\n'\"\\{".contains(c)));
     let mut script = shell::Script::default();
     scripts.iter().for_each(|leaf| script.read(&leaf.value, &words, 0));
     if scripts.is_empty() {
         script.add(words, 0);
     }
-    let is_plain = !script.is_odd && others.iter().all(|it| has("aside-keys", &it.argument()));
+    let is_plain =
+        !script.is_odd && !has_syntax && others.iter().all(|it| has("aside-keys", &it.argument()));
+    let is_cut = script.is_cut();
     let mut effects = Vec::new();
     for argv in script.commands {
         let program = argv[0].rsplit('/').next().unwrap_or_default();
@@ -140,6 +163,7 @@ fn commands(naming: &mut Naming, leaves: &[Leaf], context: &Context) -> Vec<Effe
             only_reads,
         });
     }
+    effects.extend(is_cut.then_some(Effect::More));
     effects
 }
 

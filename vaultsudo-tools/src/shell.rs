@@ -7,8 +7,8 @@ use crate::words::{has, list};
 
 /// How deep `sh -c` is followed.
 const DEPTH: usize = 4;
-/// A script with more is too large for the daemon anyway.
-const COMMANDS: usize = 2048;
+/// How much is read in all. Wrappers and nested scripts have some text read many times.
+const BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 pub struct Script {
@@ -16,11 +16,18 @@ pub struct Script {
     pub commands: Vec<Vec<String>>,
     /// It expands, redirects or wraps something.
     pub is_odd: bool,
+    spent: usize,
 }
 
 impl Script {
     /// `more` are further words of its last command.
     pub fn read(&mut self, text: &str, more: &[String], depth: usize) {
+        if !self.affords(text.len()) {
+            return;
+        }
+        let whole = text.len();
+        let text = without_documents(text);
+        self.is_odd |= text.len() < whole;
         let (mut argv, mut word, mut quote) = (Vec::new(), None::<String>, None);
         let mut letters = text.chars();
         while let Some(letter) = letters.next() {
@@ -55,7 +62,10 @@ impl Script {
     }
 
     pub fn add(&mut self, argv: Vec<String>, depth: usize) {
-        let Some(first) = argv.first().filter(|_| self.commands.len() < COMMANDS) else { return };
+        let Some(first) = argv.first() else { return };
+        if !self.affords(argv.iter().map(|word| word.len() + 1).sum()) {
+            return;
+        }
         let program = first.rsplit('/').next().unwrap_or_default();
         if has("wrappers", program) || first.contains('=') {
             self.is_odd = true;
@@ -70,12 +80,39 @@ impl Script {
         self.commands.push(argv);
     }
 
+    /// Whether a part of it was left unread.
+    pub fn is_cut(&self) -> bool {
+        self.spent > BYTES
+    }
+
+    fn affords(&mut self, bytes: usize) -> bool {
+        self.spent += bytes;
+        !self.is_cut()
+    }
+
     fn nested(&mut self, argv: &[String], depth: usize) {
         if has("shells", argv[0].rsplit('/').next().unwrap_or_default()) && depth < DEPTH {
             let scripts = argv[1..].iter().filter(|word| word.contains(' '));
             scripts.for_each(|script| self.read(script, &[], depth + 1));
         }
     }
+}
+
+/// Leaves out the text of each here-document that no shell is given, since it holds no command.
+fn without_documents(script: &str) -> String {
+    let (mut kept, mut end) = (String::new(), None);
+    for line in script.split_inclusive('\n') {
+        if let Some(word) = end {
+            end = (line.trim() != word).then_some(word);
+            continue;
+        }
+        kept += line;
+        let words = |text| str::split(text, |c: char| !c.is_alphanumeric() && c != '_');
+        let rest = line.split_once("<<").map(|it| it.1).filter(|rest| !rest.starts_with('<'));
+        let word = rest.and_then(|rest| words(rest).find(|word| !word.is_empty()));
+        end = word.filter(|_| !words(line).any(|word| has("shells", word)));
+    }
+    kept
 }
 
 pub fn only_reads(argv: &[String]) -> bool {

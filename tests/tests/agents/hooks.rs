@@ -29,6 +29,10 @@ fn is_held_by_its_hook(agent: &'static Agent, file: &str, event: &str) {
     let request = host.next_request().mentions("job.sh");
     assert!(!host.exists("job.sh"));
     request.approve();
+    // Codex takes `apply_patch` out of a command, and then calls its hook for that too.
+    if program == "codex" {
+        host.next_request().mentions("builtin:apply_patch").approve();
+    }
     host.next_request().mentions("sh job.sh");
     host.stop_daemon(Signal::KILL);
     job.succeeds();

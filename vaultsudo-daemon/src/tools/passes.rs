@@ -93,5 +93,8 @@ impl Pass {
 }
 
 fn shown(call: &Call) -> Digest {
-    Digest::of(&serde_json::to_vec(&(&call.fields, call.omitted)).expect("it is plain data"))
+    Digest::of(
+        &serde_json::to_vec(&(&call.fields, call.omitted, &call.flags, call.risk()))
+            .expect("it is plain data"),
+    )
 }

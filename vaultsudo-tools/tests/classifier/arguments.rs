@@ -1,5 +1,5 @@
 use serde_json::json;
-use vaultsudo_common::tool::{Flag, Name};
+use vaultsudo_common::tool::{Flag, Name, Risk};
 use vaultsudo_tools::{Json, listing, report};
 
 use crate::{call, expect, policy};
@@ -36,6 +36,7 @@ fn a_harmless_argument_does_not_vouch_for_a_call() {
             ("execute_trade", json!({"sql": "SELECT 1"}), ASK),
             ("frobnicate", json!({"sql": "SELECT 1", "action": "get"}), ASK),
             ("run_query", json!({"sql": "SELECT 1", "q": "/**/DROP/**/TABLE/**/a"}), ASK),
+            ("run_command", json!({"command": "ls", "args": ["; make"]}), ASK),
             ("run_code", json!({"command": "ls", "code": "wipe()"}), ASK),
             ("Bash", json!({"command": "ls", "env": {"LD_PRELOAD": "a.so"}}), ASK),
         ],
@@ -50,6 +51,10 @@ fn a_command_is_judged_by_the_rules_on_commands() {
         ("ls $(make)", ASK),
         ("ls #'\nmake\n#'", ASK),
         ("./ls", ASK),
+        ("cat > notes <<'EOF'\ngit push -f\nEOF", ASK),
+        ("echo '<<EOF'\nmake\nEOF", ASK),
+        ("sh <<EOF\ngit push -f\nEOF", "Never force-push"),
+        ("cat <<EOF\nEOF\ngit push -f", "Never force-push"),
         ("find . -delete", ASK),
         ("git diff --outp=a", ASK),
         ("cat ~/.ss*/id", ASK),
@@ -88,6 +93,28 @@ fn paths_and_urls_are_judged_by_their_rules() {
             ("fetch", json!({"url": "http:\\\\0xa9fea9fe"}), metadata),
             ("fetch", json!({"url": "http://[::ffff:169.254.169.254]:80"}), metadata),
         ],
+    );
+}
+
+#[test]
+fn a_patch_is_judged_by_its_files_and_not_as_a_command() {
+    let patch = |file| json!({"command": format!("*** Begin Patch\n*** Update File: {file}\n git push -f")});
+    expect(
+        &policy(&[]),
+        &[
+            ("apply_patch", patch("README"), ASK),
+            ("apply_patch", patch("~/.ssh/a"), "Never private-keys"),
+        ],
+    );
+}
+
+#[test]
+fn a_script_too_large_to_read_is_beyond_any_allow_rule() {
+    let script = json!({"command": format!("{}; git push -f", "true ".repeat(300_000))});
+    assert_eq!(call("Bash", &script).risk(), Risk::Critical);
+    expect(
+        &policy(&["name = 'r', verdict = 'allow', tool = ['Bash']"]),
+        &[("Bash", script, "Ask flagged-arguments")],
     );
 }
 
