@@ -2,6 +2,7 @@
 //!
 //! The tests need root, and take the programs from `$VAULTSUDO_BIN` or else from `target/debug`.
 
+mod browser;
 mod daemon;
 mod dice;
 mod host;
@@ -13,9 +14,11 @@ mod sys;
 mod tools;
 mod tree;
 mod user;
+mod web;
 
 use std::time::{Duration, Instant};
 
+pub use browser::Browser;
 pub use daemon::{Daemon, Request};
 pub use dice::Dice;
 pub use host::Host;
@@ -26,6 +29,7 @@ pub use rustix::process::Signal;
 pub use shell::Shell;
 pub use tree::Tree;
 pub use user::{ALEX, ROOT, SAM, User};
+pub use web::{Response, Web};
 
 /// Makes one test from each row of a table, which calls `$check` with the row's arguments.
 #[macro_export]

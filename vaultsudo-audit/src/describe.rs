@@ -135,6 +135,21 @@ impl Record {
         })
     }
 
+    /// The event's stored `type`.
+    pub fn kind(&self) -> &'static str {
+        kind(&self.entry.event).0
+    }
+
+    /// How a decision or an approved call ended, in a word.
+    pub fn outcome(&self) -> Option<&'static str> {
+        outcome(&self.entry.event)
+    }
+
+    /// Whether the journal has it as a warning.
+    pub fn is_warning(&self) -> bool {
+        kind(&self.entry.event).1 <= WARNING
+    }
+
     /// Every value is safe to print. A field that does not apply is left out.
     pub fn journal_fields(&self) -> Vec<(&'static str, String)> {
         let Self { seq, entry, prev, hash, signature, .. } = self;

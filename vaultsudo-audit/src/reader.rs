@@ -15,10 +15,18 @@ const POLL: Duration = Duration::from_millis(200);
 /// The records that the chain holds now, oldest first. A line that is not a record yields an
 /// error, and reading goes on after it.
 pub fn read(layout: &Layout) -> Result<Reader, Error> {
-    if segments::list(layout)?.is_empty() {
+    read_near(layout, 0)
+}
+
+/// As [`read`], from the start of the segment that holds record `seq`.
+pub fn read_near(layout: &Layout, seq: u64) -> Result<Reader, Error> {
+    let firsts = segments::list(layout)?;
+    if firsts.is_empty() {
         return Err(Error::Missing(layout.audit()));
     }
-    let (at, last) = (Position::START, u64::MAX);
+    let segment = firsts.into_iter().rfind(|first| *first <= seq);
+    let at = segment.map_or(Position::START, |segment| Position { segment, offset: 0 });
+    let last = u64::MAX;
     Ok(Reader { layout: layout.clone(), lines: Some(Lines::open(layout, at)?), at, last })
 }
 

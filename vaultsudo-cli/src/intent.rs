@@ -1,99 +1,42 @@
-//! The Action Intent Diff: all that a person needs to decide a request, the same in every view.
+//! The Action Intent Diff on a terminal.
 
-use vaultsudo_common::request::{Request, chain};
-use vaultsudo_common::text::{command_line, printable};
+use vaultsudo_common::intent::Line;
+pub use vaultsudo_common::intent::{Tone, lines};
+use vaultsudo_common::request::Request;
 
 /// The margin that labels stand in. The agent's text never reaches it, so it cannot forge one.
 const MARGIN: usize = 9;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Tone {
-    Plain,
-    Strong,
-    Added,
-    Removed,
-    Place,
-    Bar,
-}
-
-/// Safe to print.
-#[derive(Clone, Debug)]
-pub struct Line {
-    label: &'static str,
-    text: String,
-    tone: Tone,
-}
-
-pub fn lines(request: &Request) -> Vec<Line> {
-    let line = |label, text: &str, tone| Line { label, text: printable(text), tone };
-    let plain = |label, text: &str| line(label, text, Tone::Plain);
-    let mut lines = vec![
-        line("what", &request.summary, Tone::Strong),
-        plain("by", &chain(&request.processes)),
-        plain("in", &format!("session {} of uid {}", request.session, request.uid)),
-        plain("rule", &request.rule.to_string()),
-        plain("once", &request.allows),
-        plain("wider", request.offer.as_deref().unwrap_or("No wider grant is on offer.")),
-    ];
-    match request.waiting {
-        0 => lines.push(plain("held", "No call waits now. Approving lets the same retry through.")),
-        1 => {}
-        calls => lines.push(plain("held", &format!("{calls} equal calls wait for this answer."))),
-    }
-    // Not `lines`, which would hide a carriage return.
-    let diff = request.diff.iter().flat_map(|diff| diff.split_terminator('\n'));
-    lines.extend(diff.enumerate().map(|(number, text)| {
-        let tone = match text.bytes().next() {
-            Some(b'+') => Tone::Added,
-            Some(b'-') => Tone::Removed,
-            Some(b'@') => Tone::Place,
-            _ => Tone::Plain,
-        };
-        line(if number == 0 { "diff" } else { "" }, text, tone)
-    }));
-    lines.extend(
-        request.processes.iter().map(|process| {
-            plain("pid", &format!("{}  {}", process.pid, command_line(&process.argv)))
-        }),
-    );
-    lines.push(plain("hash", &request.hash.to_string()));
-    lines
-}
-
 /// Each line whole, for a scrolling terminal, a pager or a file.
 pub fn text(request: &Request, colour: bool) -> String {
-    let row = |line: &Line| match colour {
-        true => line.row(line.label, &line.tone.paint(&line.text)) + "\n",
-        false => line.row(line.label, &line.text) + "\n",
+    let whole = |line: &Line| match colour {
+        true => row(line.label, &paint(line.tone, &line.text)) + "\n",
+        false => row(line.label, &line.text) + "\n",
     };
-    lines(request).iter().map(row).collect()
+    lines(request).iter().map(whole).collect()
 }
 
-impl Line {
-    /// Painted rows that fit in `columns`. Each after the first is marked as a continuation.
-    pub fn rows(&self, columns: usize) -> Vec<String> {
-        let pieces = wrap(&self.text, columns.saturating_sub(MARGIN)).into_iter();
-        let labels = std::iter::once(self.label).chain(std::iter::repeat("     >"));
-        labels.zip(pieces).map(|(label, piece)| self.row(label, &self.tone.paint(piece))).collect()
-    }
-
-    fn row(&self, label: &str, text: &str) -> String {
-        format!("  {label:<width$}{text}", width = MARGIN - 2)
-    }
+/// Painted rows that fit in `columns`. Each after the first is marked as a continuation.
+pub fn rows(line: &Line, columns: usize) -> Vec<String> {
+    let pieces = wrap(&line.text, columns.saturating_sub(MARGIN)).into_iter();
+    let labels = std::iter::once(line.label).chain(std::iter::repeat("     >"));
+    labels.zip(pieces).map(|(label, piece)| row(label, &paint(line.tone, piece))).collect()
 }
 
-impl Tone {
-    pub fn paint(self, text: &str) -> String {
-        let code = match self {
-            Self::Plain => return text.into(),
-            Self::Strong => 1,
-            Self::Bar => 7,
-            Self::Removed => 31,
-            Self::Added => 32,
-            Self::Place => 36,
-        };
-        format!("\x1b[{code}m{text}\x1b[0m")
-    }
+fn row(label: &str, text: &str) -> String {
+    format!("  {label:<width$}{text}", width = MARGIN - 2)
+}
+
+pub fn paint(tone: Tone, text: &str) -> String {
+    let code = match tone {
+        Tone::Plain => return text.into(),
+        Tone::Strong => 1,
+        Tone::Bar => 7,
+        Tone::Removed => 31,
+        Tone::Added => 32,
+        Tone::Place => 36,
+    };
+    format!("\x1b[{code}m{text}\x1b[0m")
 }
 
 /// Splits `text` into at least one piece, after a space where one is near, and loses nothing.

@@ -20,7 +20,7 @@ pub fn command(program: impl AsRef<Path>) -> Command {
 }
 
 /// A [`command`] that can also find the daemon and polkit, and prompt on the terminal.
-pub fn approver(program: &str) -> Command {
+pub fn approver(program: impl AsRef<Path>) -> Command {
     let mut command = command(program);
     for name in ["TERM", "DBUS_SYSTEM_BUS_ADDRESS"] {
         command.envs(env::var_os(name).map(|value| (name, value)));

@@ -81,6 +81,21 @@ pub enum Command {
     AuditLog,
     /// As [`Command::AuditLog`], but goes on with new records and never ends.
     AuditFollow,
+    /// As [`Command::AuditFollow`], for the records with a higher number, less any that a search
+    /// would skip.
+    AuditAfter {
+        seq: u64,
+    },
+    /// Answered by a [`Reply::Record`] for each match, newest first, then [`Reply::Searched`].
+    AuditSearch(Search),
+    /// Answered by [`Reply::WebToken`]. With `renew`, the one before is forgotten.
+    WebToken {
+        renew: bool,
+    },
+    /// Answered by [`Reply::Bounds`].
+    Bounds {
+        session: String,
+    },
     /// Answered by a [`Reply::Record`] for each line of the bundle, then [`Reply::Done`].
     AuditExport(Selection),
     /// Answered by the [`Reply::Record`] of the pruning if there was any, then [`Reply::Done`].
@@ -150,6 +165,34 @@ pub struct Selection {
     pub until: Option<String>,
 }
 
+/// One page of a search. A record must fit all of it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Search {
+    /// Words that the record holds, in either case.
+    pub text: String,
+    pub session: Option<String>,
+    /// An event's `type` is one of these, if there are any.
+    pub kinds: Vec<String>,
+    /// A decision's `outcome`.
+    pub outcome: Option<String>,
+    /// As in [`Selection`].
+    pub since: Option<String>,
+    pub until: Option<String>,
+    /// Only records with a lower number.
+    pub before: Option<u64>,
+    pub limit: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Searched {
+    /// The next page's [`Search::before`], unless the oldest record was reached.
+    pub next: Option<u64>,
+    /// Lines that may match, and are damaged or too long.
+    pub skipped: u64,
+    /// The number of the chain's last record, whoever's it is.
+    pub last: u64,
+}
+
 /// The most that a message from outside a session may take. A launch brings certificates.
 pub const MESSAGE_BYTES: usize = 256 << 10;
 pub const COMMAND_BYTES: usize = 4096;
@@ -179,6 +222,10 @@ pub enum Reply {
     Scope(ScopeInUse),
     /// One line of the chain or of a bundle, as stored.
     Record(String),
+    Searched(Searched),
+    /// None if the caller has not served the page since the machine started.
+    WebToken(Option<String>),
+    Bounds(crate::web::Bounds),
     /// How much was verified, with which key and against what, in a line each.
     Verified(String),
     /// A signed line that says where the chain ends.

@@ -8,7 +8,7 @@ pub const CACHE_FAULTS: &str = "faults";
 pub const OPENER: &str = "xdg-open";
 
 /// VaultSudo's programs. They find each other by being in one folder.
-pub const PROGRAMS: [&str; 8] = [
+pub const PROGRAMS: [&str; 9] = [
     "vaultsudo",
     "vaultsudo-run",
     "vaultsudod",
@@ -17,6 +17,7 @@ pub const PROGRAMS: [&str; 8] = [
     "vaultsudo-gateway",
     "vaultsudo-keys",
     "vaultsudo-tpm",
+    "vaultsudo-web",
 ];
 
 /// The host's daemon uses the usual system folders. A private one keeps all under its root.
@@ -58,6 +59,10 @@ impl Layout {
 
     pub fn tpm_settings(&self) -> PathBuf {
         self.config.join("tpm.toml")
+    }
+
+    pub fn web_settings(&self) -> PathBuf {
+        self.config.join("web.toml")
     }
 
     /// The rule files of `--always` grants: the one part of the policy that the daemon writes.

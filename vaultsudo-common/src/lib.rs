@@ -10,6 +10,7 @@ mod describe;
 pub mod disk;
 pub mod grant;
 pub mod http;
+pub mod intent;
 pub mod kernel;
 pub mod keys;
 pub mod layout;
@@ -32,6 +33,7 @@ pub mod tool;
 pub mod tpm;
 pub mod trust;
 pub mod warden;
+pub mod web;
 pub mod why;
 pub mod wire;
 

@@ -116,6 +116,16 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
         }
         Command::AuditLog => audit::log(daemon, peer, socket, false).await?,
         Command::AuditFollow => audit::log(daemon, peer, socket, true).await?,
+        Command::AuditAfter { seq } => crate::web::follow(daemon, peer, socket, seq).await?,
+        Command::AuditSearch(query) => {
+            return crate::web::search(daemon, peer, socket, query).await;
+        }
+        Command::WebToken { renew } => {
+            return send(socket, crate::web::token(daemon, peer, renew).await?).await;
+        }
+        Command::Bounds { session } => {
+            return send_in_time(socket, crate::web::bounds(daemon, peer, &session).await?).await;
+        }
         Command::AuditExport(selection) => audit::export(daemon, peer, socket, selection).await?,
         Command::AuditPrune { before } => audit::prune(daemon, peer, socket, &before).await?,
         Command::Pending => {

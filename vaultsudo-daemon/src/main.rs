@@ -52,6 +52,7 @@ mod throttle;
 mod tools;
 mod view;
 mod wardens;
+mod web;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -9,11 +9,11 @@ use anyhow::{Context, Result, anyhow};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::sync::watch;
 use vaultsudo_audit::policies;
-use vaultsudo_common::Digest;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::text::printable;
+use vaultsudo_common::{Digest, web};
 use vaultsudo_policy::Source;
 
 use crate::advice::Advise;
@@ -125,8 +125,9 @@ impl Rulebook {
         let arrivals = WatchFlags::CREATE | WatchFlags::MOVED_TO;
         let departures = WatchFlags::DELETE | WatchFlags::MOVED_FROM;
         let changes = arrivals | departures | WatchFlags::CLOSE_WRITE | WatchFlags::ATTRIB;
-        // The folder itself may be replaced. While it is missing, `refresh` says so.
-        inotify::add_watch(&events, folder.join(".."), arrivals | departures)?;
+        // The folder itself may be replaced. While it is missing, `refresh` says so. `web.toml`
+        // lies beside it.
+        inotify::add_watch(&events, folder.join(".."), changes)?;
         loop {
             let _ = inotify::add_watch(&events, &folder, changes);
             self.refresh();
@@ -189,7 +190,12 @@ impl Edition {
 }
 
 fn read(layout: &Layout) -> Result<Vec<Text>, String> {
-    sources::read(&layout.policy(), layout.is_system()).map_err(|error| format!("{error:#}"))
+    let files = sources::read(&layout.policy(), layout.is_system());
+    let mut files = files.map_err(|error| format!("{error:#}"))?;
+    let web = web::Settings::load(layout).map_err(|error| error.to_string())?.policy();
+    let name = layout.web_settings().display().to_string();
+    files.extend(web.map(|text| Text { name, content: text.as_str().into() }));
+    Ok(files)
 }
 
 fn has_lost_a_file(old: &Result<Vec<Text>, String>, new: &Result<Vec<Text>, String>) -> bool {

@@ -127,6 +127,11 @@ impl Endpoints {
         first([&self.callers], port)
     }
 
+    /// Every `listen` entry for this port.
+    pub fn listeners(&self, port: u16) -> impl Iterator<Item = Rank> {
+        self.callers.iter().filter(move |it| it.1.contains(&port)).map(|it| it.0)
+    }
+
     fn of_address(&self, address: IpAddr) -> impl Iterator<Item = &Ports> {
         let written = address.to_canonical();
         // Linux takes a connection to the unspecified address to loopback.

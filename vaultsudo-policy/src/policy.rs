@@ -164,6 +164,13 @@ impl Policy {
         Ruling::of(rank.map_or(&self.fixed.run, |rank| &self.rules[rank]))
     }
 
+    /// The ruling on binding a TCP port, if it is the web page's. Whoever serves that origin once
+    /// can leave a service worker in the user's browser.
+    pub fn judge_bind(&self, port: u16) -> Option<Ruling<'_>> {
+        let mut rules = self.endpoints.listeners(port).map(|rank| &self.rules[rank]);
+        rules.find(|rule| rule.name == vaultsudo_common::web::RULE).map(Ruling::of)
+    }
+
     fn change(&self, file: &Target) -> Ruling<'_> {
         self.cursor(file.path.as_path()).write(false)
     }

@@ -9,6 +9,7 @@ mod journal;
 mod keys;
 mod rotation;
 mod scratch;
+mod search;
 mod segments;
 mod tampering;
 mod writing;

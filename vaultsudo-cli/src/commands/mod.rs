@@ -19,6 +19,7 @@ mod secret;
 mod sessions;
 mod trajectory;
 mod watch;
+mod web;
 mod why;
 
 use std::io::{self, Write};
@@ -81,6 +82,8 @@ enum Order {
     Hook(hook::Options),
     /// List the task scopes, or change a running session's
     Scope(scope::Options),
+    /// Serve the page that shows and answers all of this, until Ctrl-C
+    Web(web::Options),
     /// Check the installation, with a real hold and release
     Doctor(Format),
     /// Check, explain, extend or trust the rules
@@ -135,6 +138,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Check(options) => check::run(options),
         Order::Hook(options) => hook::run(options),
         Order::Scope(options) => scope::run(options),
+        Order::Web(options) => web::obey(options),
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
         Order::Secret(order) => secret::obey(order),

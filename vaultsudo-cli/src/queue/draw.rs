@@ -6,7 +6,7 @@ use vaultsudo_common::grant::Reach;
 use vaultsudo_common::text::printable;
 
 use super::state::{Entry, Queue, Step};
-use crate::intent::{self, Tone, wrap};
+use crate::intent::{self, Tone, paint, wrap};
 
 /// How many of the open requests are listed at once.
 const LISTED: usize = 4;
@@ -14,7 +14,7 @@ const LISTED: usize = 4;
 /// Exactly `height` rows, and how many of them the request has.
 pub fn frame(queue: &mut Queue, title: &str, size: (usize, usize)) -> (Vec<String>, usize) {
     let (columns, height) = size;
-    let bar = |text: &str| Tone::Bar.paint(&format!("{:columns$}", shorten(text, columns)));
+    let bar = |text: &str| paint(Tone::Bar, &format!("{:columns$}", shorten(text, columns)));
     let mut rows = vec![bar(&format!(" {title}: {} open", queue.open.len()))];
     rows.extend(list(queue, columns, LISTED.min(height / 6)));
     rows.push(String::new());
@@ -24,7 +24,10 @@ pub fn frame(queue: &mut Queue, title: &str, size: (usize, usize)) -> (Vec<Strin
     let (body, mut place) = match &queue.shown {
         Some(shown) => {
             let lines = intent::lines(&shown.request);
-            (lines.iter().flat_map(|line| line.rows(columns)).collect(), place(queue, shown))
+            (
+                lines.iter().flat_map(|line| intent::rows(line, columns)).collect(),
+                place(queue, shown),
+            )
         }
         None => (vec!["  No request is open.".to_owned()], String::new()),
     };
@@ -98,7 +101,7 @@ fn footer(queue: &Queue, columns: usize) -> Vec<String> {
     let rows = |(text, tone): (&String, Tone)| -> Vec<String> {
         let text = printable(text);
         let pieces = wrap(&text, columns.saturating_sub(1)).into_iter();
-        pieces.map(|piece| format!(" {}", tone.paint(piece))).collect()
+        pieces.map(|piece| format!(" {}", paint(tone, piece))).collect()
     };
     let texts = [(&queue.status, Tone::Strong), (&first, Tone::Plain), (&second, Tone::Plain)];
     texts.into_iter().flat_map(rows).collect()

@@ -150,7 +150,12 @@ impl Attempt<'_> {
                 return Err(Errno::ACCESS.into());
             }
             name => {
-                let _permit = self.gate.harmless()?;
+                let port = tcp_port(&socket, address)?;
+                let objection = self.guards.policy.judge_bind(port).and_then(Objection::of);
+                let _permit = match objection {
+                    None => self.gate.harmless()?,
+                    kept => self.decide(kept, || Ok(Action::Listen { port }))?,
+                };
                 // Some resolvers bind and then send, with no `connect`.
                 self.supervisor.gateway.wait();
                 sys::bind(socket.as_fd(), address)?;
@@ -215,6 +220,18 @@ impl Attempt<'_> {
         )?;
         Ok(DONE)
     }
+}
+
+/// Zero for any other socket. The address's own family is not heeded, as IPv4 takes `AF_UNSPEC` too.
+fn tcp_port(socket: &OwnedFd, address: &[u8]) -> Result<u16, Errno> {
+    let is_ip =
+        matches!(sockopt::socket_domain(socket)?, AddressFamily::INET | AddressFamily::INET6);
+    Ok(match *address {
+        [_, _, high, low, ..] if is_ip && sockopt::socket_type(socket)? == SocketType::STREAM => {
+            u16::from_be_bytes([high, low])
+        }
+        _ => 0,
+    })
 }
 
 /// `pinned` is the descriptor that the address leads through.

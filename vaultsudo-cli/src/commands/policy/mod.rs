@@ -82,7 +82,13 @@ fn resolve(path: &Path) -> Option<PathBuf> {
 
 /// The built-in rules and the administrator's.
 fn base() -> Result<Vec<Rule>, Error> {
-    load(&read_folder(&Local, &Layout::from_env().policy())?)
+    let layout = Layout::from_env();
+    let mut sources = read_folder(&Local, &layout.policy())?;
+    // The daemon reports a `web.toml` that it cannot use.
+    let web = vaultsudo_common::web::Settings::load(&layout).ok().and_then(|it| it.policy());
+    let name = layout.web_settings().display().to_string();
+    sources.extend(web.map(|text| vaultsudo_policy::Source { name, bytes: text.into() }));
+    load(&sources)
 }
 
 /// The policy that a session would get now.

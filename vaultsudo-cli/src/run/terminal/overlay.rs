@@ -8,7 +8,7 @@ use nix::sys::signal::Signal;
 use rustix::termios::{self, LocalModes};
 
 use super::Terminal;
-use crate::intent::Tone;
+use crate::intent::{Tone, paint};
 use crate::queue::Screen;
 use crate::run::modes::{PLAIN_PEN, RESTORE, SAVE};
 use crate::run::requests::Notice;
@@ -108,7 +108,7 @@ impl Terminal {
     /// Replaces the bottom row with ASCII text. Nothing scrolls, and the cursor stays where it was.
     fn banner(&mut self, text: &str) {
         let Ok(size) = termios::tcgetwinsize(&self.screen) else { return };
-        let text = Tone::Bar.paint(&text[..text.len().min(size.ws_col.into())]);
+        let text = paint(Tone::Bar, &text[..text.len().min(size.ws_col.into())]);
         let row = size.ws_row.max(1);
         self.to_screen
             .extend(format!("{SAVE}{PLAIN_PEN}\x1b[{row};1H\x1b[2K{text}{RESTORE}").bytes());

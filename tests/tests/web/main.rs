@@ -1,0 +1,5 @@
+//! `vaultsudo web`: its API as a script uses it, and its page in real Chromium.
+
+mod api;
+mod guards;
+mod page;

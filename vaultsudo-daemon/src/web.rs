@@ -1,0 +1,98 @@
+//! The daemon's part in `vaultsudo web`: its token, searching and following the chain, and what a
+//! session may do.
+
+use std::fs;
+use std::io::Write;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use vaultsudo_audit::{Error, LONGEST_FOUND};
+use vaultsudo_common::Verdict;
+use vaultsudo_common::client::{Reply, Search};
+use vaultsudo_common::disk::optional;
+use vaultsudo_common::web::Bounds;
+
+use crate::audit::read_chain;
+use crate::daemon::Daemon;
+use crate::door::Connection;
+use crate::peer::Peer;
+use crate::{authority, folders, id};
+
+/// After this a search answers with what it has, and says where to go on.
+const PATIENCE: Duration = Duration::from_millis(400);
+const MOST_RECORDS: usize = 500;
+const MOST_TEXT: usize = 256;
+const MOST_KINDS: usize = 64;
+
+/// It is kept here because no file of the user's is safe from every session.
+pub async fn token(daemon: &Daemon, peer: &Peer, renew: bool) -> Result<Reply> {
+    authority::keep_sessions_out(daemon, peer, "serve or sign in to the web page").await?;
+    // So that the port in `web.toml` is closed to sessions before it is in use.
+    daemon.rulebook.refresh();
+    let path = daemon.layout.private().join(format!("web-token-v1-{}", peer.party.uid));
+    if renew {
+        let kept = folders::create_private(&path);
+        let kept = kept.and_then(|mut file| file.write_all(id::token().as_bytes()));
+        kept.context("cannot keep the web page's token")?;
+    }
+    Ok(Reply::WebToken(optional(fs::read_to_string(&path))?.filter(|token| !token.is_empty())))
+}
+
+pub async fn search(
+    daemon: &Daemon,
+    peer: &Peer,
+    socket: &Connection,
+    mut query: Search,
+) -> Result<()> {
+    ensure!((1..=MOST_RECORDS).contains(&query.limit), "limit must be from 1 to {MOST_RECORDS}");
+    ensure!(query.text.len() <= MOST_TEXT, "the text is over {MOST_TEXT} bytes. Shorten it.");
+    ensure!(query.kinds.len() <= MOST_KINDS, "name at most {MOST_KINDS} types");
+    // In the chain's own spelling, times sort as their bytes do.
+    for time in [&mut query.since, &mut query.until].into_iter().flatten() {
+        let parsed = humantime::parse_rfc3339(time).ok();
+        let parsed = parsed.context("a time must be in UTC, as in 2026-01-31T09:30:00Z")?;
+        *time = humantime::format_rfc3339_micros(parsed).to_string();
+    }
+    let uid = whose(peer);
+    read_chain(daemon, peer, socket, move |layout, replies| {
+        let (records, searched) = vaultsudo_audit::search(layout, &query, uid, PATIENCE)?;
+        let records = records.iter().map(|record| Reply::Record(record.line()));
+        Ok(records
+            .chain([Reply::Searched(searched)])
+            .try_for_each(|it| replies.blocking_send(it))?)
+    })
+    .await
+}
+
+pub async fn follow(daemon: &Daemon, peer: &Peer, socket: &Connection, after: u64) -> Result<()> {
+    let uid = whose(peer);
+    read_chain(daemon, peer, socket, move |layout, replies| {
+        for record in vaultsudo_audit::read_near(layout, after)?.follow(|| !replies.is_closed()) {
+            let line = match record {
+                Ok(it) if it.seq > after && (uid.is_none() || uid == it.entry.uid) => it.line(),
+                Ok(_) | Err(Error::Unreadable { .. }) => continue,
+                Err(error) => return Err(error.into()),
+            };
+            if line.len() <= LONGEST_FOUND {
+                replies.blocking_send(Reply::Record(line))?;
+            }
+        }
+        Ok(())
+    })
+    .await
+}
+
+/// Root gets every record, and a user those of their own sessions.
+fn whose(peer: &Peer) -> Option<u32> {
+    Some(peer.party.uid).filter(|uid| *uid != 0)
+}
+
+pub async fn bounds(daemon: &Daemon, peer: &Peer, session: &str) -> Result<Reply> {
+    authority::keep_sessions_out(daemon, peer, "list what a session may do").await?;
+    let live = daemon.sessions.find(&peer.party, session)?;
+    let edition = daemon.rulebook.refresh();
+    let rules = live.edition(&edition)?.rules.into_iter().filter(|it| it.verdict == Verdict::Allow);
+    let reachable = rules.flat_map(|rule| rule.connect).collect();
+    let policy = live.policy(edition).await?;
+    Ok(Reply::Bounds(Bounds { writable: policy.zones(), unreadable: policy.masks(), reachable }))
+}

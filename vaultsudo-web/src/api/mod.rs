@@ -1,0 +1,36 @@
+//! The JSON API, with one file for each resource.
+
+mod audit;
+pub(crate) mod chain;
+mod events;
+mod grants;
+mod login;
+mod requests;
+mod sessions;
+
+use axum::Router;
+use axum::middleware::from_fn_with_state;
+
+use crate::answer::Failure;
+use crate::{Shared, logins};
+
+pub(crate) fn routes(app: &Shared) -> Router<Shared> {
+    let resources = [
+        audit::routes(),
+        chain::routes(),
+        events::routes(),
+        grants::routes(),
+        login::routes(),
+        requests::routes(),
+        sessions::routes(),
+    ];
+    let guarded = resources.into_iter().fold(Router::new(), Router::merge);
+    let guarded = guarded.route_layer(from_fn_with_state(app.clone(), logins::require));
+    let unknown = async || Failure::missing("there is no such path. See docs/web.md.");
+    Router::new().nest("/api", guarded.merge(open())).fallback(unknown)
+}
+
+/// The routes that need no token.
+fn open() -> Router<Shared> {
+    login::open()
+}
