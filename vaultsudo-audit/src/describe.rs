@@ -27,9 +27,14 @@ impl Record {
             Event::PolicyRejected { cause } => format!("policy rejected: {cause}"),
             Event::SessionStarted { session, .. } => {
                 let command = command_line(&session.command);
-                let mode = if session.observe { ", only observing" } else { "" };
+                let mode = match session.rights.as_ref().zip(session.parent.as_ref()) {
+                    Some((rights, parent)) => format!(", {} for {parent}", rights.describe()),
+                    None if session.observe => ", only observing".into(),
+                    None => String::new(),
+                };
                 format!("session {} started for uid {}{mode}: {command}", session.id, session.uid)
             }
+            Event::Exited { exit } => format!("the command of session {session} {exit}"),
             Event::SessionEnded { killed_by: None } => format!("session {session} ended"),
             Event::SessionEnded { killed_by: Some(uid) } => {
                 format!("session {session} killed by uid {uid}")
@@ -201,6 +206,7 @@ fn approver(Approver { uid, via, proof }: &Approver) -> String {
     };
     let proof = match proof {
         Proof::Polkit => "polkit",
+        Proof::Administrator => "polkit, as an administrator",
         Proof::PeerCredentials => "peer credentials",
     };
     format!("uid {uid} ({via}, {proof})")
@@ -209,6 +215,7 @@ fn approver(Approver { uid, via, proof }: &Approver) -> String {
 fn finished(outcome: &Outcome) -> String {
     match outcome {
         Outcome::Done => "done".into(),
+        Outcome::Started { session } => format!("started in session {session}"),
         Outcome::Failed { error } => format!("failed ({error})"),
         Outcome::Changed => "not performed, as its target had changed".into(),
         Outcome::Unused => "not performed, as its approval went unused".into(),
@@ -222,6 +229,7 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::PolicyLoaded { .. } => ("policy_loaded", INFO),
         Event::PolicyRejected { .. } => ("policy_rejected", WARNING),
         Event::SessionStarted { .. } => ("session_started", INFO),
+        Event::Exited { .. } => ("exited", INFO),
         Event::SessionEnded { .. } => ("session_ended", INFO),
         Event::Asked { .. } => ("asked", NOTICE),
         Event::Decided { .. } => ("decided", NOTICE),
@@ -292,6 +300,7 @@ fn outcome(event: &Event) -> Option<&'static str> {
         Event::Decided { decision, .. } => decision.as_str(),
         Event::Finished { outcome, .. } => match outcome {
             Outcome::Done => "done",
+            Outcome::Started { .. } => "started",
             Outcome::Failed { .. } => "failed",
             Outcome::Changed => "changed",
             Outcome::Unused => "unused",

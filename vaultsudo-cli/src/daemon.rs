@@ -1,7 +1,7 @@
 //! A client's side of the daemon's public socket.
 
 use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
@@ -43,8 +43,20 @@ impl Call {
 
     /// The next reply. A refusal is an error.
     pub fn reply(&self) -> Result<Reply> {
-        match wire::receive(&self.0) {
-            Ok(Reply::Refused(reason)) => bail!(printable(&reason)),
+        Ok(self.reply_with_fds()?.0)
+    }
+
+    /// The session of an elevated command, and the channel to its init.
+    pub fn sibling(&self) -> Result<(Session, UnixStream)> {
+        let (Reply::Launched(session), mut fds) = self.reply_with_fds()? else {
+            return Err(mismatch());
+        };
+        Ok((session, fds.pop().ok_or_else(mismatch)?.into()))
+    }
+
+    fn reply_with_fds(&self) -> Result<(Reply, Vec<OwnedFd>)> {
+        match wire::receive_with_fds(&self.0) {
+            Ok((Reply::Refused(reason), _)) => bail!(printable(&reason)),
             Ok(reply) => Ok(reply),
             Err(error) if error.kind() == ErrorKind::InvalidData => Err(mismatch()),
             Err(error) => bail!(

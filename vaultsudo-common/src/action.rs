@@ -85,6 +85,10 @@ pub enum Action {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rider: Option<Rider>,
     },
+    /// Run a command in a sibling session, with rights that this one lacks.
+    Elevate {
+        command: Box<crate::elevation::Elevation>,
+    },
     /// TCP. An IPv4-mapped address is written as IPv4.
     Connect {
         to: SocketAddr,
@@ -230,7 +234,7 @@ impl Action {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Delete { .. } | Self::DeleteTree { .. } => Kind::Delete,
-            Self::Run { .. } => Kind::Run,
+            Self::Run { .. } | Self::Elevate { .. } => Kind::Run,
             Self::Connect { .. }
             | Self::Browse { .. }
             | Self::ConnectHost { .. }
@@ -265,6 +269,7 @@ impl Action {
             | Self::Run { .. }
             | Self::Tool { .. }
             | Self::Tools { .. }
+            | Self::Elevate { .. }
             | Self::Connect { .. }
             | Self::ConnectHost { .. }
             | Self::Http { .. }
@@ -297,6 +302,16 @@ pub struct Digest(#[serde(with = "hex")] pub [u8; 32]);
 impl Digest {
     pub fn of(bytes: &[u8]) -> Self {
         Self(Sha256::digest(bytes).into())
+    }
+
+    pub fn of_all(mut source: impl std::io::Read) -> std::io::Result<Self> {
+        let (mut hash, mut chunk) = (Sha256::new(), vec![0; 64 << 10]);
+        loop {
+            match source.read(&mut chunk)? {
+                0 => return Ok(Self(hash.finalize().into())),
+                count => hash.update(&chunk[..count]),
+            }
+        }
     }
 }
 

@@ -74,6 +74,8 @@ pub enum Command {
         session: String,
         name: Option<String>,
     },
+    /// From inside a session. [`Reply::Launched`] comes with the channel to the sibling's init.
+    Elevate(crate::elevation::Wish),
     Status,
     /// Sent before `policy trust` writes. Refused and recorded inside a session.
     Trust,
@@ -196,6 +198,18 @@ pub struct Searched {
 /// The most that a message from outside a session may take. A launch brings certificates.
 pub const MESSAGE_BYTES: usize = 256 << 10;
 pub const COMMAND_BYTES: usize = 4096;
+
+/// As much of the command as the record takes. Each argument costs a byte more than its length.
+pub fn abridge(argv: &[Bytes]) -> Vec<Bytes> {
+    let mut room = COMMAND_BYTES;
+    let fit = |arg: &Bytes| {
+        room = room.checked_sub(1)?;
+        let kept = &arg.0[..arg.0.len().min(room)];
+        room -= kept.len();
+        Some(kept.into())
+    };
+    argv.iter().map_while(fit).collect()
+}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

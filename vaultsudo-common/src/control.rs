@@ -7,7 +7,8 @@ use crate::Bytes;
 
 /// The first message to the init. One descriptor comes with it for each [`Stream::Pipe`], in order.
 /// One more, for the supervisor, is the link to the [keyholder](crate::keys).
-#[derive(Clone, Debug, Serialize, Deserialize)]
+/// The init of a sibling heeds only `streams` and `terminal`.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Start {
     pub argv: Vec<Bytes>,
     pub env: Vec<(Bytes, Bytes)>,
@@ -22,12 +23,13 @@ pub struct Start {
 }
 
 /// No other descriptor may enter a session, because a descriptor carries the host's mounts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stream {
     Terminal,
     /// An anonymous pipe.
     Pipe,
+    #[default]
     Null,
 }
 

@@ -56,6 +56,7 @@ impl Action {
                 let rider = rider.map(Rider::describe).unwrap_or_default();
                 format!("run {} in {}{rider}", command_line(&words), short_path(cwd, home))
             }
+            Self::Elevate { command } => format!("run {}", command.describe(home)),
             Self::Connect { to } => format!("connect to {to}"),
             Self::ConnectHost { host, port } => format!("connect to {}:{port}", printable(host)),
             Self::Http { request } => printable(&request.describe()),

@@ -66,6 +66,10 @@ pub enum Scope {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         rider: Option<Rider>,
     },
+    /// Just this elevated command, with these files.
+    Elevate(Box<crate::elevation::Elevation>),
+    /// Every read with this tool's credential.
+    CredentialReads(String),
     /// `HOST:PORT` or `ADDRESS:PORT`.
     Connect(String),
     /// With any query and body. `url` has no query.
@@ -113,6 +117,10 @@ impl Scope {
                 let words = [std::slice::from_ref(program), arguments].concat();
                 let rider = rider.map(Rider::describe).unwrap_or_default();
                 format!("run exactly {} in {}{rider}", command_line(&words), name(folder))
+            }
+            Self::Elevate(command) => format!("run exactly {}", command.describe(home)),
+            Self::CredentialReads(tool) => {
+                printable(&format!("run any {tool} command that only reads, with your credential"))
             }
             Self::Connect(to) => format!("connect to {}", printable(to)),
             Self::Http { method, url } => {

@@ -112,6 +112,11 @@ impl Layout {
         self.run.join("bin")
     }
 
+    /// Programs that come last on it, where the machine lacks them.
+    pub fn missing_programs(&self) -> PathBuf {
+        self.run.join("missing")
+    }
+
     /// Empty outside. Each session has its own bundles of certificate authorities mounted here.
     pub fn trust(&self) -> PathBuf {
         self.run.join("trust")

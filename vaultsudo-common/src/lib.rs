@@ -8,6 +8,7 @@ pub mod client;
 pub mod control;
 mod describe;
 pub mod disk;
+pub mod elevation;
 pub mod grant;
 pub mod http;
 pub mod intent;

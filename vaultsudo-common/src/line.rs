@@ -1,14 +1,17 @@
 //! A warden's line to the daemon. It holds no connection that a restart could break.
 
 use std::collections::VecDeque;
-use std::io;
+use std::fs::File;
+use std::io::{self, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
+use rustix::fs::{Mode, OFlags};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
+use crate::disk::optional;
 use crate::request::Question;
 use crate::session::Charter;
 use crate::warden::{Errand, News, Task};
@@ -71,6 +74,15 @@ impl Line {
         let errand = Errand { session: self.session.clone(), token: self.token.clone(), task };
         wire::send(&daemon, &errand, &[])?;
         Ok(daemon)
+    }
+
+    /// A file that the daemon keeps beside its socket, if it is there.
+    pub fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+        let file = rustix::fs::openat(&self.folder, name, flags, Mode::empty());
+        let Some(file) = optional(file.map_err(Into::into))? else { return Ok(None) };
+        let mut text = Vec::new();
+        File::from(file).read_to_end(&mut text).map(|_| Some(text))
     }
 
     /// Has a `never` recorded: now, or by [`Self::follow`] when the daemon is back.

@@ -36,6 +36,10 @@ pub enum Event {
         walls_off: Vec<String>,
         policy: Digest,
     },
+    /// The command of this sibling session has ended.
+    Exited {
+        exit: crate::elevation::Exit,
+    },
     SessionEnded {
         killed_by: Option<u32>,
     },

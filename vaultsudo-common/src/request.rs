@@ -96,6 +96,13 @@ pub struct Approver {
     pub proof: Proof,
 }
 
+impl Approver {
+    /// Whether this approver may lend another user's rights.
+    pub fn is_administrator(&self) -> bool {
+        self.uid == 0 || self.proof == Proof::Administrator
+    }
+}
+
 /// The way an answer came.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -111,6 +118,8 @@ pub enum Channel {
 #[serde(rename_all = "snake_case")]
 pub enum Proof {
     Polkit,
+    /// polkit, with an administrator's authentication.
+    Administrator,
     PeerCredentials,
 }
 

@@ -18,6 +18,9 @@ pub struct Session {
     /// For the sibling that runs an elevated command, the session that asked for it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub parent: Option<String>,
+    /// What such a sibling has been lent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rights: Option<crate::elevation::Rights>,
     pub command: Vec<Bytes>,
     pub workspace: Option<Bytes>,
     pub home: Bytes,
@@ -98,6 +101,8 @@ pub struct Blueprint {
     /// The paths that get the project's overlay once they exist, and the folder of its layer.
     pub caches: Vec<Bytes>,
     pub layer: Bytes,
+    /// For a sibling. Its command and supervisor run as that account, and `user` lays its mounts.
+    pub approved: Option<crate::elevation::Approved>,
 }
 
 /// From the keeper to the supervisor, which answers `()`: this process waits to open the mask

@@ -37,6 +37,8 @@ pub enum Task {
     Report(Activity),
     /// The daemon answers as [`Order`](crate::tool::Order) says.
     Tool { order: crate::tool::Order, processes: Vec<Process> },
+    /// An elevated command has ended. The daemon records it and sends `()`.
+    Exited(crate::elevation::Exit),
     /// The daemon sends each kind of [`News`] now, and again when it changes.
     Follow,
     /// The daemon sends an `Option<String>`: which program holds the socket with this inode.
@@ -99,6 +101,10 @@ pub struct Answer {
 #[serde(tag = "result", rename_all = "snake_case")]
 pub enum Outcome {
     Done,
+    /// The elevated command runs in this sibling session.
+    Started {
+        session: String,
+    },
     /// The kernel refused, as it would have without VaultSudo.
     Failed {
         error: String,

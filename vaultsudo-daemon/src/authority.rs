@@ -57,13 +57,19 @@ async fn authenticate(
     }
     let _chore = daemon.chore(peer)?;
     let Some(polkit) = bus::polkit(daemon).await.advise(BROKEN, REMEDY)? else {
+        ensure!(
+            !pending.needs_administrator(),
+            "request {0} lends another user's rights, and with no polkit only root can do that. \
+             Run `sudo vaultsudo approve {0}`.",
+            pending.id
+        );
         return Ok(Proof::PeerCredentials);
     };
     let asked =
         polkit.ask(peer.party.uid, peer.process.identity, pending, reach, peer.process.ended());
     let id = &pending.id;
     match asked.await.advise(BROKEN, REMEDY)? {
-        Response::Authorised => Ok(Proof::Polkit),
+        Response::Authorised => Ok(pending.polkit_proof()),
         Response::Refused => bail!("polkit did not authorise you, so request {id} is still open"),
         Response::NoAgent => bail!(
             "nothing here can ask for your password, so request {id} is still open. Run \
@@ -81,6 +87,11 @@ pub async fn grant(
     by: Approver,
     reach: Reach,
 ) -> Result<()> {
+    ensure!(
+        by.is_administrator() || !pending.needs_administrator(),
+        "only an administrator may approve request {}",
+        pending.id
+    );
     let standing = gate::standing(daemon, &pending.live, &pending.case).await;
     *pending.policy.lock().unwrap() = gate::policy_hash(daemon, &pending.live);
     let first = match standing {

@@ -3,18 +3,17 @@
 use std::os::unix::fs::symlink;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
-use tokio::net::UnixStream;
+use anyhow::{Context, Result, anyhow};
 use tokio::sync::broadcast;
+use vaultsudo_common::Action;
 use vaultsudo_common::layout::OPENER;
 use vaultsudo_common::page::Page;
 use vaultsudo_common::request::{Process, Question};
-use vaultsudo_common::warden::{Answer, Outcome};
-use vaultsudo_common::{Action, wire};
+use vaultsudo_common::warden::Outcome;
 
 use crate::daemon::{Daemon, Guest};
+use crate::deputy;
 use crate::door::Connection;
-use crate::gate;
 use crate::peer::Peer;
 use crate::requests::Case;
 
@@ -33,8 +32,6 @@ pub fn pages(daemon: &Daemon, peer: &Peer, session: &str) -> Option<broadcast::R
     (live.dossier.client == peer.process.identity).then(|| live.pages.subscribe())
 }
 
-/// The asker is the agent, whose word on the outcome is worth nothing. So the daemon itself takes
-/// the warden's place at the gate.
 pub async fn browse(
     daemon: &Arc<Daemon>,
     guest: &Guest,
@@ -47,25 +44,17 @@ pub async fn browse(
     let live = live.context("only a process inside a session needs to ask for a page")?;
     let turn = guest.seat.turn().await;
     let action = Action::Browse { page: page.clone() };
-    let wish = action.describe(live.dossier.session.home.as_path());
     let rule = live.policy(daemon.rulebook.refresh()).await?.judge(&action).citation();
     let case = Case::new(&live, Question::new(action, rule, processes));
 
-    let (ours, gates) = UnixStream::pair()?;
-    let gates = asker.beside(gates);
-    let act = async {
-        // Owned here, so that the gate sees a hang-up when this ends.
-        let ours = ours;
-        let answer: Answer = tokio::select! {
-            answer = wire::receive_async(&ours, wire::LARGE) => answer?.0,
-            () = asker.hang_up() => bail!("the asker has gone"),
-        };
-        ensure!(answer.decision.lets_through(), answer.decision.explain(&wish));
-        let is_sent = live.pages.send(page).is_ok();
-        let outcome = if is_sent { Outcome::Done } else { Outcome::Unused };
-        wire::send_async(&ours, &outcome, &[]).await?;
-        ensure!(is_sent, "vaultsudo-run is not listening, so nothing was opened. Try again.");
-        Ok(())
+    let act = |_| async {
+        match live.pages.send(page) {
+            Ok(_) => (Outcome::Done, Ok(())),
+            Err(_) => {
+                let cause = "vaultsudo-run is not listening, so nothing was opened. Try again.";
+                (Outcome::Unused, Err(anyhow!(cause)))
+            }
+        }
     };
-    tokio::join!(gate::ask(daemon, live.clone(), case, &gates, turn), act).1
+    deputy::ask(daemon, &live, case, asker, turn, act).await
 }

@@ -21,7 +21,7 @@ use crate::door::Connection;
 use crate::peer::Peer;
 use crate::requests::Notice;
 use crate::sentinel::operator;
-use crate::{authority, broker, browser, door, launch, limits, status, tools};
+use crate::{authority, broker, browser, door, elevation, launch, limits, status, tools};
 
 pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     door::accept_all(daemon, listener, |socket, peer| {
@@ -180,6 +180,7 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
         Command::SetScope { session, name } => {
             tools::scopes::change(daemon, peer, &session, name).await?;
         }
+        Command::Elevate(wish) => return elevation::elevate(daemon, guest, socket, wish).await,
         Command::Kill { session } => authority::kill(daemon, peer, &session).await?,
     }
     send(socket, Reply::Done).await

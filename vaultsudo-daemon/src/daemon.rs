@@ -103,6 +103,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
     };
     crate::browser::install(daemon)?;
     crate::keys::install(daemon)?;
+    crate::elevation::install(daemon)?;
     // It first runs once every session is known, so that no waiting report is dropped.
     tokio::spawn(lsm::serve(daemon.clone()));
     sessions::adopt(daemon).await?;

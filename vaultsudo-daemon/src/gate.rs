@@ -10,7 +10,7 @@ use vaultsudo_common::request::Decision;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::warden::{Answer, Outcome, QUESTION_BYTES};
-use vaultsudo_common::{Digest, Verdict, wire};
+use vaultsudo_common::{Action, Digest, Verdict, wire};
 use vaultsudo_policy::{Policy, scope};
 
 use crate::daemon::Daemon;
@@ -81,7 +81,10 @@ pub async fn ask(
             Standing::Barred(decision) => {
                 daemon.requests.settle(live.clone(), case.clone(), decision)
             }
-            Standing::Open(_) if session.observe => {
+            // Observing lets through what the user could do anyway, and lends no rights.
+            Standing::Open(_)
+                if session.observe && !matches!(case.question.action, Action::Elevate { .. }) =>
+            {
                 daemon.requests.settle(live.clone(), case.clone(), Decision::Observed)
             }
             Standing::Open(policy) => {

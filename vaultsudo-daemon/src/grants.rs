@@ -111,8 +111,12 @@ impl Grants {
 
     /// The caller must have found no `never` rule against the question.
     pub fn covering(&self, live: &Live, question: &Question, policy: &Policy) -> Option<Grant> {
-        let covers =
-            |grant: &&Grant| holds_for(grant, live) && scope::answers(grant, question, policy);
+        let covers = |grant: &&Grant| {
+            holds_for(grant, live)
+                && scope::answers(grant, question, policy)
+                && (grant.by.is_administrator()
+                    || !crate::elevation::needs_administrator(live, &question.action))
+        };
         let passing = self.passing.lock().unwrap().iter().find(covers).cloned();
         passing.or_else(|| self.with_lasting(|grants| grants.iter().find(covers).cloned()))
     }

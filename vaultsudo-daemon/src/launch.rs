@@ -15,12 +15,14 @@ use vaultsudo_common::broker::MAX_SECRETS;
 use vaultsudo_common::client::{COMMAND_BYTES, Launch};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::session::{Account, Blueprint, Charter, Keeper, Places, Session};
-use vaultsudo_common::{Bytes, wire};
+use vaultsudo_common::tool::TaskScope;
+use vaultsudo_common::{Bytes, Digest, wire};
 use vaultsudo_policy::{Policy, Shelf};
 
 use crate::advice::Advise;
 use crate::closers::Passed;
 use crate::daemon::Daemon;
+use crate::elevation::Heritage;
 use crate::layers::Layers;
 use crate::peer::Peer;
 use crate::process::Process;
@@ -78,6 +80,7 @@ pub async fn launch(
             id,
             uid: client.party.uid,
             parent: None,
+            rights: None,
             command: order.command,
             workspace: places.workspace.clone(),
             home: places.home.clone(),
@@ -94,15 +97,42 @@ pub async fn launch(
         gateway_token: id::token(),
         client: client.process.identity,
         keeper: None,
+        heritage: Heritage {
+            proxies: order.proxies,
+            trust: order.trust,
+            disguises: order.disguises,
+        },
+        sibling: None,
     })?;
     let mut blueprint = blueprint(daemon, &live, &edition, &policy);
-
-    (blueprint.charter.proxies, blueprint.charter.trust) = (order.proxies, order.trust);
     blueprint.charter.models = order.models;
-    blueprint.disguises = order.disguises;
     live.remember_policy(layers.stamp(&base), Arc::new(policy));
     live.current.layers.send_replace(layers.clone());
 
+    let (client, control, policy) = (client.process.as_fd(), control.as_fd(), edition.digest);
+    build(
+        daemon,
+        live,
+        Order { launcher, blueprint, client, control, envelope, layers, policy, scope },
+    )
+    .await
+}
+
+/// What it takes to build a session that has been admitted.
+pub struct Order<'a> {
+    pub launcher: UnixStream,
+    pub blueprint: Blueprint,
+    pub client: BorrowedFd<'a>,
+    pub control: BorrowedFd<'a>,
+    pub envelope: File,
+    pub layers: Arc<Layers>,
+    /// The hash of its rules.
+    pub policy: Digest,
+    pub scope: Option<TaskScope>,
+}
+
+pub async fn build(daemon: &Arc<Daemon>, live: Arc<Live>, order: Order<'_>) -> Result<Session> {
+    let Order { launcher, blueprint, client, control, envelope, layers, policy, scope } = order;
     let saved = layers.save(&daemon.layout, &live.dossier.session.id).await;
     let prepared = async {
         scopes::begin(daemon, &live, scope)?;
@@ -117,16 +147,16 @@ pub async fn launch(
         }
     };
     let [cgroup, ledger] = folders.each_ref().map(File::as_fd);
-    let fds = [client.process.as_fd(), control.as_fd(), cgroup, ledger, envelope.as_fd()];
+    let fds = [client, control, cgroup, ledger, envelope.as_fd()];
     let session = live.dossier.session.clone();
     let walls =
         WALLS.into_iter().chain(lsm.is_ok().then_some(lsm::NAME)).map(String::from).collect();
     let started = Event::SessionStarted {
         session: session.clone(),
-        drill: order.drill,
+        drill: live.dossier.drill,
         walls,
         walls_off: lsm.err().map(|cause| format!("{}: {cause}", lsm::NAME)).into_iter().collect(),
-        policy: edition.digest,
+        policy,
     };
     daemon.recorder.queue([live.entry(started)]);
     crate::sentinel::inherit(daemon, &live);
@@ -146,7 +176,7 @@ pub async fn launch(
 }
 
 /// What the client's text takes in the record of the session's start.
-fn weight(mut command: Vec<Bytes>, places: &Places) -> usize {
+pub fn weight(mut command: Vec<Bytes>, places: &Places) -> usize {
     let redactor = secrets::redactor("");
     redactor.command(&mut command);
     let mut paths = Vec::from_iter(places.workspace.iter().chain([&places.home]).cloned());
@@ -187,13 +217,13 @@ fn control_channel<Fd: AsFd>(fds: Vec<Fd>) -> Result<Fd> {
         .context("a launch must come with one descriptor, a unix socket")
 }
 
-fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -> Blueprint {
+pub fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -> Blueprint {
     let dossier = &live.dossier;
     Blueprint {
         charter: Charter {
-            proxies: Vec::new(),
+            proxies: dossier.heritage.proxies.clone(),
+            trust: dossier.heritage.trust.clone(),
             models: Vec::new(),
-            trust: Default::default(),
             session: dossier.session.clone(),
             places: dossier.places.clone(),
             rules: edition.rules.clone(),
@@ -209,7 +239,8 @@ fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -
         masks: policy.masks(),
         private: policy.private_folders(),
         unmasked: policy.unmasked(),
-        disguises: Vec::new(),
+        disguises: dossier.heritage.disguises.clone(),
+        approved: None,
         // A drill's project is gone in a moment, and its layer would stay.
         caches: if dossier.drill { Vec::new() } else { policy.caches() },
         layer: dossier.cache_layer(&daemon.layout).into(),
@@ -218,7 +249,7 @@ fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -
 
 /// Returns the session's cgroup, with the hooks on it, and the project's ledger.
 fn prepare(daemon: &Daemon, live: &Live) -> Result<[File; 2]> {
-    let Dossier { user, cgroup, .. } = &live.dossier;
+    let (user, cgroup) = (live.dossier.runs_as(), &live.dossier.cgroup);
     // First, so that whatever a crash leaves, the next daemon knows of it.
     live.dossier.save(&daemon.layout)?;
     cgroup.create()?;

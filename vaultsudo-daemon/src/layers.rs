@@ -12,8 +12,10 @@ use tokio::sync::watch;
 use tokio::time::sleep;
 use vaultsudo_common::Digest;
 use vaultsudo_common::disk::optional;
+use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
+use vaultsudo_policy::elevation::sibling_rules;
 use vaultsudo_policy::{Lower, Profile, Shelf, stack};
 
 use crate::daemon::Daemon;
@@ -70,8 +72,19 @@ impl Layers {
 
     /// All of a session's rules.
     pub fn under(&self, edition: &Edition, profile: Option<&str>) -> Result<Edition> {
+        self.lending(edition, profile, None)
+    }
+
+    /// The same for a session that may be a sibling.
+    pub fn lending(
+        &self,
+        edition: &Edition,
+        profile: Option<&str>,
+        rights: Option<&Rights>,
+    ) -> Result<Edition> {
         let profile = Profile::named(profile.unwrap_or("none"))?;
-        Ok(edition.with(stack(&edition.rules, profile.as_ref(), &self.lower)))
+        let rules = stack(&edition.rules, profile.as_ref(), &self.lower);
+        Ok(edition.with(rights.into_iter().fold(rules, sibling_rules)))
     }
 
     /// The next daemon may find the files broken, and must not drop their rules.

@@ -18,6 +18,8 @@ pub fn scaled(limit: usize) -> usize {
 pub const SESSIONS: usize = 1024;
 /// Each takes one of its user's inotify instances, and by default the kernel gives a user this many.
 pub const SESSIONS_PER_USER: usize = 128;
+/// So that one agent's elevated commands leave its user room for other sessions.
+pub const SIBLINGS: usize = 16;
 
 pub const REQUESTS: usize = 8192;
 pub const REQUESTS_PER_USER: usize = 2048;

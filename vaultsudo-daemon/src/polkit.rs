@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result};
 use vaultsudo_common::Action;
 use vaultsudo_common::action::Kind;
+use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::grant::{Reach, Scope};
 use vaultsudo_common::request::chain;
 use vaultsudo_common::text::{command_line, printable};
@@ -19,6 +20,7 @@ use crate::{bus, id, limits};
 pub const NAME: &str = "org.freedesktop.PolicyKit1";
 const RESTORE: &str = "org.vaultsudo.restore";
 const OBSERVE: &str = "org.vaultsudo.observe";
+const ELEVATE: &str = "org.vaultsudo.elevate";
 
 pub struct Polkit(AuthorityProxy<'static>);
 
@@ -47,8 +49,11 @@ impl Polkit {
         reach: Reach,
         withdraw: impl Future<Output = ()>,
     ) -> Result<Response> {
-        let (subject, action) =
-            (subject(uid, process)?, action(pending.case.question.action.kind()));
+        let subject = subject(uid, process)?;
+        let action = match pending.needs_administrator() {
+            true => ELEVATE.into(),
+            false => action(pending.case.question.action.kind()),
+        };
         let details = details(pending, reach);
         let details = details.iter().map(|(key, value)| (*key, value.as_str())).collect();
         let (flags, ticket) = (CheckAuthorizationFlags::ALLOW_USER_INTERACTION, id::token());
@@ -134,12 +139,17 @@ fn details(pending: &Pending, reach: Reach) -> Vec<(&'static str, String)> {
     details
 }
 
-/// The statement, body or commits, on the one line that a dialog has. A line break can end a comment,
+/// The statement, body, commits or script, on the one line that a dialog has. A line break can end a comment,
 /// so no text may pass for one.
 fn sends(pending: &Pending) -> Option<String> {
     let question = &pending.case.question;
-    let content = question.diff.as_ref().filter(|_| question.action.kind() == Kind::Connect)?;
-    Some(format!("It sends: {}", printable(&content.trim_end_matches('\n').replace('\\', r"\\"))))
+    let verb = match question.action.kind() {
+        Kind::Connect => "sends",
+        Kind::Run => "names",
+        Kind::Write | Kind::Delete => return None,
+    };
+    let content = question.diff.as_ref()?;
+    Some(format!("It {verb}: {}", printable(&content.trim_end_matches('\n').replace('\\', r"\\"))))
 }
 
 /// Some agents take the message for markup, which could hide part of it, and others would show an
@@ -153,6 +163,17 @@ fn targets(action: &Action) -> Vec<(&'static str, String)> {
     match action {
         Action::Run { program, argv, .. } => {
             vec![("path", program.path.to_string()), ("command", command_line(argv))]
+        }
+        Action::Elevate { command } => {
+            let lent = match &command.rights {
+                Rights::User { name, .. } => ("user", printable(name)),
+                Rights::Credential { tool } => ("credential", tool.clone()),
+            };
+            vec![
+                ("path", command.program.to_string()),
+                ("command", command_line(&command.argv)),
+                lent,
+            ]
         }
         Action::Connect { to } => vec![("address", to.to_string())],
         Action::ConnectHost { host, port } => vec![("address", format!("{host}:{port}"))],
@@ -187,11 +208,13 @@ pub fn fits_a_dialog(pending: &Pending, reach: Reach) -> bool {
     let fits = |text: &str| without_markup(text).len() <= limits::DIALOG_BYTES;
     // A statement's summary has no values, and its last words can matter most.
     let is_sql = matches!(pending.case.question.action, Action::Sql { .. });
-    // So can the arguments that a call's summary leaves out.
-    let is_tool =
-        matches!(pending.case.question.action, Action::Tool { .. } | Action::Tools { .. });
+    // So can the arguments that a call's summary leaves out, and the script that a command names.
+    let has_more = matches!(
+        pending.case.question.action,
+        Action::Tool { .. } | Action::Tools { .. } | Action::Elevate { .. }
+    );
     fits(&pending.case.summary)
-        && (!is_tool || sends(pending).is_none_or(|text| fits(&text)))
+        && (!has_more || sends(pending).is_none_or(|text| fits(&text)))
         && fits(&pending.allows(reach))
         && (!is_sql || sends(pending).is_some_and(|text| fits(&text)))
 }
@@ -226,7 +249,9 @@ mod tests {
         for kind in [Kind::Write, Kind::Delete, Kind::Run, Kind::Connect] {
             assert!(policy.contains(&format!("<action id=\"{}\">", action(kind))));
         }
-        let (asking, _) = policy.split_once(&format!("<action id=\"{OBSERVE}\">")).unwrap();
+        let (asking, rest) = policy.split_once(&format!("<action id=\"{ELEVATE}\">")).unwrap();
+        let (elevate, _) = rest.split_once(&format!("<action id=\"{OBSERVE}\">")).unwrap();
+        assert_eq!(elevate.matches(">auth_admin<").count(), 3);
         assert_eq!(asking.matches("<allow_").count(), asking.matches(">auth_self<").count());
     }
 }

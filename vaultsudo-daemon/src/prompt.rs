@@ -8,7 +8,7 @@ use tokio::sync::MutexGuard;
 use tokio::time::{Instant, sleep_until};
 use vaultsudo_common::Action;
 use vaultsudo_common::grant::Reach;
-use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
+use vaultsudo_common::request::{Approver, Channel, Decision};
 
 use crate::daemon::Daemon;
 use crate::polkit::{self, Response};
@@ -80,7 +80,7 @@ async fn turn_after_lull<'a>(seat: &'a Seat, lull: &Mutex<Lull>) -> MutexGuard<'
 
 async fn show(daemon: &Arc<Daemon>, pending: &Arc<Pending>) -> Result<()> {
     let Some(polkit) = bus::polkit(daemon).await? else { return Ok(()) };
-    let by = Approver { uid: pending.uid(), via: Channel::Prompt, proof: Proof::Polkit };
+    let by = Approver { uid: pending.uid(), via: Channel::Prompt, proof: pending.polkit_proof() };
     let (client, reach) = (pending.live.client(), reach(pending));
     // A dialog that no call waits on would keep those of held calls from showing.
     let response = polkit.ask(by.uid, client, pending, reach, pending.deserted()).await?;

@@ -407,8 +407,12 @@ impl Desk {
 
 impl Watcher {
     fn follows(&self, pending: &Pending) -> bool {
+        let its = &pending.live.dossier.session;
         pending.live.is_seen_by(&self.party)
-            && self.session.as_ref().is_none_or(|id| *id == pending.live.dossier.session.id)
+            && self
+                .session
+                .as_ref()
+                .is_none_or(|id| *id == its.id || Some(id) == its.parent.as_ref())
     }
 }
 

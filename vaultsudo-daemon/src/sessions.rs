@@ -20,6 +20,7 @@ use vaultsudo_policy::Policy;
 
 use crate::cgroup::{Cgroup, Whereabouts};
 use crate::daemon::Daemon;
+use crate::elevation::{self, Heritage, Sibling};
 use crate::grants::uses::{self, Uses};
 use crate::layers::{self, Current, Layers};
 use crate::lsm::{self, Ward};
@@ -50,6 +51,9 @@ pub struct Dossier {
     pub client: Identity,
     /// Only the file has it, once the launcher has answered.
     pub keeper: Option<Identity>,
+    #[serde(default)]
+    pub heritage: Heritage,
+    pub sibling: Option<Sibling>,
 }
 
 pub struct Live {
@@ -67,6 +71,8 @@ pub struct Live {
     pub tools: tools::State,
     /// Whether a drill has had its one approval with no password.
     pub was_waved_through: AtomicBool,
+    /// Whether a sibling's command has ended.
+    pub has_exited: AtomicBool,
     policy: Mutex<Option<(Digest, Arc<Policy>)>>,
     phase: watch::Sender<Phase>,
 }
@@ -148,6 +154,7 @@ impl Live {
             sentinel: Sentinel::default(),
             tools: tools::State::default(),
             was_waved_through: AtomicBool::new(false),
+            has_exited: AtomicBool::new(false),
             policy: Mutex::default(),
             phase,
         }
@@ -183,7 +190,8 @@ impl Live {
 
     /// The daemon's rules, with this session's profile and lower layers.
     pub fn edition(&self, base: &Edition) -> Result<Edition> {
-        self.current.layers.borrow().under(base, self.dossier.session.profile.as_deref())
+        let Session { profile, rights, .. } = &self.dossier.session;
+        self.current.layers.borrow().lending(base, profile.as_deref(), rights.as_ref())
     }
 
     /// All of those rules, applied to this session's folders.
@@ -224,9 +232,13 @@ impl Live {
 }
 
 impl Dossier {
+    pub fn runs_as(&self) -> &Account {
+        self.sibling.as_ref().map_or(&self.user, |sibling| &sibling.account)
+    }
+
     /// A project's sessions share one. A drill has its own, which ends with it.
     pub fn ledger(&self, layout: &Layout) -> PathBuf {
-        let Session { id, uid, workspace, .. } = &self.session;
+        let (Session { id, workspace, .. }, uid) = (&self.session, self.runs_as().uid);
         let project = Digest::of(workspace.as_ref().map_or(&[], |path| &path.0));
         let name = if self.drill { format!("drill-{id}") } else { format!("{uid}-{project}") };
         folders::ledgers(layout).join(name)
@@ -310,6 +322,7 @@ pub async fn attend(daemon: Arc<Daemon>, live: Arc<Live>, keeper: Option<Process
         Phase::Running | Phase::Ended => None,
     };
     live.end(None);
+    elevation::end_siblings(&daemon, &live);
     daemon.requests.end_session(&live);
     daemon.grants.end_session(&live.dossier.session.id);
     uses::flush(&daemon.recorder, &live);
@@ -344,4 +357,5 @@ pub async fn clear_away(daemon: &Daemon, live: &Live) {
         Err(error) => daemon.journal.warn(format!("{error:#}")),
     }
     daemon.sessions.0.lock().unwrap().remove(&live.dossier.session.id);
+    elevation::held::release(daemon, live);
 }

@@ -98,6 +98,13 @@ impl View {
             .metadata()
     }
 
+    /// Opens a regular file for reading. Follows no symlink.
+    pub fn open(&self, path: &Path) -> io::Result<File> {
+        let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+        let file = File::from(pin(&self.root, path, flags, ResolveFlags::NO_SYMLINKS)?);
+        if file.metadata()?.is_file() { Ok(file) } else { Err(ErrorKind::InvalidInput.into()) }
+    }
+
     /// The names in a folder of any size. Follows no symlink.
     pub fn names(&self, folder: &Path) -> io::Result<impl Iterator<Item = Bytes> + use<>> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;

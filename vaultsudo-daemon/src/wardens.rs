@@ -65,6 +65,10 @@ async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)
                 Asker { daemon, live, socket, seat, processes: &processes, is_warden: true };
             return tools::obey(&asker, order).await.ok();
         }
+        Task::Exited(exit) => {
+            crate::elevation::exited(&daemon, &live, exit);
+            return wire::send_async(&socket, &(), &[]).await.ok();
+        }
         Task::Follow => {
             drop(turn);
             return follow(&daemon, &live, &socket).await;
@@ -95,7 +99,7 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
                     | Action::Push { .. }
             )
         }
-        Task::Report(_) => false,
+        Task::Report(_) | Task::Exited(_) => false,
         Task::Follow | Task::Tool { .. } | Task::WhoListens { .. } => true,
     };
     holds(&dossier.supervisor_token) | (holds(&dossier.gateway_token) & gateways_business)

@@ -13,6 +13,7 @@ use rustix::mount::{
     OpenTreeFlags,
 };
 use vaultsudo_common::Bytes;
+use vaultsudo_common::elevation::{DOORS, SUDO, TOOLS};
 use vaultsudo_common::session::{Blueprint, SCRATCH};
 
 use crate::blanks::BLANKS;
@@ -54,7 +55,7 @@ const INERT: Attr = Attr::MOUNT_ATTR_NOSUID.union(Attr::MOUNT_ATTR_NODEV);
 pub const FROZEN: Attr = INERT.union(Attr::MOUNT_ATTR_RDONLY);
 
 /// Runs as root in the init's new mount and PID namespaces.
-pub fn build(blueprint: &Blueprint) -> Result<()> {
+pub fn build(blueprint: &Blueprint, programs: &Path) -> Result<()> {
     // Private, so that nothing goes back to the host and its later mounts do not arrive writable.
     mount::mount_change("/", Propagation::PRIVATE | Propagation::REC)
         .context("cannot make the mounts private; in a container, VaultSudo needs CAP_SYS_ADMIN")?;
@@ -67,12 +68,13 @@ pub fn build(blueprint: &Blueprint) -> Result<()> {
         // Where the user cannot make one, there is nothing to share either.
         let mut maker = DirBuilder::new();
         maker.recursive(true).mode(0o700);
-        blueprint.private.iter().for_each(|folder| drop(maker.create(folder.as_path())));
+        let on_host = blueprint.private.iter().filter(|_| blueprint.approved.is_none());
+        on_host.for_each(|folder| drop(maker.create(folder.as_path())));
         copy_all(zones.filter(|zone| zone.is_dir()).map(Path::to_owned), INERT)
     })?;
     restrict(Path::new("/"), FROZEN)?;
 
-    build_dev(&devices)?;
+    build_dev(&devices, &programs.join("vaultsudo"))?;
     let bare = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
     mount::mount("proc", "/proc", "proc", bare, None).context("cannot mount /proc")?;
     if blueprint.user.uid == 0 {
@@ -113,7 +115,7 @@ fn machine_wide_proc() -> Result<Vec<PathBuf>> {
     Ok(paths)
 }
 
-fn build_dev(devices: &[(PathBuf, OwnedFd)]) -> Result<()> {
+fn build_dev(devices: &[(PathBuf, OwnedFd)], asker: &Path) -> Result<()> {
     let flags = MountFlags::NOSUID | MountFlags::NOEXEC;
     mount::mount("dev", "/dev", "tmpfs", flags, c"mode=755").context("cannot mount /dev")?;
     for (path, device) in devices {
@@ -123,6 +125,7 @@ fn build_dev(devices: &[(PathBuf, OwnedFd)]) -> Result<()> {
         }
     }
     LINKS.iter().try_for_each(|(name, target)| symlink(target, Path::new("/dev").join(name)))?;
+    TOOLS.iter().chain([&SUDO]).try_for_each(|name| symlink(asker, Path::new(DOORS).join(name)))?;
     ["/dev/pts", "/dev/shm", BLANKS].iter().try_for_each(fs::create_dir)?;
     restrict(Path::new("/dev"), FROZEN)?;
     attach_all(devices)?;

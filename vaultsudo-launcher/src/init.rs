@@ -17,38 +17,47 @@ use rustix::net::{AddressFamily, SocketType, ipproto};
 use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
 use rustix::pty::{self, OpenptFlags};
 use rustix::stdio::{dup2_stderr, dup2_stdin, dup2_stdout};
+use rustix::thread::CapabilitySet;
 use vaultsudo_common::control::{FromInit, Start, Stream, Supervising, ToInit};
+use vaultsudo_common::elevation::{Approved, Exit};
 use vaultsudo_common::session::Blueprint;
 use vaultsudo_common::{Bytes, wire};
 
-use crate::filter::Filter;
 use crate::rights::{self, Limits};
-use crate::{floor, sys, trust};
+use crate::{Parts, floor, sys, trust};
 
 pub fn run(
     blueprint: &Blueprint,
     limits: &Limits,
-    filter: &Filter,
+    parts: &Parts,
     control: &OwnedFd,
     supervisor: &UnixStream,
     mut keeper: &UnixStream,
 ) -> Result<()> {
     prove_network_hooks()?;
-    floor::build(blueprint)?;
+    floor::build(blueprint, &parts.programs)?;
     trust::lay(blueprint).context("cannot have the session trust its gateway")?;
     keeper.write_all(&[0])?;
     limits.apply()?;
-    rights::become_only(&blueprint.user)?;
+    let approved = blueprint.approved.as_ref();
+    if approved.is_none() {
+        rights::become_only(&blueprint.user, CapabilitySet::empty())?;
+    }
     // The keeper speaks when the masks are on. Otherwise it tells the client why not.
     let Ok(warnings) = wire::receive::<Vec<String>>(keeper) else { return Ok(()) };
 
-    let (start, mut pipes) = wire::receive_with_fds::<Start>(control)?;
+    let (start, mut pipes) = match approved {
+        Some(approved) => start_approved(blueprint, approved, control)?,
+        None => {
+            let (start, pipes) = wire::receive_with_fds::<Start>(control)?;
+            enter(&start.cwd).map(|()| (start, pipes))?
+        }
+    };
     let piped = start.streams.iter().filter(|it| **it == Stream::Pipe).count();
-    let keys = if pipes.len() > piped { pipes.pop() } else { None };
+    // A sibling's would be a socket of the agent's.
+    let keys = if pipes.len() > piped && approved.is_none() { pipes.pop() } else { None };
     process::setsid()?;
     process::umask(Mode::from(start.umask));
-    process::chdir(start.cwd.as_path())
-        .with_context(|| format!("cannot enter {} in the session", start.cwd))?;
     let null = rustix::fs::open("/dev/null", OFlags::RDWR | OFlags::CLOEXEC, Mode::empty())?;
     let terminal = start.terminal.then(|| open_terminal(control)).transpose()?;
     take_streams(streams(&start, &pipes, &null, terminal.as_ref())?)?;
@@ -59,7 +68,7 @@ pub fn run(
 
     // Nothing before this line is trapped, and nothing of the agent's runs before the answer.
     let root = rustix::fs::open("/", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    let listener = filter.install()?;
+    let listener = parts.filter.install()?;
     let mut fds = vec![listener.as_fd(), root.as_fd(), rustix::stdio::stdin()];
     fds.extend(keys.as_ref().map(AsFd::as_fd));
     wire::send(supervisor, &(), &fds)?;
@@ -70,23 +79,56 @@ pub fn run(
 
     // SIGTTOU would stop the command as it takes the terminal from the background.
     SigSet::from_iter([Signal::SIGCHLD, Signal::SIGTTOU]).thread_block()?;
-    let command = sys::fork(|| exec(&start, &tmpdir, terminal.as_ref()))?;
+    let command =
+        sys::fork(|| exec(&start, approved.is_none().then_some(&tmpdir), terminal.as_ref()))?;
     // Both sides do this, so that a signal to the group cannot come too early.
     let _ = process::setpgid(Some(command), Some(command));
     take_streams([&null; 3])?;
 
-    let ending = monitor(command, control)?;
+    let ending = match monitor(command, control) {
+        // The agent can hang up, and must not keep the end off the record that way.
+        Err(_) if approved.is_some() => FromInit::Killed(libc::SIGKILL),
+        ending => ending?,
+    };
     // In a PID namespace, -1 means all but the init.
     let _ = nix::sys::signal::kill(nix::unistd::Pid::from_raw(-1), Signal::SIGKILL);
     while process::wait(WaitOptions::empty()).is_ok() {}
-    settle(supervisor, control)?;
+    match (approved, &ending) {
+        (Some(_), &FromInit::Exited(status)) => record(supervisor, Exit::Status(status))?,
+        (Some(_), &FromInit::Killed(signal)) => record(supervisor, Exit::Signal(signal))?,
+        _ => settle(supervisor, control)?,
+    }
     Ok(wire::send(control, &ending, &[])?)
+}
+
+/// A sibling's client is the agent, which chooses the streams and nothing else.
+fn start_approved(
+    blueprint: &Blueprint,
+    approved: &Approved,
+    control: &OwnedFd,
+) -> Result<(Start, Vec<OwnedFd>)> {
+    let Approved { account, argv, env, cwd } = approved.clone();
+    // As with `sudo`, the command stays in a folder that its own user could not have entered.
+    rights::with_file_access(&blueprint.user, || enter(&cwd))?;
+    rights::become_only(&account, rights::lent(blueprint))?;
+    let (Start { streams, terminal, .. }, pipes) = wire::receive_with_fds(control)?;
+    Ok((Start { argv, env, cwd, umask: 0o022, ignored: Vec::new(), streams, terminal }, pipes))
+}
+
+fn enter(folder: &Bytes) -> Result<()> {
+    process::chdir(folder.as_path())
+        .with_context(|| format!("cannot enter {folder} in the session"))
+}
+
+fn record(supervisor: &UnixStream, exit: Exit) -> Result<()> {
+    wire::send(supervisor, &Some(exit), &[])?;
+    Ok(wire::receive(supervisor)?)
 }
 
 /// A staged file is judged after its writer has closed it, and may still be waiting for a person.
 /// Ctrl-C and the like end the wait, and the request with it.
 fn settle(supervisor: &UnixStream, control: &OwnedFd) -> Result<()> {
-    wire::send(supervisor, &(), &[])?;
+    wire::send(supervisor, &None::<Exit>, &[])?;
     loop {
         let mut sources =
             [PollFd::new(supervisor, PollFlags::IN), PollFd::new(control, PollFlags::IN)];
@@ -141,7 +183,7 @@ fn take_streams([input, output, error]: [&OwnedFd; 3]) -> Result<(), Errno> {
 }
 
 /// Becomes the command, or returns the status that a shell would.
-fn exec(start: &Start, tmpdir: &Bytes, terminal: Option<&OwnedFd>) -> i32 {
+fn exec(start: &Start, tmpdir: Option<&Bytes>, terminal: Option<&OwnedFd>) -> i32 {
     let Some((program, args)) = start.argv.split_first() else { return 127 };
     let prepare = || {
         process::setpgid(None, None)?;
@@ -161,9 +203,9 @@ fn exec(start: &Start, tmpdir: &Bytes, terminal: Option<&OwnedFd>) -> i32 {
             .args(args.iter().map(Bytes::as_os_str))
             .env_clear()
             // Chromium's crash reporter would otherwise try the user's profile, which is a secret.
-            .env("BREAKPAD_DUMP_LOCATION", tmpdir.as_path().join("crash-reports"))
+            .envs(tmpdir.map(|it| ("BREAKPAD_DUMP_LOCATION", it.as_path().join("crash-reports"))))
             .envs(start.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())))
-            .env("TMPDIR", tmpdir.as_os_str())
+            .envs(tmpdir.map(|it| ("TMPDIR", it.as_os_str())))
             .exec(),
     };
     eprintln!("vaultsudo-run: cannot run {program}: {error}");

@@ -20,7 +20,9 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::fs::{AtFlags, Mode, OFlags, openat, unlinkat};
 use rustix::process::{self, WaitOptions};
-use rustix::thread::{ThreadNameSpaceType as Namespaces, move_into_thread_name_spaces};
+use rustix::thread::{
+    CapabilitySet, ThreadNameSpaceType as Namespaces, move_into_thread_name_spaces,
+};
 use vaultsudo_common::control::FromInit;
 use vaultsudo_common::session::{
     AGENT, Account, Blueprint, Charter, GATEWAY, INSIDE_GID, Keeper, SUPERVISOR,
@@ -166,23 +168,21 @@ impl<'a> Session<'a> {
                         let Self { blueprint, parts, control, .. } = self;
                         report(
                             control,
-                            init::run(
-                                blueprint,
-                                &limits,
-                                &parts.filter,
-                                control,
-                                &init_end,
-                                &building,
-                            ),
+                            init::run(blueprint, &limits, parts, control, &init_end, &building),
                         )
                     })
                     .context(
                         "cannot make namespaces; in a container, VaultSudo needs CAP_SYS_ADMIN",
                     )?;
                     wire::send(&supervisor_stdin, &(), &[init.as_fd()])?;
+                    let user = self.blueprint.approved.as_ref().map_or(user, |it| &it.account);
                     let marked =
                         Account { groups: [&user.groups[..], &[INSIDE_GID]].concat(), ..*user };
-                    exec(&supervisor_program, c"vaultsudo-supervisor", &marked, &supervisor_stdin)
+                    // Root's programs become other users, whose calls must still be read.
+                    let mut kept = rights::lent(&self.blueprint);
+                    kept.set(CapabilitySet::SYS_PTRACE, !kept.is_empty());
+                    let program = &supervisor_program;
+                    exec(program, c"vaultsudo-supervisor", &marked, kept, &supervisor_stdin)
                 })(),
             )
         })
@@ -191,8 +191,9 @@ impl<'a> Session<'a> {
 
         let (to_gateway, gateway_stdin) = UnixStream::pair()?;
         let gateway = sys::fork_into(self.cgroup(GATEWAY)?.as_fd(), 0, || {
-            let program = &gateway_program;
-            report(&self.control, exec(program, c"vaultsudo-gateway", gateway_user, &gateway_stdin))
+            let (program, name, none) =
+                (&gateway_program, c"vaultsudo-gateway", CapabilitySet::empty());
+            report(&self.control, exec(program, name, gateway_user, none, &gateway_stdin))
         })
         .context("cannot start the gateway")?;
         drop(gateway_stdin);
@@ -275,7 +276,13 @@ fn is_ending(init: impl AsFd) -> bool {
     poll(&mut [PollFd::new(&init, PollFlags::IN)], Some(&second)) == Ok(1)
 }
 
-fn exec(program: &File, name: &CStr, account: &Account, stdin: &UnixStream) -> Result<Infallible> {
+fn exec(
+    program: &File,
+    name: &CStr,
+    account: &Account,
+    kept: CapabilitySet,
+    stdin: &UnixStream,
+) -> Result<Infallible> {
     sys::reset_signals();
     rustix::stdio::dup2_stdin(stdin)?;
     rustix::stdio::dup2_stdout(rustix::stdio::stderr())?;
@@ -284,7 +291,7 @@ fn exec(program: &File, name: &CStr, account: &Account, stdin: &UnixStream) -> R
         process::Resource::Nofile,
         process::Rlimit { current: files.maximum, ..files },
     )?;
-    rights::become_only(account)?;
+    rights::become_only(account, kept)?;
     nix::unistd::fexecve::<_, _, CString>(program, &[name], &[])
         .with_context(|| format!("cannot run {}", name.to_string_lossy()))
 }

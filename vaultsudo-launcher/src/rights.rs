@@ -4,28 +4,52 @@ use anyhow::{Context, Result};
 use nix::unistd::{self, Gid, Uid};
 use rustix::process::{DumpableBehavior, Signal};
 use rustix::thread::{self, CapabilitiesSecureBits as Bits, CapabilitySet, CapabilitySets};
-use vaultsudo_common::session::Account;
+use vaultsudo_common::elevation::Rights;
+use vaultsudo_common::session::{Account, Blueprint};
 
 use crate::sys;
 
-/// Becomes `account` with no capability and no way to gain one, even if it is root. The process
-/// then dies with its parent, and cannot be traced by its own user.
-pub fn become_only(account: &Account) -> Result<()> {
+/// What root has in a sibling: its power over files and users. With any over mounts, devices,
+/// the network, other processes or the kernel, it could take the session's walls down.
+const ROOTS: CapabilitySet = CapabilitySet::CHOWN
+    .union(CapabilitySet::DAC_OVERRIDE)
+    .union(CapabilitySet::FOWNER)
+    .union(CapabilitySet::FSETID)
+    .union(CapabilitySet::KILL)
+    .union(CapabilitySet::SETGID)
+    .union(CapabilitySet::SETUID)
+    .union(CapabilitySet::SETFCAP)
+    .union(CapabilitySet::NET_BIND_SERVICE)
+    .union(CapabilitySet::SYS_CHROOT);
+
+/// The capabilities of the session's command. There are none, unless it is `sudo`'s as root.
+pub fn lent(blueprint: &Blueprint) -> CapabilitySet {
+    let is_root = blueprint.charter.session.rights.as_ref().is_some_and(Rights::are_roots);
+    if is_root { ROOTS } else { CapabilitySet::empty() }
+}
+
+/// Becomes `account` with no capability but `kept` and no way to gain one, even if it is root. The
+/// process then dies with its parent, and cannot be traced by its own user.
+pub fn become_only(account: &Account, kept: CapabilitySet) -> Result<()> {
     let (uid, gid) = (Uid::from_raw(account.uid), Gid::from_raw(account.gid));
     take_groups(account)?;
     unistd::setresgid(gid, gid, gid).context("cannot set the group")?;
     // Otherwise uid 0 regains every capability at each exec.
-    thread::set_capabilities_secure_bits(Bits::NO_ROOT | Bits::NO_ROOT_LOCKED)
-        .context("cannot set the secure bits; the launcher needs CAP_SETPCAP")?;
-    for capability in (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit)) {
+    if kept.is_empty() {
+        thread::set_capabilities_secure_bits(Bits::NO_ROOT | Bits::NO_ROOT_LOCKED)
+            .context("cannot set the secure bits; the launcher needs CAP_SETPCAP")?;
+    }
+    let all = (0..64).map(|bit| CapabilitySet::from_bits_retain(1 << bit));
+    for capability in all.filter(|&capability| !kept.contains(capability)) {
         match thread::remove_capability_from_bounding_set(capability) {
             Err(rustix::io::Errno::INVAL) => break,
             dropped => dropped.context("cannot empty the bounding set")?,
         }
     }
     unistd::setresuid(uid, uid, uid).context("cannot set the user")?;
-    let none = CapabilitySet::empty();
-    let sets = CapabilitySets { effective: none, permitted: none, inheritable: none };
+    let kept = kept & thread::capabilities(None)?.permitted;
+    let sets =
+        CapabilitySets { effective: kept, permitted: kept, inheritable: CapabilitySet::empty() };
     thread::set_capabilities(None, sets).context("cannot drop capabilities")?;
     thread::set_no_new_privs(true)?;
     // A change of user resets both of these, so they come last.

@@ -24,6 +24,9 @@ pub fn lay(blueprint: &Blueprint) -> Result<()> {
         fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o444))?;
     }
     fs::create_dir(folder.join(disguises::FOLDER))?;
+    if blueprint.approved.is_some() {
+        fs::create_dir(folder.join(vaultsudo_common::elevation::TMPDIR))?;
+    }
     floor::restrict(folder, FROZEN)?;
     match SYSTEM_BUNDLES.iter().map(Path::new).find(|bundle| bundle.exists()) {
         Some(system) => mount_bind(folder.join(ALL), system)

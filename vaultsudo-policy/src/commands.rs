@@ -6,6 +6,7 @@ mod database;
 mod entries;
 mod grammar;
 mod intent;
+pub(crate) mod lending;
 mod push;
 mod reading;
 pub mod rider;

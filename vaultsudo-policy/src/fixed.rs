@@ -35,6 +35,7 @@ pub(crate) fn is_reserved(name: &str) -> bool {
     crate::push::NAMES.contains(&name)
         || name == crate::sentinel::RESTRICTED
         || crate::keys::NAMES.contains(&name)
+        || crate::elevation::NAMES.contains(&name)
         || DEFAULTS.contains(&name)
         || crate::tools::NAMES.contains(&name)
         || [PRIVATE, UNREAD, READ, OURS, DAEMON, ITSELF].contains(&name)
@@ -58,6 +59,7 @@ pub(crate) struct Fixed {
     pub run: Rule,
     pub push: crate::push::Rules,
     pub keys: crate::keys::Rules,
+    pub elevation: crate::elevation::Rules,
     pub read: Rule,
     pub ours: Rule,
     pub daemon: Rule,
@@ -94,6 +96,7 @@ impl Fixed {
             run: rule(RUN, Allow, "programs run freely, and what they do is judged"),
             push: crate::push::Rules::new(),
             keys: crate::keys::Rules::new(),
+            elevation: crate::elevation::Rules::new(),
             read: rule(READ, Allow, "all but secrets can be read"),
             ours: rule(OURS, Allow, "this project's sessions made it"),
             daemon: rule(DAEMON, Allow, "the daemon itself refuses what a session may not do"),

@@ -7,6 +7,7 @@
 
 mod apis;
 mod commands;
+pub mod elevation;
 mod endpoint;
 mod error;
 mod files;

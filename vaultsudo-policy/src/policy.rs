@@ -107,6 +107,7 @@ impl Policy {
                 let found = [&self.commands, &self.guesses].map(|it| it.find(names.clone(), argv));
                 ranked(found.into_iter().flatten().min(), &self.fixed.run)
             }
+            Action::Elevate { command } => self.judge_elevation(command),
             Action::Connect { to } => ranked(self.endpoints.address(*to), &self.fixed.connect),
             Action::ConnectHost { host, port } => {
                 ranked(self.endpoints.name(host, *port), &self.fixed.connect)

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use vaultsudo_common::action::{Change, Kind, Target};
+use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::grant::{Grant, Scope};
 use vaultsudo_common::http::Transport;
 use vaultsudo_common::request::Question;
@@ -76,6 +77,10 @@ fn narrowest(action: &Action) -> Option<Scope> {
             arguments: argv.iter().skip(1).cloned().collect(),
             folder: cwd.clone(),
             rider: *rider,
+        },
+        Action::Elevate { command } => match &command.rights {
+            Rights::Credential { tool } if command.is_read => Scope::CredentialReads(tool.clone()),
+            _ => Scope::Elevate(command.clone()),
         },
         Action::Connect { to } => Scope::Connect(to.to_string()),
         Action::ConnectHost { host, port } => Scope::Connect(format!("{host}:{port}")),

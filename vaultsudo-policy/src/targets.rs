@@ -100,7 +100,7 @@ impl Targets {
     }
 }
 
-fn check(rule: &Rule) -> Result<(), Fault> {
+pub(crate) fn check(rule: &Rule) -> Result<(), Fault> {
     let Rule { name, verdict, read, write, remove, run, connect, except, guard, quiet, .. } = rule;
     let Rule { cache, private, http, sql, model, mcp, .. } = rule;
     let (key, cause) = if name.trim().is_empty() {

@@ -4,6 +4,7 @@
 use vaultsudo_common::action::Change;
 use vaultsudo_common::activity::Activity;
 use vaultsudo_common::client::COMMAND_BYTES;
+use vaultsudo_common::elevation::{Elevation, Found};
 use vaultsudo_common::grant::Scope;
 use vaultsudo_common::keys::{Login, Purpose, Remote};
 use vaultsudo_common::record::Event;
@@ -41,6 +42,7 @@ impl Redactor<'_> {
                 self.texts(names.iter_mut().chain([&mut program.path, cwd]));
                 self.command(argv);
             }
+            Action::Elevate { command } => self.elevation(command),
             Action::ConnectHost { host, .. } => self.string(host),
             Action::Http { request } => {
                 self.string(&mut request.host);
@@ -96,6 +98,8 @@ impl Redactor<'_> {
             Scope::Rows(database) => self.database(database),
             Scope::Tool { name, .. } => self.name(name),
             Scope::Definitions { server, .. } => self.string(server),
+            Scope::Elevate(command) => self.elevation(command),
+            Scope::CredentialReads(_) => {}
             Scope::Listen(_) => {}
             Scope::UseKey(purpose) => self.purpose(purpose),
             Scope::Push { remote, branch } => {
@@ -155,6 +159,7 @@ impl Redactor<'_> {
             | Event::ScoreReset { .. }
             | Event::ScoreInherited { .. }
             | Event::Resumed { .. }
+            | Event::Exited { .. }
             | Event::GrantTally { .. }
             | Event::ToolTally { .. }
             | Event::ScopeSet { .. }
@@ -214,6 +219,20 @@ impl Redactor<'_> {
             | Purpose::SshSignature { namespace: text, .. }
             | Purpose::Other { request: text } => self.string(text),
             Purpose::GpgSignature { .. } => {}
+        }
+    }
+
+    fn elevation(&self, command: &mut Elevation) {
+        let Elevation { program, argv, cwd, env, named, .. } = command;
+        self.command(argv);
+        self.texts(env.iter_mut().chain([program, cwd]));
+        for file in named {
+            self.text(&mut file.path);
+            match &mut file.is {
+                Found::File(content) => *content = self.salted(*content),
+                Found::Symlink(target) => self.text(target),
+                Found::Inode(_) => {}
+            }
         }
     }
 

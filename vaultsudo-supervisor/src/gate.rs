@@ -53,6 +53,9 @@ impl Objection {
 
     /// One that the supervisor raises from what it sees, and not from a rule.
     pub fn own(verdict: Verdict, name: &str, reason: &str) -> Option<Self> {
+        if verdict == Verdict::Ask && crate::elevated::is_sudo() {
+            return None;
+        }
         let rule = Citation { name: name.into(), reason: reason.into(), origin: None };
         Some(Self {
             verdict,

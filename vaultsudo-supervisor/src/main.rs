@@ -12,6 +12,7 @@ mod calls;
 mod cores;
 mod databases;
 mod drafts;
+mod elevated;
 mod gate;
 mod gateway;
 mod guards;
@@ -36,7 +37,7 @@ use vaultsudo_common::disk::Local;
 use vaultsudo_common::line::Commission;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::{Charter, Places};
-use vaultsudo_common::warden::News;
+use vaultsudo_common::warden::{News, Task};
 use vaultsudo_common::wire;
 use vaultsudo_policy::{Links, Policy};
 
@@ -50,6 +51,7 @@ fn main() -> Result<()> {
     let Commission { charter, line, peer, rest } = Commission::accept()?;
     let [init, ledger, keeper, probes] =
         rest.try_into().ok().context("the launcher sends four descriptors")?;
+    elevated::begin(&charter.session);
     let mut links = Links::default();
     let (listener, keys, mut state) = match prepare(&charter, &mut links, &init, ledger) {
         Ok(prepared) => prepared,
@@ -104,8 +106,12 @@ fn main() -> Result<()> {
     });
     thread::spawn(move || {
         // The init asks once every process is gone, and ends the session on the answer.
-        wire::receive::<()>(&init)?;
+        let exit = wire::receive(&init)?;
         supervisor.drafts.wait_for_all();
+        if let Some(exit) = exit {
+            // With no daemon, the session's end is recorded without it.
+            let _ = supervisor.line.deliver(Task::Exited(exit));
+        }
         supervisor.activity.finish();
         wire::send(&init, &(), &[])
     });

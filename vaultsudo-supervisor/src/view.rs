@@ -19,7 +19,7 @@ use vaultsudo_common::mounts::{self, Mount};
 use vaultsudo_common::session::OWN_MOUNT;
 
 use crate::caller::Caller;
-use crate::sys;
+use crate::{elevated, sys};
 
 pub const PIN: OFlags = OFlags::PATH.union(OFlags::CLOEXEC);
 const CGROUP2_SUPER_MAGIC: i64 = 0x6367_7270;
@@ -173,7 +173,9 @@ impl Views {
     /// Opens the pinned inode itself, with no path that could be swapped.
     pub fn reopen(&self, fd: &OwnedFd, flags: OFlags) -> Result<OwnedFd> {
         let flags = flags | OFlags::CLOEXEC | OFlags::NOCTTY;
-        fs::openat(&self.own_fds, DecInt::from_fd(fd), flags, Mode::empty())
+        elevated::without_tracing(|| {
+            fs::openat(&self.own_fds, DecInt::from_fd(fd), flags, Mode::empty())
+        })
     }
 
     /// What the kernel calls it, in whichever namespace it is. Good for wording only.

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::Mode;
 
 use crate::cargo::{cargo, target, workspace};
-use crate::command::Run;
+use crate::command::{Run, on_path};
 
 const PINS: [&str; 3] = ["package.json", "package-lock.json", "requirements.txt"];
 /// The tests' users can reach this one, unlike a Python in somebody's home folder.
@@ -22,6 +22,10 @@ pub fn install() -> Result<PathBuf> {
     let folder = install_pinned()?;
     crate::servers::install()?;
     install_libraries("sdks")?;
+    // A kubectl from its makers would clash with Debian's.
+    if on_path("kubectl").is_none() {
+        crate::setup::packages(&["kubernetes-client"])?;
+    }
     // With that version in place, cargo does nothing and needs no network.
     let install = ["install", "--quiet", "--locked", "--debug", PJDFSTEST, "--root"];
     cargo().args(install).arg(&folder).run().context("cannot install pjdfstest")?;

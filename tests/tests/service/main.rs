@@ -3,6 +3,7 @@
 
 mod bus;
 mod container;
+mod elevation;
 mod image;
 mod polkit;
 mod sentinel;

@@ -30,6 +30,7 @@ use anyhow::Result;
 use clap::{Args, Parser};
 use vaultsudo_common::Digest;
 use vaultsudo_common::layout::OPENER;
+use vaultsudo_policy::elevation::is_door;
 
 /// See and answer what agents under vaultsudo-run ask to do.
 #[derive(Parser)]
@@ -111,6 +112,11 @@ struct Format {
 
 pub fn main() -> ExitCode {
     let name = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    if let Some(door) =
+        name.file_name().and_then(|it| it.to_str()).filter(|it| is_door(it.as_bytes()))
+    {
+        crate::run::elevate::main(door);
+    }
     let result = if name.ends_with(OPENER) { browse::run() } else { obey(Order::parse()) };
     match result {
         Err(error) if !error.is::<output::Closed>() => {

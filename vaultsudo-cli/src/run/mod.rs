@@ -2,6 +2,7 @@
 
 mod broker;
 mod browser;
+pub mod elevate;
 mod hotkey;
 mod keys;
 mod logins;
@@ -19,8 +20,7 @@ pub(crate) mod workspace;
 
 use std::env;
 use std::ffi::OsString;
-use std::io::{self, ErrorKind, Write};
-use std::os::fd::AsFd;
+use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::{ExitCode, exit};
 use std::sync::Arc;
@@ -30,12 +30,12 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
 use rustix::fs::Mode;
-use vaultsudo_common::client::{COMMAND_BYTES, Command, Launch};
+use vaultsudo_common::Bytes;
+use vaultsudo_common::client::{Command, Launch, abridge};
 use vaultsudo_common::control::Start;
 use vaultsudo_common::disk::Local;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::text::printable;
-use vaultsudo_common::{Bytes, wire};
 
 use self::broker::{Brokered, Setting};
 use self::browser::Browser;
@@ -136,6 +136,7 @@ fn run(options: Options) -> Result<End> {
         browser::stand_in(&mut env);
     }
     let keys = keys::Keys::arrange(&mut env, &home)?;
+    elevate::stand_in(&mut env);
     let git = vaultsudo_git::Config::read(&Local, &home, workspace.as_deref().unwrap_or(&home));
     let bundles = std::path::absolute(Layout::from_env().trust())?;
     let trust = trust::establish(&mut env, &bundles, git.authorities())?;
@@ -177,38 +178,34 @@ fn run(options: Options) -> Result<End> {
         terminal: streams.has_terminal(),
     };
     let keys = keys.map(|keys| keys.attend(git.urls())).transpose()?;
-    let fds = [streams.pipes(), keys.iter().map(AsFd::as_fd).collect()].concat();
-    let sent = wire::send(&control, &start, &fds);
-    drop(keys);
-    match sent {
-        Ok(()) => {}
-        Err(error)
-            if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) =>
-        {
-            return Err(monitor::why_not_started(wire::receive(&control).ok()));
-        }
-        Err(error) => return Err(error).context("cannot send the command to the session"),
-    }
-
-    let terminal =
-        start.terminal.then(|| monitor::meet_terminal(&control, &streams)).transpose()?;
+    let terminal = monitor::begin(&control, &start, &streams, keys.map(Into::into))?;
     let frozen = Arc::<AtomicBool>::default();
     let notices =
         requests::announce(requests, session.id.clone(), layout, browser, frozen.clone())?;
+    let monitor = Monitor {
+        control,
+        signals,
+        terminal,
+        notices,
+        session: session.id,
+        frozen,
+        abandoned: None,
+    };
+    let end = see_through(monitor, streams);
+    leftovers.tell();
+    end
+}
+
+fn see_through(monitor: Monitor, streams: Streams) -> Result<End> {
     let relays = streams.relay().context("cannot relay the standard streams")?;
-    let id = session.id.clone();
-    let monitor =
-        Monitor { control, signals, terminal, notices, session: id, frozen, abandoned: None };
+    let session = monitor.session.clone();
     let end = monitor.run()?;
     if let End::Abandoned(_) = end {
         // A daemon that is down ends it on its return. Until then its output never closes.
-        let _ = Call::new(&Command::Kill { session: session.id }).and_then(|call| call.done());
-        leftovers.tell();
+        let _ = Call::new(&Command::Kill { session }).and_then(|call| call.done());
         return Ok(end);
     }
-    let relayed = relays.finish();
-    leftovers.tell();
-    match (end, relayed) {
+    match (end, relays.finish()) {
         // The command could not know that its output was lost.
         (End::Exited(0), Err(error)) => Err(error),
         (end, relayed) => {
@@ -234,20 +231,10 @@ fn umask() -> u32 {
     mask.bits()
 }
 
-/// As much of the command as the record takes. Each argument costs a byte more than its length.
-fn abridge(argv: &[Bytes]) -> Vec<Bytes> {
-    let mut room = COMMAND_BYTES;
-    let fit = |arg: &Bytes| {
-        room = room.checked_sub(1)?;
-        let kept = &arg.0[..arg.0.len().min(room)];
-        room -= kept.len();
-        Some(kept.into())
-    };
-    argv.iter().map_while(fit).collect()
-}
-
 #[cfg(test)]
 mod tests {
+    use vaultsudo_common::client::COMMAND_BYTES;
+
     use super::*;
 
     #[test]

@@ -1,5 +1,7 @@
 //! The loop that follows a running command: its signals, its stops, its terminal and its end.
 
+use std::io::ErrorKind;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,7 +12,7 @@ use nix::sys::signal::Signal::{
 };
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{ioctl_fionread, retry_on_intr};
-use vaultsudo_common::control::{FromInit, ToInit};
+use vaultsudo_common::control::{FromInit, Start, ToInit};
 use vaultsudo_common::text::printable;
 use vaultsudo_common::wire;
 
@@ -40,8 +42,29 @@ pub struct Monitor {
     pub abandoned: Option<Signal>,
 }
 
+/// Has the init start the command, on a terminal if it is to have one.
+pub fn begin(
+    control: &UnixStream,
+    start: &Start,
+    streams: &Streams,
+    keys: Option<OwnedFd>,
+) -> Result<Option<Terminal>> {
+    let fds = [streams.pipes(), keys.iter().map(AsFd::as_fd).collect()].concat();
+    let sent = wire::send(control, start, &fds);
+    drop(keys);
+    match sent {
+        Ok(()) => start.terminal.then(|| meet_terminal(control, streams)).transpose(),
+        Err(error)
+            if matches!(error.kind(), ErrorKind::BrokenPipe | ErrorKind::ConnectionReset) =>
+        {
+            Err(why_not_started(wire::receive(control).ok()))
+        }
+        Err(error) => Err(error).context("cannot send the command to the session"),
+    }
+}
+
 /// Sets up the session's terminal. The command starts once this has answered.
-pub fn meet_terminal(control: &UnixStream, streams: &Streams) -> Result<Terminal> {
+fn meet_terminal(control: &UnixStream, streams: &Streams) -> Result<Terminal> {
     let master = match wire::receive_with_fds(control) {
         Ok((FromInit::Terminal, fds)) => fds.into_iter().next().ok_or(None),
         other => Err(other.ok().map(|(message, _)| message)),
@@ -53,7 +76,7 @@ pub fn meet_terminal(control: &UnixStream, streams: &Streams) -> Result<Terminal
     Ok(terminal)
 }
 
-pub fn why_not_started(last_word: Option<FromInit>) -> Error {
+fn why_not_started(last_word: Option<FromInit>) -> Error {
     match last_word {
         Some(FromInit::Failed(cause)) => {
             anyhow!("the session could not start: {}", printable(&cause))

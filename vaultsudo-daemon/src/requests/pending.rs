@@ -10,7 +10,7 @@ use vaultsudo_common::grant::{Grant, Reach, Scope};
 
 use vaultsudo_common::lease::Lease;
 use vaultsudo_common::record::{Entry, Event};
-use vaultsudo_common::request::{Decision, Question, Request, program_name};
+use vaultsudo_common::request::{Decision, Proof, Question, Request, program_name};
 use vaultsudo_common::text::printable;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::{Action, Digest};
@@ -144,6 +144,15 @@ impl Pending {
         self.live.dossier.session.uid
     }
 
+    pub fn needs_administrator(&self) -> bool {
+        crate::elevation::needs_administrator(&self.live, &self.case.question.action)
+    }
+
+    /// What polkit's yes to this request proves.
+    pub fn polkit_proof(&self) -> Proof {
+        if self.needs_administrator() { Proof::Administrator } else { Proof::Polkit }
+    }
+
     /// Ties the approval to a grant that is in force now.
     pub(super) fn rest_on(&self, grant: &Grant) {
         self.lease.get_or_init(|| (grant.id.clone(), Lease::of(grant)));
@@ -246,6 +255,7 @@ impl Pending {
             Action::ConnectUnix { .. } if self.case.question.rule.is_on_engines() => {
                 "connect, and its process and that one's children connect again for 10 minutes"
             }
+            Action::Elevate { .. } => "run exactly this command, and the session gains nothing",
             Action::Run { .. } => "start this command",
             Action::Http { request } if request.opens_stream() => {
                 "open this stream and send anything over it"

@@ -97,6 +97,7 @@ fn begin(
             id,
             uid: user.uid,
             parent: None,
+            rights: None,
             command: Vec::new(),
             workspace: places.workspace.clone(),
             home: places.home.clone(),
@@ -113,6 +114,8 @@ fn begin(
         gateway_token: id::token(),
         client: peer.process.identity,
         keeper: None,
+        heritage: Default::default(),
+        sibling: None,
     });
     live.tools.visitors =
         Some(Mutex::new(Visitors { present: Vec::new(), last_left: BootTime::now() }));

@@ -207,6 +207,7 @@ fn charter(setup: &Setup) -> Charter {
         observe: false,
         profile: None,
         parent: None,
+        rights: None,
         untrusted_rules: 0,
         id: "s1".into(),
         uid: 1000,

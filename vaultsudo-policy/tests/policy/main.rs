@@ -2,6 +2,7 @@
 
 mod commands;
 mod connections;
+mod elevation;
 mod files;
 mod http;
 mod layers;

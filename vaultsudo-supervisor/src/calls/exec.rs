@@ -28,6 +28,9 @@ const WIPERS: [&str; 3] = ["rm", "find", "busybox"];
 impl Attempt<'_> {
     pub(super) fn exec(&mut self, program: &Subject, argv: u64, envp: u64) -> Result<Reply, Stop> {
         if !self.gate.holds_approval() {
+            if self.divert(program, argv, envp).is_some() {
+                return Ok(Reply::Release);
+            }
             return self.judge_exec(program, argv, envp);
         }
         // Catches a path that was changed during the hold.
@@ -117,7 +120,7 @@ impl Attempt<'_> {
         Ok(())
     }
 
-    fn command_line(&self, argv: u64) -> Result<Vec<Bytes>, Errno> {
+    pub(super) fn command_line(&self, argv: u64) -> Result<Vec<Bytes>, Errno> {
         let mut room = MAX_COMMAND_LINE;
         let fits = |argument: Result<Bytes, Errno>| {
             let argument = argument?;

@@ -4,6 +4,7 @@ mod attributes;
 mod caches;
 mod deferral;
 mod delete;
+mod divert;
 mod dotenv;
 mod entry;
 mod exec;
@@ -31,8 +32,9 @@ use vaultsudo_common::activity::Changes;
 
 pub use self::caches::Caches;
 pub use self::staged::Commit;
-use crate::call::{Call, Subject};
+use crate::call::{Attribute, Call, Subject};
 use crate::caller::Caller;
+use crate::elevated::Guise;
 use crate::gate::{Gate, Objection, Permit, Stop};
 use crate::guards::Guards;
 use crate::serve::{DONE, Reply, Supervisor};
@@ -78,8 +80,13 @@ impl Attempt<'_> {
                 | Call::Rename { .. }
                 | Call::Bind { .. }
                 | Call::Commit(_)
+                | Call::Set { attribute: Attribute::Length(_), .. }
         );
         let _turn = names.then(|| self.guards.scratch.take_turn()).transpose()?;
+        if names || matches!(call, Call::Set { .. }) {
+            self.guards.held.refresh(&self.supervisor.line, &self.supervisor.session)?;
+        }
+        let _guise = if matches!(call, Call::Commit(_)) { None } else { Guise::of(self.caller)? };
         if let Some(done) = self.on_temporary(call) {
             return done;
         }

@@ -37,25 +37,34 @@ pub struct Guards {
     links: links::Census,
     pub history: History,
     pub keyed: Keyed,
+    pub held: crate::elevated::Held,
 }
 
 impl Guards {
     pub fn new(policy: Arc<Policy>, scratch: Scratch, workspace: Option<&Bytes>) -> Self {
         let history = History::begin(workspace.map(|path| path.as_path().into()));
-        Self { policy, scratch, links: links::Census::default(), history, keyed: Keyed::default() }
+        Self {
+            policy,
+            scratch,
+            links: links::Census::default(),
+            history,
+            keyed: Keyed::default(),
+            held: Default::default(),
+        }
     }
 
     /// Against changing what this name leads to, or putting something there.
     pub fn name(&mut self, views: &Views, path: &Path) -> Option<Objection> {
         let ours = self.scratch.owns(views, path);
         let against = |path: &Path| Objection::of(self.policy.cursor(path).write(ours));
-        strictest([against(path), git::under_dot_git(views, path).and_then(|path| against(&path))])
+        let as_git = git::under_dot_git(views, path).and_then(|path| against(&path));
+        strictest([against(path), as_git, self.held.against(path)])
     }
 
     /// Against changing this inode, by whichever of its names.
     pub fn file(&mut self, views: &Views, path: &Path, stat: &Stat) -> Option<Objection> {
         let by_name = self.name(views, path);
-        if stat.is_folder() || stat.0.stx_nlink <= 1 {
+        if stat.is_folder() || stat.0.stx_nlink <= 1 || crate::elevated::is_sudo() {
             return by_name;
         }
         let zones = self.policy.zones();

@@ -2,6 +2,7 @@
 
 pub mod chain;
 mod contender;
+mod elevation;
 mod held;
 mod load;
 mod memory;
@@ -50,6 +51,9 @@ pub struct Options {
     /// Only the reading of a model's stream
     #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network", "tools"])]
     models: bool,
+    /// Only the start of a command through `sudo`
+    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network", "tools", "models"])]
+    elevation: bool,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
@@ -57,7 +61,12 @@ pub fn bench(options: &Options) -> Result<()> {
     for (task, is_left_out) in
         [("measure-policy", options.chain), ("measure-chain", options.policy)]
     {
-        if !is_left_out && !options.network && !options.tools && !options.models {
+        if !is_left_out
+            && !options.network
+            && !options.tools
+            && !options.models
+            && !options.elevation
+        {
             Command::new(cargo::build(&["probe", "xtask"])?.join("xtask")).arg(task).run()?;
         }
     }
@@ -75,6 +84,7 @@ pub fn bench(options: &Options) -> Result<()> {
         .args(options.network.then_some("--network"))
         .args(options.tools.then_some("--tools"))
         .args(options.models.then_some("--models"))
+        .args(options.elevation.then_some("--elevation"))
         .args(options.only.iter().flat_map(|name| ["--only", name]))
         .run()
 }
@@ -91,6 +101,9 @@ pub fn measure(options: &Options) -> Result<()> {
     }
     if options.models {
         return models::measure(&stage, options.rounds);
+    }
+    if options.elevation {
+        return elevation::measure(&stage, options.rounds);
     }
     let mut notes = Notes::new();
     let mut rows = Vec::new();
@@ -123,6 +136,7 @@ pub fn measure(options: &Options) -> Result<()> {
         chain::approval(&stage, options.rounds)?;
         drop(daemon);
         tools::measure(&stage, options.rounds)?;
+        elevation::measure(&stage, options.rounds)?;
         measure_gateway(&stage, options.rounds)?;
     }
     Ok(())

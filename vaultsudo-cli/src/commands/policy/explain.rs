@@ -14,7 +14,7 @@ use vaultsudo_common::http::{Request, Transport};
 use vaultsudo_common::request::Question;
 use vaultsudo_common::rule::{Guard, Origin};
 use vaultsudo_common::session::SCRATCH;
-use vaultsudo_common::text::{printable, short_path};
+use vaultsudo_common::text::{command_line, printable, short_path};
 use vaultsudo_common::{Action, Bytes, Verdict};
 use vaultsudo_policy::shelf::route;
 use vaultsudo_policy::{Policy, Ruling, host_name, rider, scope};
@@ -22,7 +22,7 @@ use vaultsudo_policy::{Policy, Ruling, host_name, rider, scope};
 use super::operands::{Use, uses};
 use super::{Here, cwd, in_force, resolve};
 use crate::commands::{Format, grants, output};
-use crate::run::profile;
+use crate::run::{elevate, profile};
 
 #[derive(clap::Args)]
 #[command(group = ArgGroup::new("subject").required(true).multiple(true))]
@@ -146,6 +146,12 @@ impl Judge<'_> {
         };
         // A program that is not installed is judged by its name.
         let called = called.unwrap_or_else(|| name.as_path().into());
+        let argv_as_called = [&[called.as_path().into()], &argv[1..]].concat();
+        if let Some(command) = elevate::foresee(argv_as_called, self.home, &self.cwd) {
+            let wish = format!("run {} {}", command_line(&command.argv), command.rights.describe());
+            let action = Action::Elevate { command: Box::new(command) };
+            return Some(self.step(self.policy.judge(&action), action, wish));
+        }
         let program =
             target(&resolve(&called).filter(|_| called.is_absolute()).unwrap_or(called.clone()));
         let (names, cwd) = (vec![called.into(), name.clone()], self.cwd.clone().into());

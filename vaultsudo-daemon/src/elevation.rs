@@ -1,0 +1,117 @@
+//! `sudo` and the credential tools: find what the command is, ask, and start it in a sibling session.
+
+mod account;
+mod examine;
+mod files;
+pub mod held;
+mod sibling;
+
+use std::fs;
+use std::os::fd::AsFd;
+use std::os::unix::fs::symlink;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use vaultsudo_common::client::Reply;
+use vaultsudo_common::elevation::{Exit, Rights, SUDO, Wish};
+use vaultsudo_common::record::Event;
+use vaultsudo_common::request::{Decision, Question};
+use vaultsudo_common::warden::Outcome;
+use vaultsudo_common::{Action, Verdict, wire};
+
+pub use self::sibling::{Heritage, Sibling};
+use crate::daemon::{Daemon, Guest};
+use crate::door::Connection;
+use crate::gate::{self, Standing};
+use crate::requests::Case;
+use crate::sessions::Live;
+use crate::{deputy, folders};
+
+/// Puts `vaultsudo` where sessions find it as their `sudo`, on a machine that has none.
+pub fn install(daemon: &Daemon) -> Result<()> {
+    let folder = daemon.layout.missing_programs();
+    folders::make_own(&folder, 0o755)?;
+    let _ = fs::remove_file(folder.join(SUDO));
+    symlink(daemon.programs.join("vaultsudo"), folder.join(SUDO))
+        .with_context(|| format!("cannot make a link in {}", folder.display()))
+}
+
+pub async fn elevate(
+    daemon: &Arc<Daemon>,
+    guest: &Guest,
+    asker: &Connection,
+    wish: Wish,
+) -> Result<()> {
+    let party = &guest.peer.party;
+    let live = daemon.sessions.of(party).filter(|live| live.is_seen_by(party));
+    let live = live.filter(|live| live.dossier.session.parent.is_none()).context(
+        "only a session's own commands can be elevated, and an elevated one cannot ask for more",
+    )?;
+    let turn = guest.seat.turn().await;
+    let policy = live.policy(daemon.rulebook.refresh()).await?;
+    let found = examine::examine(&live, &policy, &wish).await?;
+    let action = Action::Elevate { command: Box::new(found.command.clone()) };
+    let ruling = policy.judge(&action);
+
+    let start = || sibling::start(daemon, &live, &policy, &wish, &found);
+    let (session, control) = if ruling.verdict == Verdict::Allow {
+        drop(turn);
+        start().await?
+    } else {
+        let case = Case::new(
+            &live,
+            Question {
+                detail: found.warning.clone(),
+                diff: found.shown.clone(),
+                ..Question::new(action.clone(), ruling.citation(), wish.processes.clone())
+            },
+        );
+        ensure!(
+            wish.may_ask
+                || !matches!(gate::standing(daemon, &live, &case).await, Standing::Open(_)),
+            "an approval is required, and no grant covers this command. Run it without -n to ask."
+        );
+        let needs_administrator = needs_administrator(&live, &action);
+        let act = |decision| async move {
+            let started = match decision {
+                Decision::Approved { by } if by.is_administrator() || !needs_administrator => {
+                    start().await
+                }
+                _ => Err(anyhow!("nobody who may lend these rights has approved")),
+            };
+            let outcome = match &started {
+                Ok((session, _)) => Outcome::Started { session: session.id.clone() },
+                Err(error) if error.is::<sibling::Changed>() => Outcome::Changed,
+                Err(error) => Outcome::Failed { error: format!("{error:#}") },
+            };
+            (outcome, started)
+        };
+        deputy::ask(daemon, &live, case, asker, turn, act).await?
+    };
+    Ok(wire::send_async(asker, &Reply::Launched(session), &[control.as_fd()]).await?)
+}
+
+/// Whether approving this lends another user's rights, or adds to what a command does with them.
+pub fn needs_administrator(live: &Live, action: &Action) -> bool {
+    let asked = if let Action::Elevate { command } = action { Some(&command.rights) } else { None };
+    asked.into_iter().chain(&live.dossier.session.rights).any(Rights::are_anothers)
+}
+
+/// The sibling's client hears of the end only after this, and finds its files free again.
+pub fn exited(daemon: &Daemon, live: &Live, exit: Exit) {
+    if live.dossier.sibling.is_some() && !live.has_exited.swap(true, Ordering::Relaxed) {
+        daemon.recorder.queue([live.entry(Event::Exited { exit })]);
+        held::release(daemon, live);
+    }
+}
+
+/// A sibling ends with its parent, whoever holds its channel by then.
+pub fn end_siblings(daemon: &Daemon, parent: &Live) {
+    siblings(daemon, parent).for_each(|sibling| sibling.end(None));
+}
+
+fn siblings(daemon: &Daemon, parent: &Live) -> impl Iterator<Item = Arc<Live>> {
+    let id = Some(&parent.dossier.session.id);
+    daemon.sessions.all().into_iter().filter(move |it| it.dossier.session.parent.as_ref() == id)
+}

@@ -1,0 +1,56 @@
+//! Keeps a user's sessions from changing what an elevated command names while it runs. A copy
+//! mounted in the sibling would not do: a rename in the session takes a mount away with the name.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File};
+use std::io::Write;
+use std::os::unix::fs::fchown;
+use std::sync::atomic::Ordering;
+
+use anyhow::{Context, Result};
+use vaultsudo_common::disk::optional;
+use vaultsudo_common::elevation::held_file;
+
+use crate::daemon::Daemon;
+use crate::folders;
+use crate::sessions::Live;
+
+/// When this returns, no session of the user's can change the paths in the sibling's dossier.
+pub async fn take(daemon: &Daemon, sibling: &Live) -> Result<()> {
+    let uid = sibling.dossier.session.uid;
+    publish(daemon, uid).context("cannot hold the files that the command names")?;
+    let mut sessions = daemon.sessions.all();
+    sessions.retain(|it| it.dossier.session.uid == uid && it.dossier.sibling.is_none());
+    let ledgers: BTreeSet<_> =
+        sessions.iter().map(|it| it.dossier.ledger(&daemon.layout)).collect();
+    let ledgers = ledgers.iter().filter_map(|path| optional(File::open(path)).transpose());
+    let ledgers = ledgers.collect::<Result<Vec<_>, _>>()?;
+    // A supervisor has its ledger's turn from reading the list until its call is done.
+    sibling.survey(move |_| Ok(ledgers.into_iter().try_for_each(|ledger| ledger.lock())?)).await
+}
+
+pub fn release(daemon: &Daemon, sibling: &Live) {
+    if sibling.dossier.sibling.is_some()
+        && let Err(error) = publish(daemon, sibling.dossier.session.uid)
+    {
+        daemon.journal.warn(format!("cannot release an elevated command's files: {error:#}"));
+    }
+}
+
+fn publish(daemon: &Daemon, uid: u32) -> Result<()> {
+    let mut running = daemon.sessions.all();
+    running.retain(|it| it.dossier.session.uid == uid && !it.has_exited.load(Ordering::Relaxed));
+    let siblings = running.iter().filter_map(|live| live.dossier.sibling.as_ref());
+    let held: BTreeSet<_> = siblings.flat_map(|sibling| &sibling.held).collect();
+    let path = daemon.layout.wardens().join(held_file(uid));
+    // Supervisors look at every call, and a missing file is the quickest answer.
+    if held.is_empty() {
+        return Ok(optional(fs::remove_file(path)).map(drop)?);
+    }
+    let staged = path.with_extension("new");
+    optional(fs::remove_file(&staged))?;
+    let mut file = folders::create_private(&staged)?;
+    file.write_all(&serde_json::to_vec(&held)?)?;
+    fchown(&file, Some(uid), None)?;
+    Ok(fs::rename(staged, path)?)
+}
