@@ -36,6 +36,9 @@ struct Pattern {
     unless: Option<String>,
     #[serde(default)]
     luhn: bool,
+    /// The hints with the shared ones spelt out, each with its [`alphabet`].
+    #[serde(skip)]
+    sieve: OnceLock<Vec<(u128, String)>>,
     #[serde(skip)]
     compiled: OnceLock<(Regex, Option<Regex>)>,
 }
@@ -51,7 +54,8 @@ pub fn find(whole: &[u8], marks: bool) -> Vec<Finding> {
     let text = &whole[..whole.len().min(MAX_BYTES + OVERLAP)];
     let lower = String::from_utf8_lossy(text).to_ascii_lowercase();
     let mut all = Vec::from_iter((whole.len() > MAX_BYTES).then(|| rest(MAX_BYTES)));
-    for pattern in BOOK.pattern.iter().filter(|pattern| pattern.is_hinted_at(&lower)) {
+    let present = alphabet(&lower);
+    for pattern in BOOK.pattern.iter().filter(|pattern| pattern.is_hinted_at(&lower, present)) {
         let finding = |place| Finding { kind: &pattern.kind, place };
         all.extend(pattern.places(text).map(finding));
     }
@@ -76,13 +80,17 @@ pub fn find(whole: &[u8], marks: bool) -> Vec<Finding> {
 }
 
 impl Pattern {
-    fn is_hinted_at(&self, lower: &str) -> bool {
-        self.hints.iter().any(|hint| {
-            let shared =
-                hint.strip_prefix('<').and_then(|it| BOOK.hints.get(it.strip_suffix('>')?));
-            let hints = shared.map_or(std::slice::from_ref(hint), Vec::as_slice);
-            hints.iter().any(|hint| lower.contains(hint.as_str()))
-        })
+    /// Most texts are a word or two, and lack some letter of nearly every hint.
+    fn is_hinted_at(&self, lower: &str, present: u128) -> bool {
+        let sieve = self.sieve.get_or_init(|| {
+            let hints = self.hints.iter().flat_map(|hint| {
+                let shared =
+                    hint.strip_prefix('<').and_then(|it| BOOK.hints.get(it.strip_suffix('>')?));
+                shared.map_or(std::slice::from_ref(hint), Vec::as_slice)
+            });
+            hints.map(|hint| (alphabet(hint), hint.clone())).collect()
+        });
+        sieve.iter().any(|(needed, hint)| needed & !present == 0 && lower.contains(hint.as_str()))
     }
 
     fn places(&self, text: &[u8]) -> impl Iterator<Item = Range<usize>> {
@@ -106,6 +114,11 @@ impl Pattern {
         };
         self.compiled.get_or_init(|| (compile(&self.find), self.unless.as_ref().map(compile)))
     }
+}
+
+/// A bit for each byte in the text. Those above 127 share the bits of those below.
+fn alphabet(text: &str) -> u128 {
+    text.bytes().fold(0, |bits, byte| bits | 1 << (byte % 128))
 }
 
 fn passes_luhn(number: &[u8]) -> bool {

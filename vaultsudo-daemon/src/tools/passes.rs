@@ -32,7 +32,8 @@ struct Approval {
 impl Passes {
     /// The same call's pass from an earlier stage.
     pub fn take(&mut self, call: &Call) -> Option<Pass> {
-        self.0.retain(|pass| !pass.until.has_passed());
+        let now = BootTime::now();
+        self.0.retain(|pass| now < pass.until);
         let is_earlier = |pass: &Pass| {
             pass.via < call.via && pass.content == call.content && pass.is_for(&call.name)
         };
