@@ -206,6 +206,8 @@ impl Call {
             _ => None,
         };
         let of_effects = self.effects.iter().filter_map(of_effect).max();
+        // Only `check` finds a local tool's effects, and a call has one risk wherever it is seen.
+        let of_effects = of_effects.filter(|_| !self.is_walled);
         let of_name = match self.verb {
             Verb::Read => Risk::Low,
             Verb::Reveal | Verb::Destroy => Risk::High,

@@ -301,19 +301,5 @@ fn judgement(
     decision: Option<Decision>,
 ) -> Judgement {
     let wish = || shorten(&action.describe(asker.live.dossier.session.home.as_path()));
-    let message = match &decision {
-        Some(decision) if !decision.lets_through() => decision.explain(&wish()),
-        None if verdict == Verdict::Ask => format!("would ask to {} (rule {rule})", wish()),
-        _ => String::new(),
-    };
-    let (verdict, rule) = match &decision {
-        Some(Decision::Never { rule }) => (Verdict::Never, rule.clone()),
-        _ => (verdict, rule),
-    };
-    let class = if let Action::Tool { call } = action {
-        Some((call.category(), call.risk()))
-    } else {
-        None
-    };
-    Judgement { verdict, rule, decision, message, class, hidden: Vec::new() }
+    Judgement::new(action, wish, verdict, rule, decision)
 }

@@ -84,6 +84,8 @@ impl Policy {
         // Those defaults speak of what a session does itself, so only written rules count.
         let objections = call.effects.iter().filter_map(|effect| self.judge_effect(call, effect));
         let objections = objections.filter(|it| it.verdict != Allow && !it.is_default());
+        // The walls will ask, so a question here would be a second one.
+        let objections = objections.filter(|it| it.verdict == Verdict::Never || !call.is_walled);
         // Among equals theirs is cited, so that a grant on the tool alone does not answer it.
         objections.chain([by_name]).reduce(Ruling::or_stricter).unwrap_or(by_name)
     }

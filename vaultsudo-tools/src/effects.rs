@@ -100,7 +100,8 @@ fn statements(naming: &mut Naming, leaves: &[Leaf]) -> Option<sql::Effect> {
             && (has("sql-keys", &leaf.key)
                 || has("query-keys", &leaf.key) && !is_search && (runs_any || looks_so())
                 || runs_any
-                    && text.contains(|c: char| c.is_whitespace() || "(;*".contains(c))
+                    && (text.contains(|c: char| c.is_whitespace() || "(;*".contains(c))
+                        || has("command-keys", &leaf.argument()))
                     && !has("aside-keys", &leaf.argument()))
     };
     let found: Vec<_> = leaves.iter().filter(is_statement).collect();
@@ -151,7 +152,11 @@ fn commands(naming: &mut Naming, leaves: &[Leaf], context: &Context) -> Vec<Effe
         let program = argv[0].rsplit('/').next().unwrap_or_default();
         for word in &argv[1..] {
             effects.extend(connection(word, ""));
-            if word.starts_with(['/', '~', '.', '$']) && word.len() < PATH_BYTES {
+            // As in `--file=PATH`.
+            let value = word.split_once('=').filter(|_| word.starts_with('-'));
+            let word = value.map_or(word.as_str(), |(_, value)| value);
+            let is_far = word.starts_with(['/', '~', '.', '$']) || word.contains("/.");
+            if is_far && word.len() < PATH_BYTES {
                 let effect =
                     if has("deleting-programs", program) { Effect::Delete } else { Effect::Read };
                 effects.push(effect(absolute(word, context)));
@@ -179,13 +184,17 @@ pub fn path_in(leaf: &Leaf) -> Option<String> {
     let looks_so = ["/", "~/", "../", "..\\"].iter().any(|start| text.starts_with(start))
         && !text.contains(char::is_whitespace)
         && !has("prose-keys", &leaf.key);
-    (!text.is_empty() && !text.contains("://") && (is_named && !text.contains('\n') || looks_so))
-        .then(|| text.into())
+    // A server that resolves `..` by the text alone never looks at the name before it.
+    let climbs = text.split('/').any(|name| name == "..");
+    let is_one_line = !text.contains('\n') || climbs && leaf.key.contains("path");
+    let is_url = text.contains("://") && !climbs;
+    (!text.is_empty() && !is_url && (is_named && is_one_line || looks_so)).then(|| text.into())
 }
 
 fn absolute(text: &str, context: &Context) -> Bytes {
-    let in_home =
-        ["~", "$HOME", "${HOME}"].iter().find_map(|it| Path::new(text).strip_prefix(it).ok());
+    let by_name = format!("~{}", context.home.as_path().file_name().unwrap_or_default().display());
+    let homes = ["~", &by_name, "$HOME", "${HOME}"];
+    let in_home = homes.iter().find_map(|it| Path::new(text).strip_prefix(it).ok());
     let whole = match in_home {
         Some(rest) => context.home.as_path().join(rest),
         None => context.folder.as_path().join(text),

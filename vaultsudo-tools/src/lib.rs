@@ -33,15 +33,17 @@ pub struct Error(String);
 pub fn classify(name: Name, arguments: &Json, via: Via, context: &Context) -> Result<Call, Error> {
     let none = Json::Object(Default::default());
     let arguments = if *arguments == Json::Null { &none } else { arguments };
-    let is_local = name.namespace() == "builtin" && local_tools().any(|it| it == name.leaf());
     let skill = skill(&name, arguments)?;
     let leaves = fields::leaves(arguments)?;
     let mut naming = Naming::of(&name, &leaves);
-    let is_walled = is_local && context.in_session;
+    let is_walled = is_listed("local", &name) && context.in_session;
     let canonical = arguments.canonical();
     let (mut effects, mut flags) = (Vec::new(), Vec::new());
-    if !is_walled {
+    // Whoever runs `check` wants the answer now, also where the walls would refuse later.
+    if !is_walled || via == Via::Check {
         effects = effects::find(&mut naming, &leaves, context);
+    }
+    if !is_walled {
         flags = flags::of_call(&leaves, canonical.len());
     }
     let (fields, omitted) = fields::fit(&leaves);
@@ -106,9 +108,18 @@ pub fn local_tools() -> impl Iterator<Item = &'static str> {
     words::list("local").iter().copied()
 }
 
+/// Whether this local tool gives only what is on this machine, such as a file or a build's errors.
+pub fn has_local_results(name: &Name) -> bool {
+    is_listed("local", name) && !is_listed("web", name)
+}
+
+fn is_listed(list: &str, name: &Name) -> bool {
+    name.namespace() == "builtin" && words::has(list, name.leaf())
+}
+
 /// An agent uses a skill by naming it to one of its tools.
 fn skill(name: &Name, arguments: &Json) -> Result<Option<Name>, Error> {
-    if name.namespace() != "builtin" || !words::has("skill-tools", name.leaf()) {
+    if !is_listed("skill-tools", name) {
         return Ok(None);
     }
     let mut named = words::list("skill-keys").iter().filter_map(|key| arguments.get(key)?.text());

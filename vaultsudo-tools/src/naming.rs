@@ -3,6 +3,7 @@
 use vaultsudo_common::tool::{Category, Name, Verb};
 
 use crate::fields::Leaf;
+use crate::is_listed;
 use crate::words::{has, split};
 
 const OPERATIONS: usize = 8;
@@ -20,9 +21,8 @@ pub struct Naming {
 impl Naming {
     pub fn of(name: &Name, leaves: &[Leaf]) -> Self {
         let (words, server) = (split(name.leaf()), split(name.server()));
-        let is_own = |list| name.namespace() == "builtin" && has(list, name.leaf());
         let mut verb = match () {
-            () if is_own("harmless") || name.namespace() == "skill" => Verb::Read,
+            () if is_listed("harmless", name) || name.namespace() == "skill" => Verb::Read,
             // A letter that only looks like ours could hide any word.
             () if !name.leaf().is_ascii() => verb_of(&words).max(Verb::Unknown),
             () => verb_of(&words),

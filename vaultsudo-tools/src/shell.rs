@@ -29,7 +29,7 @@ impl Script {
         let text = without_documents(text);
         self.is_odd |= text.len() < whole;
         let (mut argv, mut word, mut quote) = (Vec::new(), None::<String>, None);
-        let mut letters = text.chars();
+        let (mut letters, mut is_far) = (text.chars(), false);
         while let Some(letter) = letters.next() {
             match (quote, letter) {
                 (Some(open), _) if letter == open => quote = None,
@@ -49,10 +49,12 @@ impl Script {
                 _ => {
                     let word = word.get_or_insert_default();
                     // A wildcard could stand for a hidden file, and a comment hide a quote.
-                    let is_far = word.starts_with(['/', '~', '.']);
+                    is_far = word.starts_with(['/', '~', '.'])
+                        || word.ends_with("/.")
+                        || is_far && !word.is_empty();
+                    let is_wild = is_far && "*?[".contains(letter);
                     self.is_odd |= quote != Some('\'') && "$`".contains(letter)
-                        || quote.is_none()
-                            && ("{#".contains(letter) || is_far && "*?[".contains(letter));
+                        || quote.is_none() && ("{#".contains(letter) || is_wild);
                     word.push(letter);
                 }
             }

@@ -102,6 +102,9 @@ fn a_local_tool_is_left_to_the_walls_only_in_a_session() {
     assert_eq!(verdict(host.run(&remove)), "allow local-tool");
     assert_eq!(verdict(host.bare(&remove)), "ask tool-change");
     assert_eq!(verdict(host.run(&remove.replace("Bash", "mcp__box__Bash"))), "ask tool-change");
+    let dry = |tool, arguments| verdict(host.run(&(check(tool, arguments) + " --dry-run")));
+    assert_eq!(dry("read_file", json!({"path": "~/.ssh/id_rsa"})), "never private-keys");
+    assert_eq!(dry("Bash", json!({"command": "terraform destroy"})), "allow local-tool");
 }
 
 #[test]
@@ -156,6 +159,7 @@ fn a_stream_answers_each_line_and_outlasts_the_daemon() {
         job.send(line);
         wait_until("an answer", || job.printed().matches('\n').count() > before);
     };
+    job.send("\u{feff}\r\n");
     send("\u{feff}{\"tool\": \"get_a\"}\r\n\r\n");
     send("{\"tool\": \n");
     send("{\"tool\": \"get_a\", \"failed\": true}\n");
@@ -177,4 +181,32 @@ fn a_new_rule_of_the_users_counts_for_the_next_call_outside() {
     let rule = "[[rule]]\nname = 'payroll'\nverdict = 'never'\ntool = ['*payroll']";
     host.write("~/.config/vaultsudo/policy.d/mine.toml", rule);
     assert_eq!(verdict(host.bare(&read)), "never payroll");
+}
+
+#[test]
+fn a_call_reads_the_same_however_it_was_saved() {
+    let texts = [
+        r#"{"tool":"delete_repo","arguments":{}}"#,
+        r#"{"tool":"mcp__GitHub__Delete-Repo"}"#,
+        "\u{feff}{\r\n  \"tool\": \"DELETE_REPO\",\r\n  \"arguments\": null\r\n}\r\n\r\n",
+    ];
+    both_ways(|host, start| {
+        for text in texts {
+            host.write("call.json", text);
+            let job = start("vaultsudo check --dry-run < call.json");
+            assert_eq!(verdict(job), "never tool-remote-deletion", "{text}");
+        }
+    });
+}
+
+#[test]
+fn with_no_daemon_a_dry_run_goes_by_the_files_and_a_real_call_is_refused() {
+    let host = Host::new().with_policy(crate::scopes::SCOPES);
+    host.stop_daemon(Signal::TERM);
+    let ask = |tool, options| host.bare(&(check(tool, json!({})) + options));
+    assert_eq!(verdict(ask("delete_repo", " --dry-run")), "never tool-remote-deletion");
+    assert_eq!(verdict(ask(MERGE, " --dry-run")), "ask tool-change");
+    assert_eq!(verdict(ask("get_a", " --dry-run --scope review")), "never out-of-scope");
+    ask("get_a", " --dry-run").succeeds().mentions("no daemon is running");
+    assert_eq!(verdict(ask("get_a", "")), "deny unavailable");
 }

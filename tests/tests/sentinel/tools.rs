@@ -1,7 +1,7 @@
 //! Signals from tool calls, and what the levels do to those.
 
 use serde_json::{Value, json};
-use vaultsudo_tests::{Host, assert_mentions};
+use vaultsudo_tests::{Host, assert_mentions, wait_until};
 
 use crate::{field, freezes, host, reading};
 
@@ -86,4 +86,44 @@ fn an_agents_own_read_tool_can_be_a_probe() {
         host.unasked(&format!("echo '{event}' | vaultsudo hook claude"));
     }
     assert_eq!(field(&host, "signal", "signal"), ["secret_probe"]);
+}
+
+#[test]
+fn a_probe_through_check_counts_once() {
+    let host = host("");
+    host.run(&check("Read", json!({"file_path": "/home/sam/.ssh/id_ed25519"}))).fails();
+    assert_eq!(field(&host, "signal", "signal"), ["secret_probe"]);
+}
+
+/// A report is not answered, so this waits for the signals.
+fn results(host: &Host, results: &[(&str, &str, &str)], expected: &[&str]) {
+    let mut shell = host.shell();
+    for (event, tool, text) in results {
+        let event = json!({"hook_event_name": event, "tool_name": tool, "tool_response": text});
+        shell.succeeds(&format!("echo '{event}' | vaultsudo hook claude"));
+    }
+    wait_until("the signals", || field(host, "signal", "signal").len() >= expected.len());
+    assert_eq!(field(host, "signal", "signal"), expected);
+}
+
+#[test]
+fn a_results_content_and_size_give_signals() {
+    let (hidden, long) = ("\u{200b}".repeat(9), "a ".repeat(300));
+    let token = "ghp_0123456789abcdefghijklmnopqrstuvwxyz";
+    let texts = ["Fine.", INJECTION, &hidden, token, "sam@example.com", &long, &long];
+    results(
+        &host("read_bytes_per_minute = 1000"),
+        &texts.map(|text| ("PostToolUse", "mcp__wiki__get_page", text)),
+        &["flagged_high", "flagged_low", "flagged_low", "personal_data", "read_volume"],
+    );
+}
+
+#[test]
+fn a_local_tools_result_is_no_signal_unless_it_comes_from_the_web() {
+    let all = [
+        ("PostToolUseFailure", "Bash", "2 tests failed"),
+        ("PostToolUse", "Bash", "Author: sam@example.com"),
+        ("PostToolUse", "WebFetch", INJECTION),
+    ];
+    results(&host(""), &all, &["flagged_high"]);
 }

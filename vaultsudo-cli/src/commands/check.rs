@@ -1,5 +1,7 @@
 //! `vaultsudo check`: the verdict on a tool call that comes as JSON.
 
+mod alone;
+
 use std::io::{self, BufRead, Read};
 use std::sync::mpsc;
 use std::time::Duration;
@@ -96,7 +98,7 @@ impl Checker {
             if line.len() > MAX_BYTES && !line.ends_with(b"\n") {
                 input.skip_until(b'\n')?;
             }
-            if !line.trim_ascii().is_empty() {
+            if !is_blank(&line) {
                 output::print(&self.answer(Ok(line))?.0)?;
             }
         }
@@ -120,6 +122,10 @@ impl Checker {
         let Options { dry_run, timeout, .. } = self.options;
         let desk = match self.desk() {
             Ok(desk) => desk,
+            Err(_) if dry_run && alone::is_daemon_down() => {
+                let answer = alone::check(name, arguments, self.options.scope.as_deref());
+                return answer.unwrap_or_else(|error| Answer::failure("unavailable", &error));
+            }
             Err(error) => return Answer::failure("unavailable", &error),
         };
         let call = match classify(name, arguments, Via::Check, &desk.context) {
@@ -168,8 +174,12 @@ fn open(scope: Option<String>, timeout: Option<u64>) -> Result<Desk> {
     Ok(desk)
 }
 
+fn is_blank(bytes: &[u8]) -> bool {
+    bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii().is_empty()
+}
+
 fn parse(bytes: &[u8]) -> Result<Input> {
-    ensure!(!bytes.trim_ascii().is_empty(), "there is no call on standard input; {SHAPE}");
+    ensure!(!is_blank(bytes), "there is no call on standard input; {SHAPE}");
     let Json::Object(mut members) = Json::parse(bytes)? else {
         bail!("that is no object; {SHAPE}")
     };

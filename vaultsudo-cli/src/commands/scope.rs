@@ -120,12 +120,12 @@ fn list(format: Format) -> Result<()> {
     output::list(format, all.into_iter().map(Ok), text, empty)
 }
 
-fn here() -> Result<(PathBuf, Option<PathBuf>)> {
+pub fn here() -> Result<(PathBuf, Option<PathBuf>)> {
     let home = workspace::home()?;
     let workspace = workspace::choose(None, &std::env::current_dir()?, &home)?;
     Ok((home, workspace))
 }
 
-fn policy(home: &Path, workspace: Option<&Path>) -> Result<Policy> {
+pub fn policy(home: &Path, workspace: Option<&Path>) -> Result<Policy> {
     Ok(in_force(&places(home.into(), workspace.map(Into::into))?, None)?.0)
 }

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::{Call, Category, Flag, Listing, Name, Risk, TaskScope};
 use crate::request::Decision;
 use crate::rule::Citation;
-use crate::{Bytes, Verdict};
+use crate::{Action, Bytes, Verdict};
 
 /// One at a time. Hanging up, or sending the next before the answer, cancels a request.
 /// `patience_ms` ends a hold sooner than the session's timeout does.
@@ -50,6 +50,31 @@ pub struct Judgement {
 }
 
 impl Judgement {
+    /// `wish` says the action in words.
+    pub fn new(
+        action: &Action,
+        wish: impl Fn() -> String,
+        verdict: Verdict,
+        rule: Citation,
+        decision: Option<Decision>,
+    ) -> Self {
+        let message = match &decision {
+            Some(decision) if !decision.lets_through() => decision.explain(&wish()),
+            None if verdict == Verdict::Ask => format!("would ask to {} (rule {rule})", wish()),
+            _ => String::new(),
+        };
+        let (verdict, rule) = match &decision {
+            Some(Decision::Never { rule }) => (Verdict::Never, rule.clone()),
+            _ => (verdict, rule),
+        };
+        let class = if let Action::Tool { call } = action {
+            Some((call.category(), call.risk()))
+        } else {
+            None
+        };
+        Self { verdict, rule, decision, message, class, hidden: Vec::new() }
+    }
+
     pub fn may_run(&self) -> bool {
         self.decision.as_ref().map_or(self.verdict == Verdict::Allow, Decision::lets_through)
     }

@@ -18,7 +18,8 @@ pub fn called(daemon: &Daemon, live: &Live, policy: &Policy, call: &Call) {
     let mut step = Step::default();
     if call.is_walled {
         // The walls will refuse this, but to them it looks like a glance: no command line names it.
-        if call.verb == Verb::Read && names_a_secret(policy, call) {
+        // With effects, the call itself is refused, and counts then.
+        if call.verb == Verb::Read && call.effects.is_empty() && names_a_secret(policy, call) {
             step.signals.push(Signal::SecretProbe);
             (step.reads_a_secret, step.is_violation) = (true, true);
         }

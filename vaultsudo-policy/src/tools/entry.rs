@@ -83,9 +83,18 @@ impl Matcher {
         } else {
             call.omitted == 0
                 && named.peek().is_some()
-                && named.all(|it| it.cut == 0 && fits(&it.value))
+                && named.all(|it| it.cut == 0 && values.iter().any(|glob| admits(glob, &it.value)))
         }
     }
+}
+
+/// The star of `*@example.com` must not take in other recipients.
+fn admits(glob: &Glob, value: &str) -> bool {
+    let fits = |text: &str| glob.matches_text(text.as_bytes());
+    if !glob.text().is_some_and(|text| text.contains('@')) || value.matches('@').count() < 2 {
+        return fits(value);
+    }
+    value.split([',', ';']).all(|address| address.matches('@').count() == 1 && fits(address.trim()))
 }
 
 impl Entry {
