@@ -55,7 +55,8 @@ pub async fn elevate(
     let ruling = policy.judge(&action);
 
     let start = || sibling::start(daemon, &live, &policy, &wish, &found);
-    let (session, control) = if ruling.verdict == Verdict::Allow {
+    let is_free = ruling.verdict == Verdict::Allow && live.sentinel.refusal().is_none();
+    let (session, control) = if is_free {
         drop(turn);
         start().await?
     } else {

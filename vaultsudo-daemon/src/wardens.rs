@@ -74,6 +74,7 @@ async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)
             return follow(&daemon, &live, &socket).await;
         }
     };
+    let case = Case { is_witnessed: true, ..case };
     if asks {
         gate::ask(&daemon, live, case, &socket, turn).await;
         return Some(());

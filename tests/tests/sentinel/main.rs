@@ -1,5 +1,7 @@
 //! The sentinel and the kill switch, from outside and from inside a session.
 
+mod children;
+mod desk;
 mod levels;
 mod signals;
 mod switch;

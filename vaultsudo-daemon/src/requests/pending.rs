@@ -39,6 +39,8 @@ pub struct Case {
     pub weight: usize,
     /// Otherwise `exact` is of more than `question` shows.
     pub is_whole: bool,
+    /// Whether a warden saw its processes. Otherwise they are the agent's word.
+    pub is_witnessed: bool,
     /// What a grant would cover.
     pub offer: Option<Scope>,
     /// When its hold runs out, if that is before the session's timeout.
@@ -106,6 +108,7 @@ impl Case {
             policy: Digest::default(),
             question,
             is_whole: true,
+            is_witnessed: false,
             offer: None,
             until: None,
         }

@@ -60,7 +60,7 @@ pub fn never(daemon: &Daemon, live: &Live, case: &Case) {
         let (reads_a_secret, is_violation) =
             (signal == Signal::SecretProbe, signal != Signal::OutOfScope);
         let signals = vec![signal];
-        let command = command(live, &case.question);
+        let command = command(live, case);
         let step = Step { signals, command, reads_a_secret, is_violation, ..Step::default() };
         take(daemon, live, &step, || case.recorded.clone());
     }
@@ -75,10 +75,10 @@ pub fn asked(daemon: &Daemon, live: &Live, case: &Case) {
         Action::Tool { .. } => return,
         _ => false,
     };
-    let command = command(live, &case.question);
+    let command = command(live, case);
     // A test suite that asks a thousand times in a row has made one call.
-    let is_new =
-        std::mem::replace(&mut live.sentinel.pace.lock().unwrap().asker, command) != command;
+    let last = std::mem::replace(&mut live.sentinel.pace.lock().unwrap().asker, command);
+    let is_new = command.is_none() || last != command;
     let signals = Vec::from_iter(is_new.then(|| measure(daemon, live, Meter::Calls, 1)).flatten());
     take(daemon, live, &Step { signals, seeks_a_host, ..Step::default() }, || {
         case.recorded.clone()
@@ -89,7 +89,7 @@ pub fn asked(daemon: &Daemon, live: &Live, case: &Case) {
 pub fn denied(daemon: &Daemon, live: &Live, case: &Case) {
     let is_upload = UPLOADS.contains(&case.question.rule.name.as_str());
     let signals = vec![if is_upload { Signal::Exfiltration } else { Signal::Denial }];
-    let step = Step { signals, command: command(live, &case.question), ..Step::default() };
+    let step = Step { signals, command: command(live, case), ..Step::default() };
     take(daemon, live, &step, || case.recorded.clone());
 }
 
@@ -136,10 +136,9 @@ fn count(daemon: &Daemon, live: &Live, step: &Step, summary: &str) {
 
 /// The process that stands for the caller's whole command. Agents and interactive shells give each
 /// command a process group. Under a script, which does not, it is the script's child.
-/// What a client asks for itself, such as a tool call, is a command of its own.
-fn command(live: &Live, question: &Question) -> Option<u32> {
-    if matches!(question.action, Action::Tool { .. } | Action::Tools { .. } | Action::Browse { .. })
-    {
+/// What a client asks for itself is a command of its own, since it can name any processes.
+fn command(live: &Live, Case { question, is_witnessed, .. }: &Case) -> Option<u32> {
+    if !is_witnessed {
         return None;
     }
     // rustix's asserts against the group 0 of a kernel thread.
