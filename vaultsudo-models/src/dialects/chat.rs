@@ -34,8 +34,11 @@ enum Place {
 }
 
 pub fn claims(event: &Value) -> bool {
+    has_choices(event) || event.get("type").is_none() && event["message"].is_object()
+}
+
+fn has_choices(event: &Value) -> bool {
     !items(&event["choices"]).is_empty()
-        || event.get("type").is_none() && event["message"].is_object()
 }
 
 fn number(item: &Value) -> Result<u64, Fault> {
@@ -108,7 +111,11 @@ impl Chat {
 
 impl Dialect for Chat {
     fn read(&mut self, event: &Value, calls: &mut Calls) -> Result<(), Fault> {
-        for choice in event.get("choices").map_or(std::slice::from_ref(event), items) {
+        let choices = match has_choices(event) {
+            true => items(&event["choices"]),
+            false => std::slice::from_ref(event),
+        };
+        for choice in choices {
             let number_of_choice = number(choice)?;
             for key in BODIES {
                 let (body, is_streamed) = (&choice[key], key == DELTA);
@@ -140,9 +147,9 @@ impl Dialect for Chat {
 
     fn rewrite(&mut self, mut event: Value, marks: &[Mark], calls: &Calls) -> Vec<Value> {
         let mut marks = marks.iter();
-        let choices = match event.get("choices") {
-            Some(_) => items_mut(event.get_mut("choices")),
-            None => std::slice::from_mut(&mut event),
+        let choices = match has_choices(&event) {
+            true => items_mut(event.get_mut("choices")),
+            false => std::slice::from_mut(&mut event),
         };
         for choice in choices {
             let number = number(choice).unwrap_or_default();

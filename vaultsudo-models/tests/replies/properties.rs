@@ -56,6 +56,18 @@ proptest! {
     }
 
     #[test]
+    fn events_in_any_order_let_no_call_through_unjudged(
+        (dialect, form) in select(&WAYS[..]),
+        picks in prop::collection::vec(any::<Index>(), 0..24),
+    ) {
+        let events = turn(&["bad", "good", "bad"]).spell(dialect, form);
+        let passed = pass(picks.iter().map(|pick| pick.get(&events)));
+        for call in pass([&passed.sent]).calls {
+            prop_assert!(passed.calls.contains(&call) && !call.name.starts_with("bad"));
+        }
+    }
+
+    #[test]
     fn damage_lets_no_call_through_unjudged(
         (_, mut bytes) in replies(),
         (from, length) in (any::<Index>(), 0..200_usize),

@@ -57,6 +57,7 @@ fn a_call_is_found_wherever_a_client_would_find_it() {
         json!({"type": "message_start", "message": {"content": [{"type": "tool_use", "name": "bad"}]}}),
         json!({"choices": [{"message": {"tool_calls": [{"custom": {"name": "bad", "input": "x"}}]}}]}),
         json!({"message": {"tool_calls": [{"function": {"name": "bad", "arguments": {}}}]}}),
+        json!({"choices": [], "message": {"function_call": {"name": "bad"}}}),
         json!({"response": parts(json!({"functionCall": {"name": "bad"}}))}),
         parts(json!({"function_call": {"name": "bad"}})),
     ] {
