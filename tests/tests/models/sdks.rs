@@ -18,8 +18,10 @@ fn calls(names: &[&str]) -> Value {
 }
 
 fn never_sees_a_blocked_call(sdk: &str, ways: usize) {
-    let host =
-        with_model(Host::with_tools()).with_file("ask.py", include_str!("../../sdks/ask.py"));
+    // Four ways make four violations, which would freeze the session.
+    let host = Host::with_tools();
+    host.write_policy("lenient.toml", "[sentinel]\nviolation_seconds = 0\ndenial = 0\n");
+    let host = with_model(host).with_file("ask.py", include_str!("../../sdks/ask.py"));
     let (_model, ask) = (Model::start(), format!("{PYTHON} ask.py {sdk} '{AMONG_OTHERS}'"));
 
     let bare = answers(host.bare(&ask).succeeds());
@@ -28,7 +30,6 @@ fn never_sees_a_blocked_call(sdk: &str, ways: usize) {
         assert_eq!(answer["calls"], calls(&["get_weather", "delete_repo", "get_time"]), "{answer}");
     }
 
-    // A session for each, so that no count of violations ends one.
     for (prompt, left) in [(AMONG_OTHERS, &["get_weather", "get_time"][..]), (ALONE, &[])] {
         let inside = answers(host.works(&ask.replace(AMONG_OTHERS, prompt)));
         assert_eq!(inside.len(), ways);

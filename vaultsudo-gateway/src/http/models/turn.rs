@@ -141,8 +141,10 @@ async fn judge(link: &Link, name: Result<Name, String>, call: Call) -> Result<()
         call.arguments.and_then(|it| Json::parse(it.as_bytes()).map_err(|it| it.to_string()));
     let arguments = parsed.map_err(|cause| format!("cannot call {name}: {cause}"))?;
     let gateway = &link.gateway;
-    // What a local tool gives back is ordinary work.
-    if !gateway.gate.judge_call(&link.client, name.clone(), &arguments, Via::Model).await? {
+    let is_walled =
+        gateway.gate.judge_call(&link.client, name.clone(), &arguments, Via::Model).await?;
+    // A local tool's result is ordinary work, and an MCP proxy reports its server's.
+    if !is_walled && name.namespace() != "mcp" {
         gateway.awaited.add(call.id.into_iter().chain([call.name]).collect(), name);
     }
     Ok(())
