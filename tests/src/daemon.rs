@@ -21,7 +21,7 @@ pub struct Daemon {
 
 /// An open request, as `vaultsudo pending --json` lists it.
 pub struct Request<'a> {
-    daemon: &'a Daemon,
+    pub(crate) daemon: &'a Daemon,
     pub id: String,
     pub summary: String,
     pub json: Value,

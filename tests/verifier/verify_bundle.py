@@ -7,6 +7,7 @@ not, and 2 if it could not be checked.
 """
 
 import argparse
+import base64
 import hashlib
 import io
 import json
@@ -16,14 +17,23 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import urlsplit
 
-from cryptography.exceptions import InvalidSignature
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.hashes import SHA256
+from cryptography.hazmat.primitives.serialization import load_der_public_key
 
 MIB = 1 << 20
 MAX_BUNDLE = 256 * MIB
 MAX_RECORD = 32 * MIB
 MAX_MANIFEST = MIB
+
+AUTHENTICATOR_BYTES = 37
+PRESENT_AND_VERIFIED = 0x01 | 0x04
+BACKUP = 0x08 | 0x10
+RSA_BITS = range(2048, 8193)
 
 HEADER = b'{"bundle":"vaultsudo-audit","v":1}\n'
 MANIFEST_START = b'{"manifest":'
@@ -39,6 +49,8 @@ RECORD_START = re.compile(
     rb'\{"v":1,"seq":(?P<seq>[1-9][0-9]{0,19}),"prev":"(?P<prev>[0-9a-f]{64})",'
 )
 KEY_FILE = re.compile(r"vaultsudo-ed25519-public-v1 ([0-9a-f]{64})")
+
+QUESTIONS = ("asked", "never", "grant_used")
 
 T = TypeVar("T")
 Object = dict[str, object]
@@ -158,6 +170,66 @@ def last_heir(trusted: str, rotations: list[str]) -> str:
     return heir
 
 
+def binary(parent: Object, name: str) -> bytes:
+    text = member(parent, name, str)
+    is_sound = re.fullmatch("[A-Za-z0-9_-]*", text) is not None and len(text) % 4 != 1
+    require(is_sound, f"`{name}` is not base64url")
+    return base64.urlsafe_b64decode(text + "==")
+
+
+def check_signature(key: Object, signature: bytes, message: bytes) -> None:
+    algorithm = member(key, "algorithm", str)
+    try:
+        public = load_der_public_key(binary(key, "spki"))
+        if algorithm == "ES256" and isinstance(public, ec.EllipticCurvePublicKey):
+            require(isinstance(public.curve, ec.SECP256R1), "the key is on another curve")
+            public.verify(signature, message, ec.ECDSA(SHA256()))
+        elif algorithm == "RS256" and isinstance(public, rsa.RSAPublicKey):
+            require(public.key_size in RSA_BITS, "the key's size is out of range")
+            public.verify(signature, message, padding.PKCS1v15(), SHA256())
+        elif algorithm == "EdDSA" and isinstance(public, Ed25519PublicKey):
+            public.verify(signature, message)
+        else:
+            raise InvalidError("the key is not of its algorithm")
+    except (InvalidSignature, UnsupportedAlgorithm, ValueError) as error:
+        raise InvalidError("the assertion's signature does not hold") from error
+
+
+def possible_factors(event: Object) -> list[str]:
+    """Checks an endorsement's evidence, and says what it can count as."""
+    evidence = member(event, "evidence", dict)
+    if evidence.get("kind") == "ciba":
+        return ["ciba"]
+    assertion, origin = member(evidence, "assertion", dict), member(evidence, "origin", str)
+    terms = member(assertion, "terms", dict)
+    require(
+        terms.get("purpose") == "vaultsudo-approve-v1"
+        and all(terms.get(name) == event.get(name) for name in ("request", "hash", "reach")),
+        "the assertion was made for something else",
+    )
+
+    client_data = binary(assertion, "client_data")
+    client = parse_object(client_data)
+    require(
+        client.get("type") == "webauthn.get"
+        and client.get("origin") == origin
+        and not client.get("crossOrigin")
+        and client.get("topOrigin") is None,
+        "the assertion is of another type or origin",
+    )
+    challenge = binary(client, "challenge").hex()
+    require(challenge == sha256(canonical(terms).encode()), "the assertion is for other terms")
+
+    data = binary(assertion, "authenticator_data")
+    require(len(data) >= AUTHENTICATOR_BYTES, "the authenticator data is too short")
+    site, flags = (urlsplit(origin).hostname or "").encode(), data[32]
+    require(data[:32].hex() == sha256(site), "the assertion is for another site")
+    require(flags & PRESENT_AND_VERIFIED == PRESENT_AND_VERIFIED, "the user was not verified")
+    message = data + hashlib.sha256(client_data).digest()
+    check_signature(member(evidence, "key", dict), binary(assertion, "signature"), message)
+    return ["passkey"] if flags & BACKUP else ["passkey", "hardware"]
+
+
 @dataclass
 class Case:
     """What the bundle has said so far of one request or grant."""
@@ -165,6 +237,26 @@ class Case:
     asked: str | None = None
     granted: set[str] = field(default_factory=set)
     allowed_by_decisions: list[bool] = field(default_factory=list)
+    endorsements: list[tuple[object, object]] = field(default_factory=list)
+
+    def endorse(self, kind: str, event: Object) -> None:
+        """The section on endorsements."""
+        if kind == "asked" and event["hash"] != self.asked:
+            self.endorsements = []
+        elif kind == "endorsed":
+            by = member(event, "by", dict)
+            require(by.get("factor") in possible_factors(event), "it claims another factor")
+            self.endorsements.append((by, event.get("reach")))
+        elif kind == "decided" and self.asked is not None and event.get("grant") is None:
+            who = member(event, "decision", dict).get("by")
+            proof = who.get("proof") if isinstance(who, dict) else None
+            if isinstance(proof, dict) and "endorsed" in proof:
+                named = member(proof, "endorsed", list)
+                agree = any(
+                    all((one, reach) in self.endorsements for one in named)
+                    for _, reach in self.endorsements
+                )
+                require(agree and bool(named), "it names an approver who has not signed")
 
 
 class Contents:
@@ -207,10 +299,10 @@ class Contents:
         """Checks the event against its case. False if an earlier record of that case is absent."""
         event = record.event
         kind = member(event, "type", str)
-        if kind not in ("asked", "never", "grant_used", "hold_expired", "decided", "finished"):
+        if kind not in (*QUESTIONS, "hold_expired", "endorsed", "decided", "finished"):
             return True
         digest = member(event, "hash", str)
-        if kind in ("asked", "never", "grant_used"):
+        if kind in QUESTIONS:
             action = member(member(event, "question", dict), "action", dict)
             require(
                 sha256(canonical(action).encode()) == digest, "the action does not match its hash"
@@ -221,6 +313,7 @@ class Contents:
         case = self.cases[
             record.session, member(event, "grant" if kind == "grant_used" else "request", str)
         ]
+        case.endorse(kind, event)
         if kind == "asked":
             case.asked, case.allowed_by_decisions = digest, []
             return True

@@ -1,6 +1,8 @@
 //! A record in plain words, and as a journal entry.
 
 use vaultsudo_common::Digest;
+use vaultsudo_common::approver::Evidence;
+use vaultsudo_common::demand::listed;
 use vaultsudo_common::record::{Checkpoint, Event};
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 use vaultsudo_common::text::{command_line, printable};
@@ -51,6 +53,14 @@ impl Record {
             Event::HoldExpired { request, summary, .. } => {
                 format!("request {request} outlasted a call's hold, and stays open: {summary}")
             }
+            Event::Endorsed { request, by, reach, evidence, .. } => {
+                let with = match evidence {
+                    Evidence::Webauthn { key, origin, .. } => format!("{key} at {origin}"),
+                    Evidence::Ciba { issuer, subject, .. } => format!("as {subject} at {issuer}"),
+                };
+                format!("request {request} signed by {by} {with}: {reach}")
+            }
+            Event::Approver { approver, change } => format!("approver {approver} {change}"),
             Event::Granted { grant } => {
                 format!("grant {} made by {}: {}", grant.id, approver(&grant.by), grant.summary())
             }
@@ -203,11 +213,15 @@ fn approver(Approver { uid, via, proof }: &Approver) -> String {
         Channel::Prompt => "prompt",
         Channel::Socket => "socket",
         Channel::Dbus => "D-Bus",
+        Channel::Web => "page",
+        Channel::Ciba => "CIBA",
     };
     let proof = match proof {
         Proof::Polkit => "polkit",
         Proof::Administrator => "polkit, as an administrator",
         Proof::PeerCredentials => "peer credentials",
+        Proof::Endorsed(all) => return listed(all),
+        Proof::SignIn(name) => return format!("{name} ({via})"),
     };
     format!("uid {uid} ({via}, {proof})")
 }
@@ -237,6 +251,8 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::Finished { .. } => ("finished", INFO),
         Event::HoldExpired { .. } => ("hold_expired", NOTICE),
         Event::Granted { .. } => ("granted", NOTICE),
+        Event::Endorsed { .. } => ("endorsed", NOTICE),
+        Event::Approver { .. } => ("approver", NOTICE),
         Event::GrantUsed { .. } => ("grant_used", INFO),
         Event::Activity(_) => ("activity", INFO),
         Event::VisitStarted { .. } => ("visit_started", INFO),
@@ -272,6 +288,7 @@ fn request(event: &Event) -> Option<&str> {
         Event::Asked { request, .. }
         | Event::Decided { request, .. }
         | Event::HoldExpired { request, .. }
+        | Event::Endorsed { request, .. }
         | Event::Finished { request, .. } => Some(request),
         // A grant has the id of the request that it was made for.
         Event::Granted { grant } => Some(&grant.id),
@@ -289,6 +306,7 @@ fn action_hash(event: &Event) -> Option<&Digest> {
         | Event::Decided { hash, .. }
         | Event::Finished { hash, .. }
         | Event::HoldExpired { hash, .. }
+        | Event::Endorsed { hash, .. }
         | Event::GrantUsed { hash, .. }
         | Event::Never { hash, .. } => Some(hash),
         _ => None,

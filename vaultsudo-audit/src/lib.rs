@@ -26,6 +26,7 @@ mod seen;
 mod segments;
 mod tail;
 mod verify;
+pub mod webauthn;
 
 pub use active::SEGMENT_BYTES;
 pub use chain::Chain;

@@ -1,6 +1,7 @@
 //! A request in short. [`crate::intent`] has it in full.
 
 use vaultsudo_common::Bytes;
+use vaultsudo_common::demand::listed;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::request::{Request, chain};
 use vaultsudo_common::sentinel::Restraint;
@@ -16,6 +17,15 @@ pub fn question(request: &Request) -> String {
 pub fn how_to_answer(request: &Request) -> String {
     let (id, root) = (printable(&request.id), private_root().unwrap_or_default());
     let seconds = request.expires_in_ms.div_ceil(1000);
+    if !request.demands.is_empty() {
+        let signed =
+            if request.signed.is_empty() { "nobody".into() } else { listed(&request.signed) };
+        return format!(
+            "  needs {}\n  They sign on the page of `vaultsudo web`. So far: {signed}.\n  \
+             {root}vaultsudo deny {id}          expires in {seconds} s\n",
+            listed(&request.demands)
+        );
+    }
     let wider = request.offer.as_deref().map_or(String::new(), |offer| {
         format!("  With --for 5m, --session or --always: {}\n", printable(offer))
     });

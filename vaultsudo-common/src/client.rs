@@ -36,6 +36,8 @@ pub enum Command {
         id: String,
         note: Option<String>,
     },
+    /// Answered by [`Reply::Approvers`].
+    Approvers(Box<crate::approver::Order>),
     /// Answered by a [`Reply::Grant`] for each, then [`Reply::Done`].
     Grants,
     Revoke {
@@ -224,6 +226,7 @@ pub enum Reply {
         decision: Decision,
     },
     Grant(Box<Grant>),
+    Approvers(crate::approver::Response),
     Setback(Box<Setback>),
     /// An approved page, which only the session's own `vaultsudo-run` is sent.
     Browse(Page),

@@ -35,6 +35,8 @@ pub fn lines(request: &Request) -> Vec<Line> {
         plain("once", &request.allows),
         plain("wider", request.offer.as_deref().unwrap_or("No wider grant is on offer.")),
     ];
+    lines.extend(request.demands.iter().map(|it| line("needs", &it.to_string(), Tone::Strong)));
+    lines.extend(request.signed.iter().map(|it| plain("signed", &it.to_string())));
     match request.waiting {
         0 => lines.push(plain("held", "No call waits now. Approving lets the same retry through.")),
         1 => {}

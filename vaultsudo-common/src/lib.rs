@@ -2,10 +2,12 @@
 
 pub mod action;
 pub mod activity;
+pub mod approver;
 pub mod broker;
 mod canonical;
 pub mod client;
 pub mod control;
+pub mod demand;
 mod describe;
 pub mod disk;
 pub mod elevation;

@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::Digest;
 use crate::activity::Activity;
-use crate::grant::Grant;
+use crate::approver::{Change, Evidence};
+use crate::demand::Endorser;
+use crate::grant::{Grant, Reach};
 use crate::request::{Approver, Decision, Question};
 use crate::sentinel::{Level, Milli, Signalled};
 use crate::session::Session;
@@ -71,6 +73,18 @@ pub enum Event {
         hash: Digest,
         summary: String,
         outcome: Outcome,
+    },
+    /// A registered approver said yes. The request may need others too.
+    Endorsed {
+        request: String,
+        hash: Digest,
+        by: Endorser,
+        reach: Reach,
+        evidence: Evidence,
+    },
+    Approver {
+        approver: String,
+        change: Change,
     },
     Granted {
         grant: Grant,

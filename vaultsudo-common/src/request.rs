@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::action::Kind;
+use crate::demand::{Demanded, Endorser, Signed};
 use crate::rule::{Citation, Layer, Origin};
 use crate::text::{command_line, printable};
 use crate::{Action, Bytes, Digest};
@@ -62,6 +63,11 @@ pub struct Request {
     pub diff: Option<String>,
     /// Until the hold runs out, or after that until the request closes.
     pub expires_in_ms: u64,
+    /// With any, only registered approvers can approve it.
+    #[serde(default)]
+    pub demands: Vec<Demanded>,
+    #[serde(default)]
+    pub signed: Vec<Signed>,
 }
 
 /// How a question ended. Only `Approved` and `Observed` let anything happen.
@@ -99,7 +105,16 @@ pub struct Approver {
 impl Approver {
     /// Whether this approver may lend another user's rights.
     pub fn is_administrator(&self) -> bool {
-        self.uid == 0 || self.proof == Proof::Administrator
+        match &self.proof {
+            Proof::Administrator => true,
+            Proof::Polkit | Proof::PeerCredentials => self.uid == 0,
+            Proof::Endorsed(all) => all.iter().any(|endorser| endorser.administrator),
+            Proof::SignIn(_) => false,
+        }
+    }
+
+    pub fn endorsers(&self) -> &[Endorser] {
+        if let Proof::Endorsed(all) = &self.proof { all } else { &[] }
     }
 }
 
@@ -111,16 +126,24 @@ pub enum Channel {
     Prompt,
     Socket,
     Dbus,
+    /// A registered approver, on the page.
+    Web,
+    /// A registered approver, at the OpenID provider.
+    Ciba,
 }
 
 /// How the approver was authenticated.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Proof {
     Polkit,
     /// polkit, with an administrator's authentication.
     Administrator,
     PeerCredentials,
+    /// Each has an `endorsed` record. [`Approver::uid`] is then the user whom they answer for.
+    Endorsed(Vec<Endorser>),
+    /// The registered approver of this name, who has signed nothing. Enough only to deny.
+    SignIn(String),
 }
 
 /// "rm -r /home/sam/old  ←  bash  ←  claude": the caller in full, its ancestors by name.

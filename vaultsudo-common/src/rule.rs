@@ -67,6 +67,8 @@ pub struct Rule {
     /// A `never` that programs meet in ordinary work and shrug off: no message, no record.
     #[serde(default)]
     pub quiet: bool,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub demand: Option<crate::demand::Demand>,
     /// Set if this is no rule, but a file's `[sentinel]` table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sentinel: Option<Box<crate::sentinel::Tuning>>,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use vaultsudo_common::Digest;
+use vaultsudo_common::demand::{Endorser, are_met, listed};
 use vaultsudo_common::grant::{Grant, Reach};
 use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
@@ -29,15 +30,29 @@ pub async fn approve(
     reach: Reach,
 ) -> Result<()> {
     keep_sessions_out(daemon, peer, &format!("approve request {}", quote(id))).await?;
+    let pending = find(daemon, peer, id, hash, reach)?;
+    // Nobody should type a password that cannot be enough.
+    review(daemon, &pending).await;
+    meets_demands(&pending, &[])?;
+    let proof = authenticate(daemon, peer, &pending, reach).await?;
+    grant(daemon, &pending, Approver { uid: peer.party.uid, via, proof }, reach).await
+}
+
+/// The open request, if it is for that action and can be approved that far.
+pub fn find(
+    daemon: &Daemon,
+    peer: &Peer,
+    id: &str,
+    hash: Option<Digest>,
+    reach: Reach,
+) -> Result<Arc<Pending>> {
     let pending = daemon.requests.find(&peer.party, id)?;
     ensure!(
         hash.is_none_or(|hash| hash == pending.case.hash),
         "request {id} is for another action than that hash. Read it with `vaultsudo show {id}`."
     );
-    // Nobody should type a password for a grant that cannot be made.
     daemon.grants.terms(&pending, reach)?;
-    let proof = authenticate(daemon, peer, &pending, reach).await?;
-    grant(daemon, &pending, Approver { uid: peer.party.uid, via, proof }, reach).await
+    Ok(pending)
 }
 
 /// A failure here leaves the request open.
@@ -80,39 +95,112 @@ async fn authenticate(
     }
 }
 
-/// The last step of every approval. `Ok` means that it is in the chain.
+/// Has polkit authorise something that is no request. False if there is no polkit to ask.
+pub async fn confirm(
+    daemon: &Arc<Daemon>,
+    peer: &Peer,
+    action: &str,
+    summary: &str,
+) -> Result<bool> {
+    const BROKEN: &str = "polkit cannot check your password";
+    const REMEDY: &str = "Do it as root, and see `vaultsudo doctor`.";
+    if peer.party.uid == 0 {
+        return Ok(true);
+    }
+    let _chore = daemon.chore(peer)?;
+    let Some(polkit) = bus::polkit(daemon).await.advise(BROKEN, REMEDY)? else { return Ok(false) };
+    let asked = polkit.confirms(peer.party.uid, peer.process.identity, action, summary);
+    let is_authorised = tokio::select! {
+        answer = asked => answer.advise(BROKEN, REMEDY)?,
+        () = peer.process.ended() => false,
+    };
+    ensure!(
+        is_authorised,
+        "polkit did not authorise you, so nothing has changed. Try again in a terminal, with \
+         pkttyagent installed, or as root."
+    );
+    Ok(true)
+}
+
+/// `Ok` means that the approval is in the chain.
 pub async fn grant(
     daemon: &Daemon,
     pending: &Arc<Pending>,
     by: Approver,
     reach: Reach,
 ) -> Result<()> {
+    let standing = review(daemon, pending).await;
+    conclude(daemon, pending, standing, by, reach).await?;
+    release_covered(daemon, pending.uid(), reach).await;
+    Ok(())
+}
+
+/// Judges an open request by the rules as they are now.
+pub async fn review(daemon: &Daemon, pending: &Arc<Pending>) -> Standing {
+    let standing = gate::ruled(daemon, &pending.live, &pending.case).await;
+    *pending.policy.lock().unwrap() = gate::policy_hash(daemon, &pending.live);
+    if let Standing::Open(policy) = &standing
+        && pending.quorum.demand(policy.demands_on(&pending.case.question))
+    {
+        daemon.requests.announce(pending);
+    }
+    standing
+}
+
+/// Fails, saying what is needed, unless this approval is enough for the request.
+pub fn suffices(pending: &Pending, by: &Approver) -> Result<()> {
     ensure!(
         by.is_administrator() || !pending.needs_administrator(),
         "only an administrator may approve request {}",
         pending.id
     );
-    let standing = gate::standing(daemon, &pending.live, &pending.case).await;
-    *pending.policy.lock().unwrap() = gate::policy_hash(daemon, &pending.live);
+    meets_demands(pending, by.endorsers())
+}
+
+fn meets_demands(pending: &Pending, endorsers: &[Endorser]) -> Result<()> {
+    let demands = pending.quorum.demands();
+    ensure!(
+        are_met(&demands, endorsers),
+        "request {} needs {}. Neither a password nor root can stand in for that, so it is still \
+         open. They can sign it on the page of `vaultsudo web`.",
+        pending.id,
+        listed(&demands)
+    );
+    Ok(())
+}
+
+pub async fn still_open(daemon: &Daemon, pending: &Arc<Pending>) -> Result<()> {
+    ensure!(daemon.requests.is_open(pending), too_late(pending, &pending.closed().await));
+    Ok(())
+}
+
+/// The last step of every approval. `standing` is from [`review`].
+pub async fn conclude(
+    daemon: &Daemon,
+    pending: &Arc<Pending>,
+    standing: Standing,
+    by: Approver,
+    reach: Reach,
+) -> Result<()> {
     let first = match standing {
         Standing::Barred(decision) => daemon.requests.decide(pending, decision),
         Standing::Granted(_) | Standing::Open(_) => {
+            suffices(pending, &by)?;
             let grant = daemon.grants.draft(pending, reach, by.clone())?;
             daemon.requests.approve(pending, by, grant)
         }
     };
     match pending.closed().await {
-        Decision::Approved { .. } if first => {}
+        Decision::Approved { .. } if first => Ok(()),
         decision => bail!(too_late(pending, &decision)),
     }
-    if reach != Reach::Once {
-        release_covered(daemon, pending.uid()).await;
-    }
-    Ok(())
 }
 
 /// Approves those of the user's open requests that a grant has come to cover.
-async fn release_covered(daemon: &Daemon, uid: u32) {
+pub async fn release_covered(daemon: &Daemon, uid: u32, reach: Reach) {
+    if reach == Reach::Once {
+        return;
+    }
     let mut released = daemon.requests.all();
     released.retain(|pending| pending.uid() == uid);
     for pending in std::mem::take(&mut released) {
@@ -178,15 +266,24 @@ pub async fn deny(
     note: Option<String>,
 ) -> Result<()> {
     keep_sessions_out(daemon, peer, &format!("deny request {}", quote(id))).await?;
+    let by = Approver { uid: peer.party.uid, via, proof: Proof::PeerCredentials };
+    refuse(daemon, &daemon.requests.find(&peer.party, id)?, by, note).await
+}
+
+/// The last step of a denial, for a request that has just been found open.
+pub async fn refuse(
+    daemon: &Daemon,
+    pending: &Arc<Pending>,
+    by: Approver,
+    note: Option<String>,
+) -> Result<()> {
     ensure!(
         note.as_ref().is_none_or(|note| note.len() <= limits::NOTE_BYTES),
         "the note is over the limit of {} bytes. Shorten it.",
         limits::NOTE_BYTES
     );
-    let pending = daemon.requests.find(&peer.party, id)?;
-    let by = Approver { uid: peer.party.uid, via, proof: Proof::PeerCredentials };
     // Nothing has been awaited since the request was found open, so this answer is the first.
-    daemon.requests.decide(&pending, Decision::Denied { by, note });
+    daemon.requests.decide(pending, Decision::Denied { by, note });
     pending.closed().await;
     Ok(())
 }

@@ -154,6 +154,10 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
                 send_in_time(socket, Reply::Grant(Box::new(grant))).await?;
             }
         }
+        Command::Approvers(order) => {
+            let response = crate::approvers::obey(daemon, peer, *order).await?;
+            return send_in_time(socket, Reply::Approvers(response)).await;
+        }
         Command::Revoke { id } => authority::revoke(daemon, peer, &id).await?,
         Command::Why => {
             for setback in daemon.requests.setbacks(&peer.party) {

@@ -16,6 +16,7 @@ use vaultsudo_common::session::Account;
 use vaultsudo_hooks::{Hooks, Log};
 
 use crate::anchor::Anchor;
+use crate::approvers::Approvers;
 use crate::broker::{self, Broker};
 use crate::bus::{self, Bus};
 use crate::cgroup::{Tree, Whereabouts};
@@ -50,6 +51,7 @@ pub struct Daemon {
     pub recorder: Recorder,
     pub anchor: Anchor,
     pub broker: Broker,
+    pub approvers: Approvers,
     pub rulebook: Rulebook,
     pub sessions: Sessions,
     pub visits: crate::tools::visits::Visits,
@@ -176,6 +178,7 @@ impl Daemon {
             programs,
             gateway_user: Account { uid, gid, groups: Vec::new() },
             broker: Broker::default(),
+            approvers: Approvers::default(),
             rulebook: Rulebook::open(layout, recorder.clone(), journal.clone())?,
             cgroups: Tree::find(layout)?,
             hooks: load_hooks(&journal)?,

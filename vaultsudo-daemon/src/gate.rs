@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use tokio::sync::MutexGuard;
+use vaultsudo_common::demand::are_met;
 use vaultsudo_common::grant::Grant;
 use vaultsudo_common::lease::Lease;
 use vaultsudo_common::record::Event;
@@ -53,6 +54,9 @@ pub async fn ask(
 
     let mut until = case.until;
     let (hold, decision) = loop {
+        if let Standing::Open(policy) = &found {
+            case.demands = policy.demands_on(&case.question);
+        }
         let hold = match found {
             Standing::Barred(Decision::Never { rule }) => {
                 case.question.rule = rule.clone();
@@ -83,7 +87,9 @@ pub async fn ask(
             }
             // Observing lets through what the user could do anyway, and lends no rights.
             Standing::Open(_)
-                if session.observe && !matches!(case.question.action, Action::Elevate { .. }) =>
+                if session.observe
+                    && case.demands.is_empty()
+                    && !matches!(case.question.action, Action::Elevate { .. }) =>
             {
                 daemon.requests.settle(live.clone(), case.clone(), Decision::Observed)
             }
@@ -94,7 +100,10 @@ pub async fn ask(
             }
         };
         let decision = wait(daemon, &hold, warden).await;
-        if !matches!(decision, Decision::Approved { .. }) || hold.pending.spend() {
+        // One that was kept for a retry may be older than a demand.
+        let is_stale = hold.until.is_none()
+            && matches!(&decision, Decision::Approved { by } if !are_met(&case.demands, by.endorsers()));
+        if !matches!(decision, Decision::Approved { .. }) || !is_stale && hold.pending.spend() {
             break (hold, decision);
         }
         // An equal call took the approval. This one asks anew, unless a grant came with it.
@@ -115,6 +124,14 @@ pub async fn ask(
 
 /// `never` rules come first, so no grant can cover one.
 pub async fn standing(daemon: &Daemon, live: &Live, case: &Case) -> Standing {
+    let ruled = ruled(daemon, live, case).await;
+    let Standing::Open(policy) = &ruled else { return ruled };
+    let grant = daemon.grants.covering(live, &case.question, policy);
+    grant.map_or(ruled, |grant| Standing::Granted(Box::new(grant)))
+}
+
+/// As [`standing`], were there no grant.
+pub async fn ruled(daemon: &Daemon, live: &Live, case: &Case) -> Standing {
     let unavailable = |cause| Standing::Barred(Decision::Unavailable { cause });
     if !case.is_whole {
         return unavailable(format!(
@@ -132,10 +149,7 @@ pub async fn standing(daemon: &Daemon, live: &Live, case: &Case) -> Standing {
     if let Some(refusal) = live.sentinel.refusal() {
         return Standing::Barred(refusal);
     }
-    match daemon.grants.covering(live, &case.question, &policy) {
-        Some(grant) => Standing::Granted(Box::new(grant)),
-        None => Standing::Open(policy),
-    }
+    Standing::Open(policy)
 }
 
 pub async fn record_never(daemon: &Daemon, live: &Live, case: Case) {

@@ -9,6 +9,7 @@ mod activity;
 mod advice;
 mod alarm;
 mod anchor;
+mod approvers;
 mod audit;
 mod authority;
 mod broker;

@@ -18,7 +18,8 @@ use crate::requests::Pending;
 use crate::{bus, id, limits};
 
 pub const NAME: &str = "org.freedesktop.PolicyKit1";
-const RESTORE: &str = "org.vaultsudo.restore";
+pub const RESTORE: &str = "org.vaultsudo.restore";
+pub const APPROVERS: &str = "org.vaultsudo.approvers";
 const OBSERVE: &str = "org.vaultsudo.observe";
 const ELEVATE: &str = "org.vaultsudo.elevate";
 
@@ -84,11 +85,17 @@ impl Polkit {
         self.check(uid, process, OBSERVE).await
     }
 
-    /// Waits for the person, who is to lift what the sentinel has done.
-    pub async fn lets_restore(&self, uid: u32, process: Identity, summary: &str) -> Result<bool> {
+    /// Waits for the person, on something that is no request.
+    pub async fn confirms(
+        &self,
+        uid: u32,
+        process: Identity,
+        action: &str,
+        summary: &str,
+    ) -> Result<bool> {
         let (subject, details) = (subject(uid, process)?, HashMap::from([("summary", summary)]));
         let flags = CheckAuthorizationFlags::ALLOW_USER_INTERACTION;
-        let result = self.0.check_authorization(&subject, RESTORE, &details, flags, "").await;
+        let result = self.0.check_authorization(&subject, action, &details, flags, "").await;
         Ok(result.map_err(bus::plain)?.is_authorized)
     }
 

@@ -35,6 +35,7 @@ pub async fn raise(daemon: Arc<Daemon>, pending: Arc<Pending>) {
     // polkit authorises root without asking, which would approve all that a root session wants.
     if pending.uid() == 0
         || pending.live.dossier.drill
+        || !pending.quorum.demands().is_empty()
         || !polkit::fits_a_dialog(&pending, reach(&pending))
     {
         return;

@@ -96,6 +96,7 @@ impl Requests {
                 return self.dispatch(&mut desk, live, case, Decision::Unavailable { cause });
             }
             equal.board(until);
+            equal.quorum.demand(case.demands);
             desk.announce(&equal, &Notice::Opened(equal.clone()));
             return Hold { pending: equal, until: Some(until) };
         }
@@ -278,6 +279,25 @@ impl Requests {
         let refusal = Decision::Unavailable { cause };
         self.recorder.queue([pending.decided(refusal.clone())]);
         refusal
+    }
+
+    /// Tells watchers that an open request has changed.
+    pub fn announce(&self, pending: &Arc<Pending>) {
+        let mut desk = self.desk.lock().unwrap();
+        if desk.place(pending).is_some() {
+            desk.announce(pending, &Notice::Opened(pending.clone()));
+        }
+    }
+
+    pub fn is_open(&self, pending: &Arc<Pending>) -> bool {
+        self.desk.lock().unwrap().place(pending).is_some()
+    }
+
+    /// Drops some of the approvals that wait for a retry.
+    pub fn forget_retries(&self, is_void: impl Fn(&Approver) -> bool) {
+        self.desk.lock().unwrap().retries.retain(|(pending, _)| {
+            !matches!(pending.decision(), Some(Decision::Approved { by }) if is_void(&by))
+        });
     }
 
     /// Oldest first.

@@ -73,7 +73,8 @@ impl Policy {
             let sudo = Bytes::from("/usr/bin/sudo");
             let sudo = judge(&sudo, [&[sudo.clone()], &command.argv[..]].concat());
             let barred = [run, sudo].into_iter().find(|ruling| ruling.verdict == Never);
-            return barred.unwrap_or(Ruling::of(&own.user));
+            let demanding = [run, sudo].into_iter().find(|ruling| ruling.rule.demand.is_some());
+            return barred.or(demanding).unwrap_or(Ruling::of(&own.user));
         }
         match run.verdict {
             Allow if !command.is_read => Ruling::of(&own.other),

@@ -135,6 +135,7 @@ pub(crate) fn rule(name: &str, verdict: Verdict, reason: &str) -> Rule {
         guard: None,
         keys: Vec::new(),
         quiet: false,
+        demand: None,
         sentinel: None,
     }
 }

@@ -90,6 +90,7 @@ fn tightening(rule: &Rule) -> Option<Rule> {
     let bare = fixed::rule(&rule.name, rule.verdict, &rule.reason);
     let bare = Rule { tools: rule.tools.clone(), ..bare };
     let kept = Rule { origin, read, write, remove, run, connect, http, sql, except, guard, ..bare };
+    let kept = Rule { demand: rule.demand.clone(), ..kept };
     (kept.verdict != Verdict::Allow && Targets::of(&kept).is_ok()).then_some(kept)
 }
 

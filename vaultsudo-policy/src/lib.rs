@@ -7,6 +7,7 @@
 
 mod apis;
 mod commands;
+mod demands;
 pub mod elevation;
 mod endpoint;
 mod error;

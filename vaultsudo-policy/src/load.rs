@@ -8,7 +8,7 @@ use vaultsudo_common::rule::{Guard, Layer, Origin, Rule};
 
 use crate::shelf::LOWER_BYTES;
 use crate::targets::Targets;
-use crate::{Error, fixed};
+use crate::{Error, demands, fixed};
 
 /// The most text that the sources may hold, alone or together.
 pub const MAX_BYTES: usize = 4 << 20;
@@ -31,7 +31,7 @@ const BUILT_IN: [(&str, &str); 10] = [
     ("policy/commands.toml", include_str!("../../policy/commands.toml")),
 ];
 
-const KEYS: [&str; 22] = [
+const KEYS: [&str; 25] = [
     "name",
     "verdict",
     "reason",
@@ -54,6 +54,9 @@ const KEYS: [&str; 22] = [
     "ask_from",
     "model",
     "mcp",
+    "approvers",
+    "quorum",
+    "hardware",
 ];
 const VERDICTS: [(&str, Verdict); 3] =
     [("allow", Verdict::Allow), ("ask", Verdict::Ask), ("never", Verdict::Never)];
@@ -98,6 +101,11 @@ fn read_all<'a>(
             let cause = format!("the policy passes its limit of {MAX_RULES} rules here");
             return Err(Error::new(place(rule), cause + "; one rule can list many targets"));
         }
+    }
+    if let Some(rule) = rules.iter().filter(|rule| rule.demand.is_some()).nth(demands::MOST_RULES) {
+        let cause =
+            format!("over {} rules make a demand; one can list many targets", demands::MOST_RULES);
+        return Err(Error::new(place(rule), cause));
     }
     let mut seen = HashMap::default();
     for rule in &rules {
@@ -195,6 +203,9 @@ impl<'a> File<'a> {
                 "cache" => rule.cache = self.list("cache", value)?,
                 "private" => rule.private = self.list("private", value)?,
                 "except" => rule.except = self.list("except", value)?,
+                key @ ("approvers" | "quorum" | "hardware") => {
+                    self.demand_key(key, value, &mut rule)?;
+                }
                 "quiet" => {
                     let wrong = || self.at(value, "`quiet` must be true or false, with no quotes");
                     rule.quiet = value.get_ref().as_bool().ok_or_else(wrong)?;

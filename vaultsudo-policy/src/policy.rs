@@ -4,11 +4,13 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 
 use vaultsudo_common::action::Target;
+use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::Places;
 use vaultsudo_common::{Action, Bytes, Verdict};
 
 use crate::commands::Commands;
+use crate::demands::{self, Demanding};
 use crate::endpoint::Endpoints;
 use crate::files::Files;
 use crate::fixed::{self, Fixed};
@@ -35,6 +37,7 @@ pub struct Policy {
     pub(crate) tools: crate::tools::Tools,
     abstract_sockets: Vec<(Rank, Glob)>,
     daemon_socket: Bytes,
+    pub(crate) demanding: Vec<Demanding>,
 }
 
 impl Policy {
@@ -43,6 +46,21 @@ impl Policy {
         rules: &[Rule],
         places: &Places,
         resolve: impl Fn(&Path) -> Option<PathBuf>,
+    ) -> Result<Self, Error> {
+        let mut policy = Self::compile(rules, places, &resolve)?;
+        for rule in rules {
+            let Some(demand) = rule.demand.clone() else { continue };
+            let alone = Self::compile(&[demands::widened(rule)], places, &resolve)?;
+            let demanded = Demanded { rule: rule.name.clone(), demand };
+            policy.demanding.push(Demanding { demanded, alone });
+        }
+        Ok(policy)
+    }
+
+    fn compile(
+        rules: &[Rule],
+        places: &Places,
+        resolve: &impl Fn(&Path) -> Option<PathBuf>,
     ) -> Result<Self, Error> {
         check(places)?;
         let mut policy = Self {
@@ -59,15 +77,16 @@ impl Policy {
             tools: crate::tools::Tools::new(),
             abstract_sockets: Vec::new(),
             daemon_socket: places.socket.clone(),
+            demanding: Vec::new(),
         };
-        let mut speller = Speller::new(places, &resolve);
+        let mut speller = Speller::new(places, resolve);
         let itself = Targets::of_itself(&places.hidden, &places.protected);
         policy.add(fixed::itself(), itself, &mut speller);
 
         // Among equals the higher layer is cited, so a project cannot reword a warning. Within a
-        // layer it is the later rule.
+        // layer it is one with a demand, and then the later rule.
         let mut ranked: Vec<&Rule> = rules.iter().rev().collect();
-        ranked.sort_by_key(|rule| rule.layer());
+        ranked.sort_by_key(|rule| (rule.layer(), rule.demand.is_none()));
         ranked.sort_by_key(|rule| Reverse(strictness(rule.verdict, rule.guard, rule.quiet)));
         for rule in ranked {
             let targets = Targets::of(rule)

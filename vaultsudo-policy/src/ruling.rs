@@ -34,7 +34,10 @@ impl<'p> Ruling<'p> {
 
     /// Of two that are as strict, a rule that somebody wrote explains more than a default.
     pub(crate) fn or_stricter(self, other: Self) -> Self {
-        let key = |it: &Self| (strictness(it.verdict, it.guard, it.rule.quiet), !it.is_default());
+        let key = |it: &Self| {
+            let strictness = strictness(it.verdict, it.guard, it.rule.quiet);
+            (strictness, it.rule.demand.is_some(), !it.is_default())
+        };
         if key(&other) > key(&self) { other } else { self }
     }
 }

@@ -44,6 +44,9 @@ impl Targets {
             return Ok(Self::default());
         }
         check(rule)?;
+        if let Some((key, cause)) = crate::demands::fault(rule) {
+            return Err(Fault { key, entry: None, cause: cause.into() });
+        }
         let parse_read = if rule.verdict == Verdict::Never { parse_mask } else { Pattern::parse };
         let mut targets = Self {
             read: each("read", &rule.read, parse_read)?,

@@ -163,6 +163,8 @@ impl Redactor<'_> {
             | Event::GrantTally { .. }
             | Event::ToolTally { .. }
             | Event::ScopeSet { .. }
+            | Event::Endorsed { .. }
+            | Event::Approver { .. }
             | Event::KeyRotated { .. }
             | Event::Pruned { .. }
             | Event::Checkpoint(_)

@@ -6,6 +6,7 @@ import { follow, line, on, waiting } from "./feed.js";
 import { icon } from "./icons.js";
 import { ask, button, empty, facts, problem } from "./parts.js";
 import { audit } from "./views/audit.js";
+import { enrolment, enrolmentCode } from "./views/enrol.js";
 import { live } from "./views/live.js";
 import { redeemLink, signIn } from "./views/login.js";
 import { queue } from "./views/queue.js";
@@ -28,6 +29,11 @@ let signedIn = new AbortController();
 async function start() {
   signedIn.abort();
   const { signal: life } = (signedIn = new AbortController());
+  const code = enrolmentCode();
+  if (code !== undefined) {
+    document.title = "Enrol · VaultSudo";
+    return fill(document.body, enrolment(code));
+  }
   if (!hasToken()) {
     document.title = "Sign in · VaultSudo";
     return fill(document.body, signIn());
@@ -123,6 +129,6 @@ async function signOut() {
 
 document.documentElement.dataset.theme = localStorage.getItem(THEME) ?? "";
 await redeemLink();
-addEventListener("hashchange", async () => (await redeemLink()) && start());
+addEventListener("hashchange", async () => ((await redeemLink()) || enrolmentCode() !== undefined) && start());
 login.addEventListener("change", start);
 start();

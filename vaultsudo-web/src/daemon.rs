@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use tokio::net::UnixStream;
 use tokio::sync::Semaphore;
 use vaultsudo_audit::Record;
+use vaultsudo_common::approver::{Order, Response};
 use vaultsudo_common::client::{Command, Reply, Search, Searched};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::wire;
@@ -44,6 +45,13 @@ impl Daemon {
 
     pub async fn done(&self, command: &Command) -> Result<(), Failure> {
         matches!(self.one(command).await?, Reply::Done).then_some(()).ok_or_else(mismatch)
+    }
+
+    pub(crate) async fn approvers(&self, order: Order) -> Result<Response, Failure> {
+        match self.one(&Command::Approvers(Box::new(order))).await? {
+            Reply::Approvers(response) => Ok(response),
+            _ => Err(mismatch()),
+        }
     }
 
     /// What `pick` finds in the replies before [`Reply::Done`].

@@ -14,6 +14,7 @@ use axum::response::Response;
 use rustix::rand::{GetRandomFlags, getrandom};
 use serde::Serialize;
 use vaultsudo_common::Digest;
+use vaultsudo_common::approver::Order;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::web::{LINK_LIFE, link_code};
 
@@ -29,7 +30,16 @@ pub enum Who {
     /// The user who started the server.
     Owner,
     /// Signed in by passkey. May read, deny, revoke and kill, and approve with that passkey.
-    Approver(String),
+    Approver(SignIn),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(transparent)]
+pub struct SignIn {
+    pub name: String,
+    /// The daemon's secret for it.
+    #[serde(skip)]
+    pub ticket: String,
 }
 
 /// As a handler's argument, refuses all but [`Who::Owner`].
@@ -78,7 +88,7 @@ impl Logins {
         is_good
     }
 
-    pub(crate) fn find(&self, headers: &HeaderMap) -> Option<Who> {
+    fn find(&self, headers: &HeaderMap) -> Option<Who> {
         let token = bearer(headers)?;
         if token == digest(&self.token) {
             return Some(Who::Owner);
@@ -101,13 +111,22 @@ fn bearer(headers: &HeaderMap) -> Option<Digest> {
     scheme.eq_ignore_ascii_case("bearer").then(|| digest(token.trim()))
 }
 
+/// The daemon is asked each time about an approver, so that suspending one counts at once.
+pub(crate) async fn identify(app: &Shared, headers: &HeaderMap) -> Option<Who> {
+    let who = app.logins.find(headers)?;
+    if let Who::Approver(SignIn { ticket, .. }) = &who {
+        app.daemon.approvers(Order::Check { ticket: ticket.clone() }).await.ok()?;
+    }
+    Some(who)
+}
+
 /// Stands before every route but the open ones, so that a new route cannot forget it.
 pub(crate) async fn require(
     State(app): State<Shared>,
     mut request: Request,
     next: Next,
 ) -> Result<Response, Failure> {
-    let who = app.logins.find(request.headers()).ok_or_else(signed_out)?;
+    let who = identify(&app, request.headers()).await.ok_or_else(signed_out)?;
     request.extensions_mut().insert(who);
     Ok(next.run(request).await)
 }
@@ -156,7 +175,8 @@ mod tests {
 
     #[tokio::test]
     async fn an_approver_is_not_the_owner() {
-        for (who, is_owner) in [(Who::Owner, true), (Who::Approver("kim".into()), false)] {
+        let kim = SignIn { name: "kim".into(), ticket: String::new() };
+        for (who, is_owner) in [(Who::Owner, true), (Who::Approver(kim), false)] {
             let (mut parts, ()) = Request::new(()).into_parts();
             parts.extensions.insert(who);
             assert_eq!(Owner::from_request_parts(&mut parts, &()).await.is_ok(), is_owner);

@@ -6,7 +6,7 @@ use std::fs;
 use ed25519_dalek::{Signer, SigningKey};
 use serde_json::{Value, json};
 use vaultsudo_common::Digest;
-use vaultsudo_tests::{ALEX, Host, Signal, assert_mentions};
+use vaultsudo_tests::{ALEX, Host, Passkey, Signal, assert_mentions};
 
 use crate::KEY;
 
@@ -77,6 +77,62 @@ fn sign(lines: &[String], mut manifest: Value, key: &SigningKey) -> String {
     let (sig, key) = (hex::encode(key.sign(&message).to_bytes()), hex::encode(key.verifying_key()));
     let line = format!(r#"{{"hash":"{hash}","key":"{key}","sig":"{sig}","body":{body}}}"#);
     format!("{content}{{\"manifest\":{line}}}\n")
+}
+
+/// Signs a bundle of a few of the records, changed and numbered 2, 4, 6…, so with no links.
+fn forge(host: &Host, bundle: &str, picks: &[(&str, &str, &str)]) -> Result<String, String> {
+    let (lines, mut manifest) = split(bundle);
+    let kept = lines.iter().filter(|line| !line.starts_with(r#"{"hash":"#)).cloned();
+    let records = picks.iter().zip(1..).map(|(&(part, from, to), number)| {
+        let line = lines.iter().find(|line| line.contains(part)).unwrap();
+        let (_, rest) = line.split_once(r#","prev":"#).unwrap();
+        assert!(rest.contains(from));
+        let rest = rest[..rest.len() - 1].replace(from, to);
+        let body = format!(r#"{{"v":1,"seq":{},"prev":{rest}"#, 2 * number);
+        format!(r#"{{"hash":"{}","body":{body}}}"#, Digest::of(body.as_bytes()))
+    });
+    manifest["records"] = json!(picks.len());
+    let lines = Vec::from_iter(kept.chain(records));
+    verify(host, &sign(&lines, manifest, &stranger(host)), "~/stranger.pub")
+}
+
+#[test]
+fn both_check_each_approvers_assertion_against_the_request() {
+    let rule = "[[rule]]\nname = 'r'\nverdict = 'ask'\nwrite = ['~/notes']\nquorum = 3\n";
+    let host = Host::new().with_policy(rule).with_file("~/verify.py", VERIFIER);
+    let host = host.with_file("~/notes", "");
+    let rm = host.run("rm ~/notes");
+    let request = host.next_request();
+    for (name, algorithm) in [("kim", "ES256"), ("lee", "EdDSA"), ("max", "RS256")] {
+        let passkey = Passkey::new(&host, name, algorithm);
+        passkey.flags.set(Passkey::SYNCED);
+        passkey.enrol(&host.invite(&[name, "--for", "sam"])).unwrap();
+        passkey.approve(&request, json!("once")).unwrap();
+    }
+    rm.succeeds();
+    let signed = &host.events("endorsed")[0];
+    let [nonce, hash] = ["nonce", "hash"]
+        .map(|name| signed["evidence"]["assertion"]["terms"][name].as_str().unwrap());
+    host.bare("vaultsudo audit export ~/mine").succeeds();
+    host.stop_daemon(Signal::KILL);
+    let bundle = host.read("~/mine");
+    verify(&host, &bundle, KEY).unwrap();
+
+    let [asked, kim, lee, max, decided] =
+        [r#""type":"asked""#, "ES256", "EdDSA", "RS256", r#""type":"decided""#]
+            .map(|it| (it, "", ""));
+    let of = |picks: &[_]| forge(&host, &bundle, picks);
+    of(&[asked, kim, lee, max, decided]).unwrap();
+    assert_mentions(&of(&[asked, kim, lee, decided]).unwrap_err(), "has not signed");
+    for (from, to, why) in [
+        (nonce, "1-2-3", "other terms"),
+        (hash, &*"0".repeat(64), "other terms"),
+        (r#""once","evidence""#, r#""always","evidence""#, "something else"),
+        (r#""signature":"ME"#, r#""signature":"MA"#, "signature does not hold"),
+        (r#""passkey""#, r#""hardware""#, "another factor"),
+    ] {
+        assert_mentions(&of(&[(kim.0, from, to)]).unwrap_err(), why);
+    }
 }
 
 #[test]
@@ -170,20 +226,7 @@ fn neither_accepts_a_signed_bundle_that_contradicts_itself() {
     let host = with_bundles();
     let (key, (lines, manifest)) = (stranger(&host), split(&host.read("~/mine")));
     let at = |part: &str| lines.iter().position(|line| line.contains(part)).unwrap();
-    // Signs a bundle of a few of the records, changed and numbered 2, 4, 6…, so with no links.
-    let of = |picks: &[(&str, &str, &str)]| {
-        let kept = lines.iter().filter(|line| !line.starts_with(r#"{"hash":"#)).cloned();
-        let records = picks.iter().zip(1..).map(|(&(part, from, to), number)| {
-            let (_, rest) = lines[at(part)].split_once(r#","prev":"#).unwrap();
-            assert!(rest.contains(from));
-            let rest = rest[..rest.len() - 1].replace(from, to);
-            let body = format!(r#"{{"v":1,"seq":{},"prev":{rest}"#, 2 * number);
-            format!(r#"{{"hash":"{}","body":{body}}}"#, Digest::of(body.as_bytes()))
-        });
-        let mut manifest = manifest.clone();
-        manifest["records"] = json!(picks.len());
-        verify(&host, &sign(&Vec::from_iter(kept.chain(records)), manifest, &key), "~/stranger.pub")
-    };
+    let of = |picks: &[_]| forge(&host, &host.read("~/mine"), picks);
     let [asked, decided, finished] =
         [r#""type":"asked""#, r#""type":"decided""#, r#""type":"finished""#].map(|it| (it, "", ""));
     assert!(!of(&[asked, decided, finished]).unwrap().contains("warning"));

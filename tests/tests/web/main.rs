@@ -3,3 +3,4 @@
 mod api;
 mod guards;
 mod page;
+mod passkeys;

@@ -2,8 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
+use vaultsudo_common::demand::Signed;
 use vaultsudo_common::{Digest, canonical};
 
+use super::endorsements;
 use super::facts::Facts;
 
 /// By session, and by request or grant.
@@ -17,6 +19,7 @@ struct Case {
     is_allowed: Option<bool>,
     /// The actions that the grant of this id answered.
     granted: HashSet<Digest>,
+    signed: Vec<Signed>,
 }
 
 impl Ledger {
@@ -24,7 +27,7 @@ impl Ledger {
     pub fn enter(&mut self, facts: &Facts) -> Result<bool, &'static str> {
         let kind = facts.kind();
         let is_question = matches!(kind, "asked" | "never" | "grant_used");
-        if !is_question && !matches!(kind, "hold_expired" | "decided" | "finished") {
+        if !is_question && !matches!(kind, "hold_expired" | "endorsed" | "decided" | "finished") {
             return Ok(true);
         }
         let hash: Digest = facts.text("/hash").parse().map_err(|_| "names no action")?;
@@ -36,6 +39,12 @@ impl Ledger {
             }
         }
         let case = self.0.entry(facts.case()).or_default();
+        match kind {
+            "asked" if case.asked != Some(hash) => case.signed.clear(),
+            "endorsed" => case.signed.push(endorsements::read(facts, hash)?),
+            "decided" if case.asked.is_some() => endorsements::uphold(&case.signed, facts)?,
+            _ => {}
+        }
         match kind {
             "asked" => (case.asked, case.is_allowed) = (Some(hash), None),
             "grant_used" => drop(case.granted.insert(hash)),

@@ -2,6 +2,7 @@
 //! manifest. docs/audit-format.md gives the format.
 
 mod check;
+mod endorsements;
 mod export;
 mod facts;
 mod ledger;

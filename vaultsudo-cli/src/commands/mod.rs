@@ -1,6 +1,7 @@
 //! `vaultsudo`: see and answer requests, and look after sessions and the chain.
 
 mod anchor;
+mod approver;
 mod audit;
 pub(crate) mod browse;
 mod check;
@@ -90,6 +91,9 @@ enum Order {
     /// Check, explain, extend or trust the rules
     #[command(subcommand)]
     Policy(policy::Order),
+    /// Register the people who approve by passkey
+    #[command(subcommand)]
+    Approver(approver::Order),
     /// Store keys that your sessions use and never hold
     #[command(subcommand)]
     Secret(secret::Order),
@@ -147,6 +151,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Web(options) => web::obey(options),
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
+        Order::Approver(order) => approver::obey(order),
         Order::Secret(order) => secret::obey(order),
         Order::Audit(order) => audit::obey(order),
         Order::Salt { session } => salt::run(&session),

@@ -19,7 +19,7 @@ pub struct Agent(Child);
 
 /// Starts an agent for this process, if approving `request` may take a password here.
 pub fn offer_prompt(request: &Request) -> Option<Agent> {
-    offer(&question(request))
+    request.demands.is_empty().then(|| offer(&question(request)))?
 }
 
 /// The same for anything else. `what` is shown above the prompt.

@@ -68,7 +68,8 @@ pub fn approve(id: String, hash: Option<Digest>, reach: Reach) -> Result<()> {
     // The daemon hears of every attempt, so that one from inside a session is recorded. With no
     // request to show, the hash is one that no action has: nothing unseen can be approved.
     let request = find(&id).ok().flatten();
-    let unseen = request.as_ref().filter(|_| hash.is_none() && is_attended());
+    let unseen =
+        request.as_ref().filter(|it| hash.is_none() && it.demands.is_empty() && is_attended());
     let hash = hash.or(request.as_ref().map(|request| request.hash)).unwrap_or_default();
     if let Some(request) = unseen {
         // What was typed before the request was on the screen is no answer to it.

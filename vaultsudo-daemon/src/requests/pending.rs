@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 use vaultsudo_common::action::Rider;
+use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::grant::{Grant, Reach, Scope};
 
 use vaultsudo_common::lease::Lease;
@@ -16,6 +17,7 @@ use vaultsudo_common::time::BootTime;
 use vaultsudo_common::{Action, Digest};
 use vaultsudo_redact::conceal;
 
+use crate::approvers::Quorum;
 use crate::sessions::Live;
 use crate::{limits, secrets, throttle};
 
@@ -45,6 +47,8 @@ pub struct Case {
     pub offer: Option<Scope>,
     /// When its hold runs out, if that is before the session's timeout.
     pub until: Option<BootTime>,
+    /// When it came. [`Pending::quorum`] has them as they are now.
+    pub demands: Vec<Demanded>,
 }
 
 pub struct Pending {
@@ -59,6 +63,7 @@ pub struct Pending {
     lease: OnceLock<(String, Lease)>,
     /// The hash of the rules that it was last judged by.
     pub policy: Mutex<Digest>,
+    pub quorum: Quorum,
 }
 
 #[derive(Clone, Copy)]
@@ -111,6 +116,7 @@ impl Case {
             is_witnessed: false,
             offer: None,
             until: None,
+            demands: Vec::new(),
         }
     }
 
@@ -133,6 +139,7 @@ impl Pending {
         Self {
             id,
             policy: Mutex::new(case.policy),
+            quorum: Quorum::of(case.demands.clone()),
             case,
             live,
             opened,
@@ -228,6 +235,8 @@ impl Pending {
             offer: self.offer().map(|scope| format!("A grant lets it {scope}.")),
             waiting: self.waiting(),
             expires_in_ms: self.expires_in().as_millis() as u64,
+            demands: self.quorum.demands(),
+            signed: self.quorum.signed(),
         }
     }
 

@@ -10,11 +10,10 @@ use vaultsudo_common::session::Session;
 use vaultsudo_common::time::BootTime;
 
 use super::{State, parent, settings, update};
-use crate::advice::Advise;
-use crate::authority::keep_sessions_out;
-use crate::bus;
+use crate::authority::{confirm, keep_sessions_out};
 use crate::daemon::Daemon;
 use crate::peer::{Party, Peer};
+use crate::polkit;
 use crate::sessions::Live;
 
 pub fn listed(daemon: &Daemon, party: &Party, session: Session) -> Listed {
@@ -93,24 +92,7 @@ pub async fn resume(daemon: &Arc<Daemon>, peer: &Peer, id: &str) -> Result<()> {
 
 /// Both give an agent something back, so they take what an approval takes.
 async fn authenticate(daemon: &Arc<Daemon>, peer: &Peer, summary: &str) -> Result<()> {
-    const BROKEN: &str = "polkit cannot check your password";
-    const REMEDY: &str = "Do it as root, and see `vaultsudo doctor`.";
-    if peer.party.uid == 0 {
-        return Ok(());
-    }
-    let _chore = daemon.chore(peer)?;
-    let Some(polkit) = bus::polkit(daemon).await.advise(BROKEN, REMEDY)? else { return Ok(()) };
-    let asked = polkit.lets_restore(peer.party.uid, peer.process.identity, summary);
-    let is_authorised = tokio::select! {
-        answer = asked => answer.advise(BROKEN, REMEDY)?,
-        () = peer.process.ended() => false,
-    };
-    ensure!(
-        is_authorised,
-        "polkit did not authorise you, so nothing has changed. Try again in a terminal, with \
-         pkttyagent installed, or as root."
-    );
-    Ok(())
+    confirm(daemon, peer, polkit::RESTORE, summary).await.map(drop)
 }
 
 async fn record(daemon: &Daemon, live: &Live, event: Event) -> Result<()> {

@@ -2,6 +2,7 @@
 
 mod commands;
 mod connections;
+mod demands;
 mod elevation;
 mod files;
 mod http;

@@ -45,6 +45,7 @@ fn any_rules() -> impl Strategy<Value = Vec<Rule>> {
         name: "r".into(),
         origin: None,
         sentinel: None,
+        demand: None,
         verdict,
         reason: String::new(),
         read: if verdict == Never { read } else { Vec::new() },

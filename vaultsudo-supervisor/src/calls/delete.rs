@@ -105,13 +105,16 @@ impl Attempt<'_> {
         if path.ends_with(PROJECT_FILE) {
             return self.decide(objection, alone);
         }
-        self.memory.intents.prune(&self.supervisor.leases);
+        self.memory.intents.prune(&self.supervisor.leases, &self.guards.policy);
         if !self.gate.holds_approval()
             && self.memory.intents.covers(self.caller, self.views, path, asking)
         {
             return self.gate.harmless();
         }
         let Some(tree) = self.subtree(path) else { return self.decide(objection, alone) };
+        if self.guards.policy.demands_more(&Action::DeleteTree { file: tree.clone() }, &alone()?) {
+            return self.decide(objection, alone);
+        }
         let rule = asking.rule.name.clone();
         let permit = self.decide(objection, || Ok(Action::DeleteTree { file: tree.clone() }))?;
         self.memory.intents.approved_tree(self.caller, tree, rule, self.gate.lease);

@@ -92,7 +92,7 @@ impl Attempt<'_> {
         };
         rider::attach(&mut action, &*self.views);
         let intents = &mut self.memory.intents;
-        intents.prune(&self.supervisor.leases);
+        intents.prune(&self.supervisor.leases, &self.guards.policy);
         if !self.gate.holds_approval()
             && (intents.carries_out(self.caller, &action) || intents.plans_again(&action, &rule))
         {

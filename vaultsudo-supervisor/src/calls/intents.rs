@@ -2,13 +2,14 @@
 //! that it makes next toward the same end.
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use vaultsudo_common::Action;
 use vaultsudo_common::action::{Rider, Target};
 use vaultsudo_common::lease::Lease;
 use vaultsudo_common::time::BootTime;
-use vaultsudo_policy::rider;
+use vaultsudo_policy::{Policy, rider};
 
 use crate::caller::Caller;
 use crate::gate::Objection;
@@ -47,11 +48,18 @@ pub struct Intents {
     /// These are the whole session's.
     plans: Vec<Plan>,
     refusals: Vec<Intent<Action>>,
+    /// As of the last [`Self::prune`].
+    policy: Option<Arc<Policy>>,
 }
 
 impl Intents {
-    /// Call before relying on an approval: one that a grant gave ends with the grant.
-    pub fn prune(&mut self, leases: &Leases) {
+    /// Call before relying on an approval: one that a grant gave ends with the grant, and all
+    /// end when the rules come to demand something else.
+    pub fn prune(&mut self, leases: &Leases, policy: &Arc<Policy>) {
+        let old = self.policy.replace(policy.clone());
+        if old.is_some_and(|old| !Arc::ptr_eq(&old, policy) && !old.has_same_demands(policy)) {
+            (self.trees, self.runs, self.plans) = Default::default();
+        }
         self.trees.retain(|tree| leases.upholds(tree.lease.as_ref()));
         self.runs.retain(|run| leases.upholds(run.lease.as_ref()));
         self.plans.retain(|plan| !leases.is_suspended() && leases.upholds(plan.lease.as_ref()));
@@ -76,10 +84,14 @@ impl Intents {
         path: &Path,
         objection: &Objection,
     ) -> bool {
+        let delete = |path: &Path| Action::Delete {
+            file: Target { path: path.into(), folder: None, object: None },
+        };
         of(&mut self.trees, caller).any(|Intent { what: (tree, rule), .. }| {
             let top = tree.path.as_path();
             (objection.is_default || objection.is_particular || objection.rule.name == *rule)
                 && path.starts_with(top)
+                && reaches(&self.policy, &delete(top), &delete(path))
                 && views.stat(top).ok().map(|top| top.identity()) == tree.object
         })
     }
@@ -94,7 +106,11 @@ impl Intents {
     }
 
     pub fn plans_again(&self, run: &Action, rule: &str) -> bool {
-        self.plans.iter().any(|plan| plan.rule == rule && rider::plans_again(&plan.run, run))
+        self.plans.iter().any(|plan| {
+            plan.rule == rule
+                && rider::plans_again(&plan.run, run)
+                && reaches(&self.policy, &plan.run, run)
+        })
     }
 
     /// The lease of the approval that lets the caller make this connection to a container engine.
@@ -102,6 +118,7 @@ impl Intents {
         let covers = |approved: &Action| {
             approved == connect
                 || matches!(approved, Action::Run { rider: Some(Rider::Engine), .. })
+                    && reaches(&self.policy, approved, connect)
         };
         self.inherited(caller).find(|intent| covers(&intent.what)).map(|intent| intent.lease)
     }
@@ -109,7 +126,10 @@ impl Intents {
     /// Whether `action` only carries out what the caller's process, or an ancestor, was approved
     /// to run.
     pub fn carries_out(&self, caller: &Caller, action: &Action) -> bool {
-        self.inherited(caller).any(|intent| vaultsudo_policy::carries_out(&intent.what, action))
+        self.inherited(caller).any(|intent| {
+            vaultsudo_policy::carries_out(&intent.what, action)
+                && reaches(&self.policy, &intent.what, action)
+        })
     }
 
     fn inherited(&self, caller: &Caller) -> impl Iterator<Item = &Intent<Action>> {
@@ -135,6 +155,11 @@ impl Intents {
             of(&mut self.refusals, caller).find(|refusal| follows(&refusal.what, action));
         repeated.map(|refusal| refusal.until = BootTime::after(REFUSAL_LASTS)).is_some()
     }
+}
+
+/// No approval reaches under a demand that it did not have to meet.
+fn reaches(policy: &Option<Arc<Policy>>, approved: &Action, next: &Action) -> bool {
+    policy.as_ref().is_some_and(|policy| !policy.demands_more(approved, next))
 }
 
 fn follows(refused: &Action, next: &Action) -> bool {

@@ -120,7 +120,7 @@ impl Attempt<'_> {
         }
         let is_engine =
             objection.as_ref().is_some_and(|it| !it.is_never() && it.rule.is_on_engines());
-        self.memory.intents.prune(&self.supervisor.leases);
+        self.memory.intents.prune(&self.supervisor.leases, &self.guards.policy);
         let inherited = (is_engine && !self.gate.holds_approval())
             .then(|| self.memory.intents.uses_engine(self.caller, &action));
         let (permit, lease) = match inherited.flatten() {

@@ -6,6 +6,7 @@ import { on, queue, waiting } from "../feed.js";
 import { capital, left, words } from "../format.js";
 import { icon } from "../icons.js";
 import { badge, button, diff, empty, facts, problem, segments, toneOf } from "../parts.js";
+import { sign } from "../passkeys.js";
 
 /** @typedef {{ label: string, text: string, tone: string }} Line */
 /**
@@ -16,6 +17,7 @@ import { badge, button, diff, empty, facts, problem, segments, toneOf } from "..
  * @property {string} session
  * @property {string} allows
  * @property {string | null} offer
+ * @property {unknown[]} demands
  * @property {Line[]} intent
  */
 /** @typedef {string | { for: number }} Reach */
@@ -96,11 +98,15 @@ function intent({ intent: [what, ...lines], kind, session }) {
 }
 
 /**
+ * Resolves to whether others must sign too.
  * @param {Request} request
  * @param {Reach} reach
+ * @param {import("../parts.js").Who} who
  */
-function approve({ id, hash }, reach) {
-  return post(url`/requests/${id}/approve`, { hash, reach });
+async function approve({ id, hash, demands }, reach, who) {
+  if (who.role !== "owner" || demands.length > 0) return !(await sign(id, hash, reach)).approved;
+  await post(url`/requests/${id}/approve`, { hash, reach });
+  return false;
 }
 
 /**
@@ -123,7 +129,9 @@ function controls(request, who, life) {
   const label = h("span", {}, "Approve once");
   const yes = button([icon("yes"), label], "approve", async () => {
     const slow = setTimeout(() => fill(said, h("p", {}, "Waiting for you to prove that it is you…")), 500);
-    await approve(request, choice.reach).catch((error) => fill(said, problem(error)));
+    await approve(request, choice.reach, who).then(
+      (waits) => waits && fill(said, h("p", {}, "Your signature is on record. The others must sign for the same reach.")),
+      (error) => fill(said, problem(error)));
     clearTimeout(slow);
   });
   const reaches = segments("How far the approval reaches", REACHES.map((it) => it.label), (index) => {
@@ -132,7 +140,6 @@ function controls(request, who, life) {
     fill(said, index > 0 && h("p", {}, badge("Grant", "wait"), " ", request.offer));
   });
   reaches.disabled = request.offer === null;
-  if (who.role !== "owner") reaches.hidden = yes.hidden = true;
 
   let timer = 0;
   const arm = () => {

@@ -110,7 +110,7 @@ impl Stream {
     }
 
     async fn send(&self, event: &str, data: impl Display) -> Option<()> {
-        self.app.logins.find(&self.headers)?;
+        crate::logins::identify(&self.app, &self.headers).await?;
         self.out.send(format!("event: {event}\ndata: {data}\n\n")).await.ok()
     }
 }

@@ -5,6 +5,7 @@ pub(crate) mod chain;
 mod events;
 mod grants;
 mod login;
+mod passkeys;
 mod requests;
 mod sessions;
 
@@ -21,6 +22,7 @@ pub(crate) fn routes(app: &Shared) -> Router<Shared> {
         events::routes(),
         grants::routes(),
         login::routes(),
+        passkeys::routes(),
         requests::routes(),
         sessions::routes(),
     ];
@@ -32,5 +34,5 @@ pub(crate) fn routes(app: &Shared) -> Router<Shared> {
 
 /// The routes that need no token.
 fn open() -> Router<Shared> {
-    login::open()
+    login::open().merge(passkeys::open())
 }

@@ -5,6 +5,7 @@ use axum::extract::{Path, State};
 use axum::routing::{get, post};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use vaultsudo_common::approver::Order;
 use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::Request;
@@ -12,17 +13,17 @@ use vaultsudo_common::{Digest, intent};
 
 use crate::Shared;
 use crate::answer::{Answer, Failure, Json, answer, done, extended};
-use crate::logins::Owner;
+use crate::logins::{Owner, SignIn, Who};
 
 const SUMMARY_BYTES: usize = 300;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Approval {
+pub struct Approval {
     /// Not optional, so that nothing unseen is approved.
-    hash: Digest,
+    pub hash: Digest,
     #[serde(default)]
-    reach: Reach,
+    pub reach: Reach,
 }
 
 #[derive(Deserialize)]
@@ -84,9 +85,16 @@ async fn approve(
 
 async fn deny(
     State(app): State<Shared>,
+    who: Who,
     Path(id): Path<String>,
     Json(Denial { note }): Json<Denial>,
 ) -> Answer {
-    app.daemon.done(&Command::Deny { id, note: note.filter(|it| !it.trim().is_empty()) }).await?;
+    let note = note.filter(|it| !it.trim().is_empty());
+    match who {
+        Who::Owner => app.daemon.done(&Command::Deny { id, note }).await?,
+        Who::Approver(SignIn { ticket, .. }) => {
+            app.daemon.approvers(Order::Deny { ticket, id, note }).await?;
+        }
+    }
     done()
 }
