@@ -48,7 +48,10 @@ pub struct Output {
     pub status: ExitStatus,
     /// On a terminal, all that was drawn there.
     pub stdout: String,
+    /// But for `exit_line`.
     pub stderr: String,
+    /// What `vaultsudo-run` said last there about the files that changed, if anything.
+    pub exit_line: String,
 }
 
 #[derive(Clone, Default)]
@@ -229,7 +232,11 @@ impl Job {
         let _terminal = self.input.take().filter(|input| rustix::termios::isatty(input));
         let status = self.status();
         wait_until("the command's output to close", || self.is_silent());
-        Output { status, stdout: self.output[0].text(), stderr: self.output[1].text() }
+        let mut stderr = self.output[1].text();
+        let start =
+            stderr.rfind("vaultsudo-run: files: ").filter(|&at| stderr[at..].lines().count() == 1);
+        let exit_line = stderr.split_off(start.unwrap_or(stderr.len()));
+        Output { status, stdout: self.output[0].text(), stderr, exit_line }
     }
 
     #[track_caller]
@@ -257,7 +264,7 @@ impl Job {
 
 impl Output {
     pub fn text(&self) -> String {
-        format!("{}{}", self.stdout, self.stderr)
+        format!("{}{}{}", self.stdout, self.stderr, self.exit_line)
     }
 
     /// Asserts that this text is on either stream.

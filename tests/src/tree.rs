@@ -12,6 +12,18 @@ const LONG_AGO: i64 = 1_000_000_000;
 pub struct Tree(BTreeMap<PathBuf, String>);
 
 impl Tree {
+    /// Also has every modification time, and which names share an inode.
+    pub fn exact(top: &Path) -> Self {
+        let mut tree = Self::of(top);
+        let mut first_names = BTreeMap::new();
+        for (path, text) in &mut tree.0 {
+            let meta = top.join(path).symlink_metadata().unwrap();
+            let first = first_names.entry(meta.ino()).or_insert(path);
+            *text += &format!(" at {}.{:09}, as {first:?}", meta.mtime(), meta.mtime_nsec());
+        }
+        tree
+    }
+
     pub(crate) fn of(top: &Path) -> Self {
         let mut entries = BTreeMap::new();
         let mut waiting = vec![top.to_owned()];

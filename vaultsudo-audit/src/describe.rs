@@ -130,6 +130,7 @@ impl Record {
             Event::SecretAdded { name, to } => {
                 format!("secret {name} added, for {}", to.join("; "))
             }
+            Event::Undo { of, deed } => format!("session {of}: {deed}"),
             Event::SecretRemoved { name } => format!("secret {name} removed"),
             Event::RecordsLost { count, since } => {
                 let whose = self.entry.session.as_ref().map(|id| format!(" of session {id}"));
@@ -274,6 +275,7 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::KernelRefused { .. } => ("kernel_refused", WARNING),
         Event::KernelLost { .. } => ("kernel_lost", WARNING),
         Event::SecretAdded { .. } => ("secret_added", NOTICE),
+        Event::Undo { .. } => ("undo", NOTICE),
         Event::SecretRemoved { .. } => ("secret_removed", NOTICE),
         Event::RecordsLost { .. } => ("records_lost", WARNING),
         Event::KeyRotated { .. } => ("key_rotated", NOTICE),

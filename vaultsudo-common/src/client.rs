@@ -79,6 +79,9 @@ pub enum Command {
     /// From inside a session. [`Reply::Launched`] comes with the channel to the sibling's init.
     Elevate(crate::elevation::Wish),
     Status,
+    /// Sent before `undo` reads the store, and again with a session and a deed before it acts.
+    /// Refused and recorded inside a session.
+    Undo(Option<(String, crate::undo::Deed)>),
     /// Sent before `policy trust` writes. Refused and recorded inside a session.
     Trust,
     /// Answered by a [`Reply::Record`] for each record that the peer may see, then [`Reply::Done`].

@@ -65,6 +65,10 @@ impl Layout {
         self.config.join("web.toml")
     }
 
+    pub fn undo_settings(&self) -> PathBuf {
+        self.config.join("undo.toml")
+    }
+
     /// The rule files of `--always` grants: the one part of the policy that the daemon writes.
     pub fn granted(&self) -> PathBuf {
         self.policy().join("granted")
@@ -92,6 +96,15 @@ impl Layout {
     /// Each user's stored secrets, in a folder named by the uid.
     pub fn secrets(&self) -> PathBuf {
         self.state().join("secrets")
+    }
+
+    /// What sessions have changed, in a folder for each user. Sessions cannot see into it.
+    pub fn undo(&self) -> PathBuf {
+        self.state.join("undo")
+    }
+
+    pub fn undo_store(&self, uid: u32) -> PathBuf {
+        self.undo().join(uid.to_string())
     }
 
     /// The public half of the signing key. Anyone may read it.

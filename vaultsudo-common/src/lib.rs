@@ -35,6 +35,7 @@ pub mod time;
 pub mod tool;
 pub mod tpm;
 pub mod trust;
+pub mod undo;
 pub mod warden;
 pub mod web;
 pub mod why;

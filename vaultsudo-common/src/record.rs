@@ -192,6 +192,11 @@ pub enum Event {
     SecretRemoved {
         name: String,
     },
+    /// The entry's user is about to do this with what was kept `of` a session.
+    Undo {
+        of: String,
+        deed: crate::undo::Deed,
+    },
     /// So many records of this entry's session and uid could not be written, the first at `since`.
     RecordsLost {
         count: u64,

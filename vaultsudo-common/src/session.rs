@@ -66,6 +66,8 @@ pub struct Charter {
     /// As in [`crate::client::Launch::models`].
     pub models: Vec<String>,
     pub trust: crate::trust::Trust,
+    /// None if undo is turned off.
+    pub undo: Option<crate::undo::Keeping>,
     /// Proves to the daemon which session is speaking, and in which role.
     pub token: String,
 }

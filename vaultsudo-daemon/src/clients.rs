@@ -167,6 +167,7 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
         Command::Deny { id, note } => {
             authority::deny(daemon, peer, Channel::Socket, &id, note).await?;
         }
+        Command::Undo(deed) => crate::undo::record(daemon, peer, deed).await?,
         Command::Trust => {
             authority::keep_sessions_out(daemon, peer, "trust a project's policy").await?;
         }

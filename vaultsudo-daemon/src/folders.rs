@@ -42,6 +42,7 @@ impl Claim {
         let layout = &claim.layout;
         make_own(&layout.wardens(), 0o711)?;
         make_own(&layout.trust(), 0o755)?;
+        make_own(&layout.undo(), 0o711)?;
         for folder in [
             layout.audit(),
             layout.state(),

@@ -72,7 +72,9 @@ pub async fn launch(
     edition.keep().await;
     let (launcher, launcher_process) = launcher::connect(&daemon.layout).await?;
 
-    let id = id::session(|id| daemon.sessions.get(id).is_some());
+    let undo = crate::undo::prepare(&daemon.layout, &user)?;
+    let is_kept = |id: &str| daemon.layout.undo_store(user.uid).join(id).exists();
+    let id = id::session(|id| daemon.sessions.get(id).is_some() || is_kept(id));
     let live = daemon.sessions.admit(Dossier {
         version: sessions::VERSION,
         cgroup: daemon.cgroups.place(&launcher_process, &id)?,
@@ -106,6 +108,8 @@ pub async fn launch(
     })?;
     let mut blueprint = blueprint(daemon, &live, &edition, &policy);
     blueprint.charter.models = order.models;
+    // A drill's project is gone in a moment.
+    blueprint.charter.undo = undo.filter(|_| !order.drill);
     live.remember_policy(layers.stamp(&base), Arc::new(policy));
     live.current.layers.send_replace(layers.clone());
 
@@ -224,6 +228,7 @@ pub fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Polic
             proxies: dossier.heritage.proxies.clone(),
             trust: dossier.heritage.trust.clone(),
             models: Vec::new(),
+            undo: None,
             session: dossier.session.clone(),
             places: dossier.places.clone(),
             rules: edition.rules.clone(),

@@ -53,6 +53,7 @@ mod status;
 mod sys;
 mod throttle;
 mod tools;
+mod undo;
 mod view;
 mod wardens;
 mod web;

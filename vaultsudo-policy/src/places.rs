@@ -29,10 +29,12 @@ pub fn arrange(
 
     let mut layouts = vec![layout.clone(), Layout::system()];
     layouts.dedup();
-    let hidden = layouts.iter().flat_map(|at| [at.audit(), at.state(), at.private(), at.wardens()]);
-    let public = layouts
+    let hidden = layouts
         .iter()
-        .flat_map(|at| [at.policy(), at.run().into(), at.public_key(), at.web_settings()]);
+        .flat_map(|at| [at.audit(), at.state(), at.undo(), at.private(), at.wardens()]);
+    let public = layouts.iter().flat_map(|at| {
+        [at.policy(), at.undo_settings(), at.run().into(), at.public_key(), at.web_settings()]
+    });
     // A workspace that holds the programs is VaultSudo's own source, and must be able to build.
     let programs = PROGRAMS.iter().map(|name| programs.join(name)).filter(|program| {
         workspace.as_ref().is_none_or(|workspace| !program.starts_with(workspace))

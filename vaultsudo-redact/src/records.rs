@@ -150,6 +150,7 @@ impl Redactor<'_> {
             | Event::SecretRemoved { name: text }
             | Event::Withdrawn { summary: text, .. }
             | Event::Frozen { summary: text, .. }
+            | Event::Undo { of: text, .. }
             | Event::Trespass { summary: text }
             | Event::KernelRefused { summary: text } => prose(text),
             Event::DaemonStarted { .. }

@@ -34,6 +34,8 @@ pub struct Objection {
     pub versions: Vec<Arc<Versions>>,
     /// See [`Rule::keys`](vaultsudo_common::rule::Rule::keys).
     pub keys: Vec<String>,
+    /// Why the change cannot be undone, if the question says so.
+    pub loss: Option<String>,
 }
 
 impl Objection {
@@ -48,6 +50,7 @@ impl Objection {
             detail: None,
             versions: Vec::new(),
             keys: ruling.rule.keys.clone(),
+            loss: None,
         })
     }
 
@@ -67,6 +70,7 @@ impl Objection {
             detail: None,
             versions: Vec::new(),
             keys: Vec::new(),
+            loss: None,
         })
     }
 
@@ -130,11 +134,13 @@ pub struct Gate {
     spent: bool,
     /// Set if the approval is a grant's. What outlasts the call must end with it.
     pub lease: Option<Lease>,
+    /// Why the change cannot be undone. A permit that is given with this set accepts that.
+    pub loss: Option<String>,
 }
 
 impl Gate {
     pub fn new(approval: Option<Digest>) -> Self {
-        Self { approval, spent: false, lease: None }
+        Self { approval, spent: false, lease: None, loss: None }
     }
 
     /// `describe` runs only if the call is not simply allowed. It fails if the call itself would,

@@ -40,7 +40,7 @@ pub fn hear(
     match hold.ask(question)? {
         Ok((daemon, Answer { decision, hash, expires, lease })) if decision.lets_through() => {
             let mut gate = Gate::new(Some(hash));
-            gate.lease = lease;
+            (gate.lease, gate.loss) = (lease, objection.loss);
             let (outcome, reply) = hold.resume(&action, gate, expires);
             // Before the caller runs on, since its session may end with it.
             let _ = wire::send(&daemon, &outcome, &[]);

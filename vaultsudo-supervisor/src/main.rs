@@ -24,6 +24,7 @@ mod probes;
 mod remotes;
 mod serve;
 mod sys;
+mod undo;
 mod view;
 mod walk;
 
@@ -86,6 +87,7 @@ fn main() -> Result<()> {
     thread::spawn(move || probes::Probes::hear(supervisor, &at_launch, probes));
     thread::spawn(|| supervisor.activity.report(&supervisor.line));
     thread::spawn(|| leases::enforce(supervisor));
+    thread::spawn(move || undo::attend(supervisor));
     thread::spawn(|| supervisor.gateway.answer(&supervisor.session, &supervisor.activity));
     thread::spawn(move || {
         supervisor.line.follow(|news| match news {
@@ -108,6 +110,7 @@ fn main() -> Result<()> {
         // The init asks once every process is gone, and ends the session on the answer.
         let exit = wire::receive(&init)?;
         supervisor.drafts.wait_for_all();
+        supervisor.state.lock().unwrap().guards.undo.finish();
         if let Some(exit) = exit {
             // With no daemon, the session's end is recorded without it.
             let _ = supervisor.line.deliver(Task::Exited(exit));
@@ -127,7 +130,8 @@ fn prepare(
     sys::ignore_lease_breaks();
     let policy = compile(&charter.rules, &charter.places, links)?;
     let mut scratch = Scratch::new(ledger);
-    let tmpdir = scratch.tmpdir().context("cannot make the project's folder in /tmp")?.into();
+    let tmpdir = scratch.tmpdir().context("cannot make the project's folder in /tmp")?;
+    let undo = undo::Undo::new(charter, tmpdir.clone());
     let ((), mut fds) = wire::receive_with_fds(init)?;
     let keys = keys::Keys::new(if fds.len() > 3 { fds.pop() } else { None });
     let [listener, root, input] =
@@ -136,11 +140,11 @@ fn prepare(
         "the system call pidfd_getfd is refused here. Allow it in the container's filter",
     )?;
     let views = Views::new(root, input).context("cannot see the session's mounts")?;
-    wire::send(init, &Ok::<_, String>(Supervising { tmpdir }), &[])?;
+    wire::send(init, &Ok::<_, String>(Supervising { tmpdir: tmpdir.into() }), &[])?;
     Ok((
         sys::Listener::new(listener),
         keys,
-        State::new(views, Guards::new(policy, scratch, charter.places.workspace.as_ref())),
+        State::new(views, Guards::new(policy, scratch, undo, charter.places.workspace.as_ref())),
     ))
 }
 

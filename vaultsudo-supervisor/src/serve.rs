@@ -166,7 +166,14 @@ impl Supervisor {
     pub fn attempt(&'static self, trapped: &Trapped, gate: &mut Gate) -> Result<Reply, Stop> {
         let State { views, guards, memory } = &mut *self.state.lock().unwrap();
         let Trapped { trap, caller, call } = trapped;
-        Attempt { supervisor: self, trap, caller, views, guards, memory, gate }.perform(call)
+        let mut attempt = Attempt { supervisor: self, trap, caller, views, guards, memory, gate };
+        match attempt.perform(call) {
+            // What it would destroy could not be kept, which is now an objection.
+            Err(Stop::Changed) if attempt.gate.loss.is_some() && !attempt.gate.holds_approval() => {
+                attempt.perform(call)
+            }
+            performed => performed,
+        }
     }
 
     /// Sees a reply through that may block.

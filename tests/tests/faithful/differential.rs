@@ -4,53 +4,13 @@ use std::ops::Range;
 
 use vaultsudo_tests::{Dice, Host, SAM, Tree};
 
-use crate::calls::Writer;
+use crate::calls::{PLAYER, Writer};
 
 /// A round has a seed and a folder of its own, so one difference does not hide the next.
 const CALLS_PER_ROUND: usize = 250;
 const ROUNDS_PER_HOST: u64 = 40;
 /// Deep enough that `..` stays in the round's folder.
 const DEPTH: &str = "1/2/3/4/5/6/7/8/top";
-
-/// Evaluates each line, and prints its value. `keep` and `stay` let no descriptor or working
-/// folder climb out of the round's top, from where later calls could climb on.
-const PLAYER: &str = r"
-import ctypes, errno, fcntl, os, socket, struct, sys
-syscall = ctypes.CDLL(None, use_errno=True).syscall
-def call(*arguments):
-    result = syscall(*(ctypes.c_long(it) if isinstance(it, int) else it for it in arguments))
-    return errno.errorcode[ctypes.get_errno()] if result < 0 else result
-def words(*numbers): return struct.pack('4q', *numbers)
-def address(path): return struct.pack('H', socket.AF_UNIX) + path, 2 + len(path)
-def unbound():
-    global latest
-    latest = socket.socket(socket.AF_UNIX)
-    return latest.fileno()
-def keep(fd, slot):
-    if isinstance(fd, str): return fd
-    flags = fcntl.fcntl(fd, fcntl.F_GETFL) & ~os.O_NOFOLLOW
-    seen = f'{fd} {flags:o} {fcntl.fcntl(fd, fcntl.F_GETFD)} {os.fstat(fd).st_mode:o}'
-    if os.readlink(f'/proc/self/fd/{fd}').startswith(top): os.dup2(fd, slot)
-    os.close(fd)
-    return seen
-def stay(result):
-    if not os.readlink('/proc/self/cwd').startswith(top): os.chdir('/proc/self/fd/99')
-    return result
-def begin(folder):
-    global top
-    top = folder
-    os.umask(0o22); os.makedirs(top); os.chdir(top)
-    for name in 'a', 'b', 'b/a', 'shut', 'shut/a', 'chain': os.mkdir(name)
-    for name in 'c', 'a/c', 'shut/c':
-        with open(name, 'w') as file: file.write(name)
-    os.chmod('shut', 0o555)
-    for n in range(39): os.symlink(str(n + 1) if n < 38 else '../c', f'chain/{n}')
-    links = {'link': 'a', 'loop': 'loop', 'dangling': 'a/f', 'far': 'chain/0', 'too-far': 'far'}
-    for name, target in links.items(): os.symlink(target, name)
-    for slot, name in enumerate(['.', '.', 'a', 'b', 'c'], 99):
-        fd = os.open(name, os.O_RDONLY); os.dup2(fd, slot); os.close(fd)
-for line in sys.stdin.read().splitlines(): print(eval(line))
-";
 
 fn round(seed: u64) -> Vec<String> {
     let top = format!("{}/{seed}/{DEPTH}", SAM.workspace());

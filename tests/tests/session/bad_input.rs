@@ -93,6 +93,8 @@ fn a_flood_of_questions_allows_nothing_and_starves_no_other_session() {
 #[test]
 fn with_a_full_disk_nothing_is_approved() {
     let host = Host::new().with_setup("touch ~/file{0..19} ~/late");
+    // The store is on that disk too, and a change that it cannot keep is not made.
+    std::fs::write(host.root().join("undo.toml"), "enabled = false").unwrap();
     let mut shell = host.shell();
     let ask = |n| {
         shell.succeeds(&format!("rm ~/file{n} &"));

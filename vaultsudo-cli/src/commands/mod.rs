@@ -19,6 +19,7 @@ pub(crate) mod scope;
 mod secret;
 mod sessions;
 mod trajectory;
+pub(crate) mod undo;
 mod watch;
 mod web;
 mod why;
@@ -86,6 +87,12 @@ enum Order {
     Scope(scope::Options),
     /// Serve the page that shows and answers all of this, until Ctrl-C
     Web(web::Options),
+    /// Show what a session changed
+    Diff(undo::Diff),
+    /// Take a session's changes back
+    Undo(undo::Undo),
+    /// Mark a point that `undo --to` can go back to, or list them
+    Checkpoint(undo::Checkpoint),
     /// Check the installation, with a real hold and release
     Doctor(Format),
     /// Check, explain, extend or trust the rules
@@ -149,6 +156,9 @@ fn obey(order: Order) -> Result<()> {
         Order::Hook(options) => hook::run(options),
         Order::Scope(options) => scope::run(options),
         Order::Web(options) => web::obey(options),
+        Order::Diff(order) => order.run(),
+        Order::Undo(order) => order.run(),
+        Order::Checkpoint(order) => order.run(),
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
         Order::Approver(order) => approver::obey(order),

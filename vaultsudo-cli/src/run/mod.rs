@@ -205,7 +205,10 @@ fn see_through(monitor: Monitor, streams: Streams) -> Result<End> {
         let _ = Call::new(&Command::Kill { session }).and_then(|call| call.done());
         return Ok(end);
     }
-    match (end, relays.finish()) {
+    let changes = commands::undo::exit_line(&session);
+    let relayed = relays.finish();
+    changes.inspect(|line| tell(line));
+    match (end, relayed) {
         // The command could not know that its output was lost.
         (End::Exited(0), Err(error)) => Err(error),
         (end, relayed) => {

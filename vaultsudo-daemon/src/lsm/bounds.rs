@@ -59,6 +59,8 @@ fn entries(daemon: &Daemon, live: &Live) -> Result<Vec<Entry>> {
     let real = |path: PathBuf| anyhow::Ok(run.canonicalize()?.join(path.strip_prefix(run)?));
     let ledger = Bytes::from(real(live.dossier.ledger(&daemon.layout))?.join(""));
     entries.extend(Entry::beneath(ZONE, &ours, &ledger.0));
+    let store = daemon.layout.undo().canonicalize()?.join(format!("{}/", live.dossier.user.uid));
+    entries.extend(Entry::beneath(ZONE, &ours, &Bytes::from(store).0));
     for socket in [daemon.layout.socket(), folders::warden_socket(&daemon.layout)] {
         entries.extend(Entry::file(SOCKET, &ours, &real(socket)?));
     }

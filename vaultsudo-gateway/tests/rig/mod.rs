@@ -226,6 +226,7 @@ fn charter(setup: &Setup) -> Charter {
         socket: "/run/vaultsudo/daemon.sock".into(),
     };
     Charter {
+        undo: None,
         proxies: Vec::new(),
         models: Vec::new(),
         trust: Default::default(),

@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use vaultsudo_common::action::{Change, Number};
 use vaultsudo_common::rule::Guard;
 use vaultsudo_common::{Action, Digest};
+use vaultsudo_undo::How;
 
 use super::{Attempt, is_never, target};
 use crate::call::{Attribute, Subject};
@@ -21,8 +22,9 @@ use crate::view::{Footing, Pinned, Place, Stat, by_descriptor, is_read_only};
 impl Attempt<'_> {
     pub(super) fn set(&mut self, subject: &Subject, attribute: &Attribute) -> Result<Reply, Stop> {
         let fd = self.find(subject)?;
+        // With both bits set, a descriptor can neither read nor write.
         let is_writing = matches!(subject, Subject::Open(_))
-            && fs::fcntl_getfl(&fd)?.intersects(OFlags::ACCMODE);
+            && [OFlags::WRONLY, OFlags::RDWR].contains(&(fs::fcntl_getfl(&fd)? & OFlags::ACCMODE));
         // It was judged when it was opened, and `touch` and `tar` end each write this way.
         if let (true, Attribute::Times(times)) = (is_writing, attribute) {
             let _permit = self.gate.harmless()?;
@@ -93,11 +95,17 @@ impl Attempt<'_> {
         if let (Attribute::Times(_), Some(path)) = (attribute, file.path()) {
             self.guards.history.freshening(path);
         }
-        match file.with(permit, |fd| apply(fd, attribute)) {
-            Err(Errno::AGAIN) if matches!(attribute, Attribute::Length(_)) => {
+        if file.stat.is_folder() && matches!(attribute, Attribute::Mode(mode) if mode & 0o100 == 0)
+        {
+            self.guards.undo.expect_locked_folder(file.path());
+        }
+        let how =
+            if matches!(attribute, Attribute::Length(_)) { How::Content } else { How::Attributes };
+        match self.keep_and_alter(&file, how, || file.with(permit, |fd| apply(fd, attribute))) {
+            Err(Stop::Failed(Errno::AGAIN)) if how == How::Content => {
                 Ok(self.after_lease(file.fd, OFlags::WRONLY))
             }
-            applied => Ok(applied.map(|()| DONE)?),
+            applied => applied.map(|()| DONE),
         }
     }
 

@@ -39,7 +39,11 @@ impl Attempt<'_> {
         }
         let permit = self.pass_to_delete(&entry, &file, flags.contains(AtFlags::REMOVEDIR))?;
         entry.not_mounted_on()?;
-        entry.folder.with(permit, |folder| fs::unlinkat(folder, &entry.name[..], flags))?;
+        let unlink =
+            || entry.folder.with(permit, |folder| fs::unlinkat(folder, &entry.name[..], flags));
+        // A walk deletes through open folders, or tries the top first.
+        let is_recursive = || at.from != libc::AT_FDCWD || file.is_folder() && has_entries(&entry);
+        self.keep_and_remove(&entry, &is_recursive, unlink)?;
         self.count(entry.path.as_deref(), |it| &mut it.deleted);
         if let Some(path) = &entry.path {
             self.guards.scratch.forget(path, &file);
@@ -96,6 +100,7 @@ impl Attempt<'_> {
     fn pass_to_delete(&mut self, entry: &Entry, file: &Stat, rmdir: bool) -> Result<Permit, Stop> {
         let Some(path) = &entry.path else { return self.gate.harmless() };
         let objection = self.guards.removal(self.views, path, file);
+        let objection = self.with_loss(objection);
         let alone = || Ok(Action::Delete { file: entry.target()? });
         let Some(asking) = objection.as_ref().filter(|it| !it.is_never()) else {
             return self.decide(objection, alone);

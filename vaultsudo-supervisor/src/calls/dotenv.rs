@@ -64,7 +64,8 @@ impl Attempt<'_> {
         let permit = self.decide(objection, || {
             Ok(Action::Replace { file: entry.target()?, content: Digest::of(content), mode })
         })?;
-        edit.ok_or(Errno::PERM)?.write(permit)?;
+        let edit = edit.ok_or(Errno::PERM)?;
+        self.keep_and_rewrite(&edit.host, path, || edit.write(permit))?;
         self.count(Some(path), |it| &mut it.changed);
         Ok(DONE)
     }
@@ -83,8 +84,10 @@ impl Attempt<'_> {
         let permit = Gate::new(None).decide(objection, || Err(Errno::XDEV))?;
         let (content, _) = seal::read(self.views, source)?;
         self.save_shown(to, shown, &content)?;
-        from.folder
-            .with(permit, |folder| fs::unlinkat(folder, &from.name[..], AtFlags::empty()))?;
+        self.keep_and_remove(from, &|| false, || {
+            from.folder
+                .with(permit, |folder| fs::unlinkat(folder, &from.name[..], AtFlags::empty()))
+        })?;
         self.guards.scratch.forget(source, &moved);
         self.count(Some(source), |it| &mut it.renamed);
         Ok(DONE)

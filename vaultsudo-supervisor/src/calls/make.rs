@@ -1,5 +1,7 @@
 //! Making a folder, a symlink, a FIFO or a socket's name.
 
+use std::os::fd::OwnedFd;
+
 use rustix::fs::{self, FileType, Mode};
 use rustix::io::Errno;
 use vaultsudo_common::action::Target;
@@ -28,11 +30,17 @@ impl Attempt<'_> {
         }
         let permit = self.pass_to_make(&entry, new)?;
         let name = &entry.name[..];
-        entry.folder.with(permit, |folder| match new {
+        let make = |folder: &OwnedFd| match new {
             New::Folder { mode } => fs::mkdirat(folder, name, Mode::from_raw_mode(*mode)),
             New::Node { mode } => fs::mknodat(folder, name, node, Mode::from_raw_mode(*mode), 0),
             New::Symlink { points_to } => fs::symlinkat(&points_to[..], folder, name),
-        })?;
+        };
+        let kind = match new {
+            New::Folder { .. } => FileType::Directory,
+            New::Node { .. } => node,
+            New::Symlink { .. } => FileType::Symlink,
+        };
+        self.keep_and_make(&entry, kind.into(), || entry.folder.with(permit, make))?;
         self.made(&entry);
         self.count(entry.path.as_deref(), |it| &mut it.created);
         Ok(DONE)

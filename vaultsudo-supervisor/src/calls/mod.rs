@@ -9,6 +9,7 @@ mod dotenv;
 mod entry;
 mod exec;
 mod intents;
+mod keep;
 mod make;
 mod nested;
 mod open;
@@ -29,9 +30,11 @@ use rustix::io::Errno;
 use vaultsudo_common::Action;
 use vaultsudo_common::action::{Identity, Target};
 use vaultsudo_common::activity::Changes;
+use vaultsudo_common::undo::CHECKPOINT_FILE;
 
 pub use self::caches::Caches;
 pub use self::staged::Commit;
+pub use self::subtree::{arguments as program_arguments, is_recursive_rm};
 use crate::call::{Attribute, Call, Subject};
 use crate::caller::Caller;
 use crate::elevated::Guise;
@@ -90,7 +93,13 @@ impl Attempt<'_> {
         if let Some(done) = self.on_temporary(call) {
             return done;
         }
+        if matches!(call, Call::Exec { .. }) {
+            self.guards.undo.steps.forget(self.caller);
+        }
         match call {
+            Call::Open { at, flags, .. } if at.path.starts_with(CHECKPOINT_FILE.as_bytes()) => {
+                self.checkpoint(&at.path[CHECKPOINT_FILE.len()..], *flags)
+            }
             Call::Open { at, flags, mode } => self.open(at, *flags, *mode),
             Call::Make { at, new } => self.make(at, new),
             Call::Delete { at, flags } => self.delete(at, *flags),
@@ -164,12 +173,16 @@ impl Attempt<'_> {
         objection: Option<Objection>,
         describe: impl FnOnce() -> Result<Action, Errno>,
     ) -> Result<Permit, Stop> {
-        match self.gate.decide(objection, describe) {
+        match self.gate.decide(self.with_loss(objection), describe) {
             Err(Stop::Objected(case))
                 if case.objection.quiet
                     || self.memory.intents.repeats(self.caller, &case.action) =>
             {
                 Err(Errno::PERM.into())
+            }
+            Err(Stop::Objected(mut case)) => {
+                self.foresee_loss(&case.action, &mut case.objection);
+                Err(Stop::Objected(case))
             }
             decided => decided,
         }

@@ -6,6 +6,7 @@ use rustix::fs::{self, Access, FileType, Mode, OFlags};
 use rustix::io::Errno;
 use vaultsudo_common::Action;
 use vaultsudo_common::action::Opening;
+use vaultsudo_undo::{How, Kind};
 
 use super::entry::Entry;
 use super::{Attempt, is_never, target};
@@ -76,9 +77,10 @@ impl Attempt<'_> {
         let approved = permit.approved;
         self.memory.umasks.adopt(self.caller)?;
         let exactly = flags | OFlags::EXCL | OFlags::CLOEXEC | OFlags::NOCTTY;
-        let fd = entry.folder.with(permit, |folder| {
+        let open = |folder: &OwnedFd| {
             fs::openat(folder, &entry.name[..], exactly, Mode::from_raw_mode(mode))
-        })?;
+        };
+        let fd = self.keep_and_make(entry, Kind::File, || entry.folder.with(permit, open))?;
         self.made(entry);
         self.count(entry.path.as_deref(), |it| &mut it.created);
         if approved {
@@ -137,7 +139,12 @@ impl Attempt<'_> {
                 file.could(Access::WRITE_OK)?;
                 return self.stage(path, Some(&file), flags, 0, Phase::Staged);
             }
-            self.pass_for_writing(&file, objection, flags)?
+            match self.pass_for_writing(&file, objection, flags) {
+                Err(Stop::Failed(Errno::AGAIN)) if !flags.contains(OFlags::NONBLOCK) => {
+                    return Ok(self.after_lease(file.fd, flags));
+                }
+                passed => passed?,
+            }
         } else {
             // `O_CREAT` alone, as for a lock file: a read, in the caller's own view.
             let _permit = self.gate.harmless()?;
@@ -191,8 +198,10 @@ impl Attempt<'_> {
             Ok(Action::Write { file: target(file)?, how, mode: None })
         })?;
 
+        let pin = || file.with(permit, |fd| rustix::io::fcntl_dupfd_cloexec(fd, 0));
+        let pinned = self.keep_and_alter(file, How::Content, pin)?;
         self.count(file.path(), |it| &mut it.changed);
-        Ok(file.with(permit, |fd| rustix::io::fcntl_dupfd_cloexec(fd, 0))?)
+        Ok(pinned)
     }
 
     /// Always in the caller's view, where only the session's own `/dev` lets a device be opened.

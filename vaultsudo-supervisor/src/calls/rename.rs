@@ -17,13 +17,19 @@ use crate::view::{Footing, Pinned, Stat, by_descriptor};
 
 impl Attempt<'_> {
     pub(super) fn rename(&mut self, from: &At, to: &At, flags: RenameFlags) -> Result<Reply, Stop> {
-        let (from, to) = (self.entry(from)?, self.entry(to)?);
+        let (mut from, mut to) = (self.entry(from)?, self.entry(to)?);
         if let Some(shown) = self.shown_at(&to).filter(|_| flags.is_empty()) {
             return self.rename_onto_shown(&from, &to, &shown);
         }
         let exchange = flags == RenameFlags::EXCHANGE;
         let bridge = Bridge::between(&from.folder, &to.folder)?;
         let arrivals = self.against_rename(&from, &to, flags)?;
+        // A file that was sealed has a new inode.
+        let is_sealed = |end: &Entry| end.path.as_deref().is_some_and(|it| arrivals.includes(it));
+        let look = |end: &Entry| {
+            if is_sealed(end) { Stat::at(&end.folder.fd, &end.name[..]) } else { end.found }
+        };
+        (from.found, to.found) = (look(&from), look(&to));
         let never = arrivals.is_never();
         let permit = self.decide(arrivals.objection(), || {
             if !never {
@@ -36,8 +42,10 @@ impl Attempt<'_> {
             Ok(Action::Rename { from, to, exchange, content: arrivals.content() })
         })?;
         from.not_mounted_on().and(to.not_mounted_on())?;
-        bridge.cross(permit, |old, new| {
-            fs::renameat_with(old, &from.name[..], new, &to.name[..], flags)
+        self.keep_and_move((&from, &to), exchange, || {
+            bridge.cross(permit, |old, new| {
+                fs::renameat_with(old, &from.name[..], new, &to.name[..], flags)
+            })
         })?;
         for end in [&from, &to] {
             if let (Some(path), Ok(gone)) = (&end.path, &end.found) {
@@ -112,8 +120,10 @@ impl Attempt<'_> {
             let from = by_content(target(&file)?, &arrivals);
             Ok(Action::Link { from, to: to.target()?, content: arrivals.content() })
         })?;
-        bridge.cross(permit, |file, folder| {
-            fs::linkat(CWD, by_descriptor(file), folder, &to.name[..], AtFlags::SYMLINK_FOLLOW)
+        self.keep_and_link(&file, &to, || {
+            bridge.cross(permit, |file, folder| {
+                fs::linkat(CWD, by_descriptor(file), folder, &to.name[..], AtFlags::SYMLINK_FOLLOW)
+            })
         })?;
         self.made(&to);
         self.count(to.path.as_deref(), |it| &mut it.created);

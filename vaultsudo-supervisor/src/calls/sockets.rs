@@ -182,12 +182,13 @@ impl Attempt<'_> {
             entry.path.as_ref().is_some_and(|real| *real == cwd.as_path().join(spelled.as_path()))
                 && entry.folder.on_host().is_ok()
                 && !crate::view::is_read_only(&entry.folder.fd)?;
-        entry.folder.with(permit, |folder| match same {
+        let bind = |folder: &OwnedFd| match same {
             true => rustix::process::chdir(cwd.as_path())
                 .and_then(|()| sys::bind(socket.as_fd(), address)),
             false => rustix::process::fchdir(folder)
                 .and_then(|()| sys::bind(socket.as_fd(), &address_of(&entry.name))),
-        })?;
+        };
+        self.keep_and_make(&entry, FileType::Socket.into(), || entry.folder.with(permit, bind))?;
         self.made(&entry);
         self.memory.sockets.add_file(&Stat::at(&entry.folder.fd, &entry.name[..])?);
         Ok(DONE)

@@ -14,6 +14,7 @@ use rustix::fs::{self, FlockOperation, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 use vaultsudo_common::rule::Guard;
 use vaultsudo_common::{Action, Digest};
+use vaultsudo_undo::Kind;
 
 use super::Attempt;
 use super::entry::Entry;
@@ -132,7 +133,8 @@ impl Attempt<'_> {
             }
             Ok(Action::Replace { file: entry.target()?, content: Digest::of(content), mode })
         })?;
-        entry.folder.with(permit, |folder| seal::replace(folder, name, content, metadata))?;
+        let replace = |folder: &OwnedFd| seal::replace(folder, name, content, metadata);
+        self.keep_and_make(entry, Kind::File, || entry.folder.with(permit, replace))?;
         self.made(entry);
         match entry.found {
             Ok(_) => self.count(Some(path), |it| &mut it.changed),

@@ -86,7 +86,7 @@ fn is_shared(folder: &Path) -> bool {
 }
 
 /// The arguments, if the command line is this program's.
-fn arguments<'a>(argv: &'a [Bytes], program: &str) -> impl Iterator<Item = &'a [u8]> + Clone {
+pub fn arguments<'a>(argv: &'a [Bytes], program: &str) -> impl Iterator<Item = &'a [u8]> + Clone {
     let is = |arg: &Bytes, name: &str| arg.as_path().file_name().is_some_and(|own| own == name);
     let args = match argv {
         [first, own, args @ ..] if is(first, "busybox") && is(own, program) => args,

@@ -47,7 +47,7 @@ pub struct Shown {
 
 /// A new version that has passed the check, for the host's file and for the copy.
 pub struct Edit<'a> {
-    host: File,
+    pub host: File,
     real: Zeroizing<Vec<u8>>,
     copy: File,
     content: &'a [u8],
@@ -143,7 +143,7 @@ impl Keyed {
 }
 
 impl Edit<'_> {
-    pub fn write(self, _: Permit) -> Result<(), Errno> {
+    pub fn write(&self, _: Permit) -> Result<(), Errno> {
         let saved = overwrite(&self.host, &self.real).and_then(|()| self.host.sync_data());
         saved.and_then(|()| overwrite(&self.copy, self.content)).map_err(io_errno)
     }

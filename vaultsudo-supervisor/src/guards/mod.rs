@@ -27,6 +27,7 @@ pub use self::moves::Arrivals;
 pub use self::scratch::{Scratch, is_scratch_top};
 pub use self::survey::{Sighting, survey};
 use crate::gate::{Objection, Versions, strictest};
+use crate::undo::Undo;
 use crate::view::{Stat, Views};
 
 pub const HARD_LINK: &str = "hard-link";
@@ -38,10 +39,16 @@ pub struct Guards {
     pub history: History,
     pub keyed: Keyed,
     pub held: crate::elevated::Held,
+    pub undo: Undo,
 }
 
 impl Guards {
-    pub fn new(policy: Arc<Policy>, scratch: Scratch, workspace: Option<&Bytes>) -> Self {
+    pub fn new(
+        policy: Arc<Policy>,
+        scratch: Scratch,
+        undo: Undo,
+        workspace: Option<&Bytes>,
+    ) -> Self {
         let history = History::begin(workspace.map(|path| path.as_path().into()));
         Self {
             policy,
@@ -50,6 +57,7 @@ impl Guards {
             history,
             keyed: Keyed::default(),
             held: Default::default(),
+            undo,
         }
     }
 
@@ -67,13 +75,18 @@ impl Guards {
         if stat.is_folder() || stat.0.stx_nlink <= 1 || crate::elevated::is_sudo() {
             return by_name;
         }
-        let zones = self.policy.zones();
-        let zones = zones.iter().map(|zone| zone.as_path()).chain(scratch::top(path));
-        let names = self.links.names(views, stat, zones);
+        let names = self.names(views, path, stat);
         let reason = "the file has another name outside the workspace, and would change there too";
         let unknown = Objection::own(Verdict::Ask, HARD_LINK, reason)
             .filter(|_| names.len() != stat.0.stx_nlink as usize);
         strictest([by_name, strictest(names.iter().map(|name| self.name(views, name))), unknown])
+    }
+
+    /// Those of the file's names that are in the zones.
+    pub fn names(&mut self, views: &Views, path: &Path, stat: &Stat) -> Vec<PathBuf> {
+        let zones = self.policy.zones();
+        let zones = zones.iter().map(|zone| zone.as_path()).chain(scratch::top(path));
+        self.links.names(views, stat, zones)
     }
 
     /// What is left of the objection to a name, for this new content in place of the old.

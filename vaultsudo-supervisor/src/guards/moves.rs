@@ -202,7 +202,7 @@ impl Guards {
                 if (objection.guard.is_some() || all.approved)
                     && self.name(views, from).is_none() =>
             {
-                seal::seal(views, from)
+                seal::seal(views, &mut self.undo, from)
             }
             FileType::RegularFile => seal::read(views, from).map(|file| file.0),
             FileType::Symlink => {

@@ -4,14 +4,16 @@
 use std::ffi::OsStr;
 use std::fs::{File, Metadata};
 use std::io::{Read, Seek, Write};
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::rand::{GetRandomFlags, getrandom};
+use vaultsudo_undo::{Call, Kind, Spot};
 
 use crate::sys::{self, io_errno};
+use crate::undo::Undo;
 use crate::view::{Footing, Pinned, Place, Stat, Views};
 
 /// The largest file that can take a guarded name.
@@ -49,7 +51,7 @@ pub fn read_whole(mut file: &File) -> Result<(Vec<u8>, Metadata)> {
 
 /// Returns the content that the file at `path` has for good: if anyone has it open for writing,
 /// it is replaced with a copy. The session must be allowed to write there.
-pub fn seal(views: &Views, path: &Path) -> Result<Vec<u8>> {
+pub fn seal(views: &Views, undo: &mut Undo, path: &Path) -> Result<Vec<u8>> {
     let unwritten =
         sys::has_no_writer(views.reopen(&views.open(path)?, OFlags::RDONLY | OFlags::NONBLOCK)?);
     let (content, metadata) = read(views, path)?;
@@ -58,7 +60,15 @@ pub fn seal(views: &Views, path: &Path) -> Result<Vec<u8>> {
         let fd = views.open(folder)?;
         // A rule can allow a single file in a folder that is mounted read-only.
         let place = Place::Tree { path: folder.into(), footing: Footing::Floor };
-        replace(&Pinned { stat: Stat::of(&fd)?, fd, place }.on_host()?, name, &content, &metadata)?;
+        let folder = Pinned { stat: Stat::of(&fd)?, fd, place }.on_host()?;
+        let perform = || replace(&folder, name, &content, &metadata);
+        let spot = Spot::entry(folder.as_fd(), path, Some((&Stat::at(&folder, name)?.0).into()));
+        match undo.is_in_project(path) {
+            true => undo
+                .around(&Call::Make(spot, Kind::File), false, perform)
+                .or(Err(Errno::DQUOT))??,
+            false => perform()?,
+        }
     }
     Ok(content)
 }

@@ -37,6 +37,11 @@ pub const ONLINE: &[Contender] = &[
     Contender { name: NONO, words: &[NONO_RUN, "--allow-domain passed.test --"] },
 ];
 
+pub const ROLLING_BACK: Contender = Contender {
+    name: NONO,
+    words: &[NONO_RUN, "--rollback --rollback-all --no-rollback-prompt --"],
+};
+
 pub fn vaultsudo() -> &'static Contender {
     CONTENDERS.iter().find(|contender| contender.name == VAULTSUDO).expect("it is listed")
 }

@@ -13,6 +13,7 @@ mod report;
 mod sql;
 mod stage;
 mod tools;
+mod undo;
 
 use std::env;
 use std::process::Command;
@@ -54,6 +55,9 @@ pub struct Options {
     /// Only the start of a command through `sudo`
     #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network", "tools", "models"])]
     elevation: bool,
+    /// Only undo, beside nono's rollback. It makes a million files
+    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network"])]
+    undo: bool,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
@@ -66,6 +70,7 @@ pub fn bench(options: &Options) -> Result<()> {
             && !options.tools
             && !options.models
             && !options.elevation
+            && !options.undo
         {
             Command::new(cargo::build(&["probe", "xtask"])?.join("xtask")).arg(task).run()?;
         }
@@ -85,6 +90,7 @@ pub fn bench(options: &Options) -> Result<()> {
         .args(options.tools.then_some("--tools"))
         .args(options.models.then_some("--models"))
         .args(options.elevation.then_some("--elevation"))
+        .args(options.undo.then_some("--undo"))
         .args(options.only.iter().flat_map(|name| ["--only", name]))
         .run()
 }
@@ -93,6 +99,9 @@ pub fn bench(options: &Options) -> Result<()> {
 pub fn measure(options: &Options) -> Result<()> {
     Command::new("ip").args(["link", "set", "lo", "up"]).run()?;
     let stage = Stage::build()?;
+    if options.undo {
+        return undo::measure(&stage, options.rounds);
+    }
     if options.network {
         return measure_gateway(&stage, options.rounds);
     }

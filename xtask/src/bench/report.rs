@@ -61,7 +61,7 @@ fn find<'a>(rows: &'a [Row], name: &str) -> Option<&'a Row> {
     rows.iter().find(|row| row.contender.name == name)
 }
 
-fn heading(titles: &[&str]) {
+pub fn heading(titles: &[&str]) {
     println!("\n| | {} |\n|---|{}", titles.join(" | "), "---|".repeat(titles.len()));
 }
 

@@ -20,7 +20,7 @@ use crate::{cargo, install};
 /// Not in /tmp, which sandboxes treat specially. One fixed place, so that the next run clears up
 /// after an interrupted one.
 const STAGE: &str = "/var/lib/vaultsudo-bench";
-const NOBODY: u32 = 65534;
+pub const NOBODY: u32 = 65534;
 
 /// Prints the nanoseconds that it took, so that the sandbox's start is not counted.
 const JOB: &str = r#"set -e; export TMPDIR="$PWD"; start=$(date +%s%N)

@@ -1,0 +1,148 @@
+//! What keeping costs a session, and how long an undo takes, beside nono's rollback.
+
+use std::fs;
+use std::os::unix::fs::chown;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+
+use super::contender::{CONTENDERS, Contender, NONO, ROLLING_BACK, vaultsudo};
+use super::report::{heading, median, outcomes};
+use super::stage::{Medium, NOBODY, Stage, numbers};
+use crate::command::{Run, on_path};
+
+const OLD_FILES: usize = 100_000;
+const LARGE_PROJECT: usize = 1_000_000;
+const PER_FOLDER: usize = 1000;
+const STARTS: usize = 21;
+const DELETE: [&str; 3] = ["rm", "-r", "old"];
+
+/// The store is on the disk.
+const MEDIA: [(Medium, &str); 2] =
+    [(Medium::Disk, "disk"), (Medium::Tmpfs, "tmpfs, store on disk")];
+
+pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
+    let _daemon = stage.daemon()?;
+    let mut targets = Vec::new();
+    heading(&[
+        "job without ms",
+        "job ms",
+        "delete without ms",
+        "delete ms",
+        "undo ms",
+        "nono snapshot ms",
+        "nono restore ms",
+    ]);
+    for (medium, name) in MEDIA {
+        let all: Vec<_> = (0..rounds).map(|_| round(stage, medium)).collect::<Result<_>>()?;
+        let row: [f64; 7] =
+            std::array::from_fn(|it| median(all.iter().map(|one| one[it]).collect()));
+        println!("| {name} | {} |", row.map(|it| format!("{it:.0}")).join(" | "));
+        let [job_without, job, delete_without, delete, undo, ..] = row;
+        if matches!(medium, Medium::Disk) {
+            targets.push(("job ÷ without undo", 1.1, Some(job / job_without)));
+            targets.push(("delete ÷ without undo", 2.0, Some(delete / delete_without)));
+            targets.push(("undo ÷ delete without undo", 2.0, Some(undo / delete_without)));
+        }
+    }
+    heading(&["start ms", "nono start ms"]);
+    for files in [0, LARGE_PROJECT] {
+        let ours = &mut stage.under(vaultsudo(), Medium::Disk)?;
+        let nono = &mut stage.under(&ROLLING_BACK, Medium::Disk)?;
+        fill(&workspace(ours)?, files, "")?;
+        ours.arg("/bin/true");
+        let start = median((0..STARTS).map(|_| time(ours)).collect::<Result<_>>()?);
+        println!("| {files} files | {start:.1} | {:.0} |", excuse(time(nono.arg("/bin/true"))));
+    }
+    outcomes(&targets);
+    Ok(())
+}
+
+fn round(stage: &Stage, medium: Medium) -> Result<[f64; 7]> {
+    let job = |is_on| {
+        switch(stage, is_on)?;
+        let printed = stage.under(vaultsudo(), medium)?.args(["sh", "../job.sh"]).read()?;
+        numbers(&printed).map(|[nanoseconds]| nanoseconds / 1e6)
+    };
+    let (job_without, job) = (job(false)?, job(true)?);
+    switch(stage, false)?;
+    let (delete_without, _) = on_old_files(stage, vaultsudo(), medium, &DELETE)?;
+    switch(stage, true)?;
+    let (ours, mut undo) = on_old_files(stage, vaultsudo(), medium, &DELETE)?;
+    let undo = restore(undo.args(["vaultsudo", "undo", "--yes"]))?;
+    let nono = || {
+        // nono refuses `rm` as a command, so the files are deleted after its snapshot.
+        let (snapshot, mut command) = on_old_files(stage, &ROLLING_BACK, medium, &["/bin/true"])?;
+        fs::remove_dir_all(workspace(&command)?.join("old"))?;
+        let latest = r#"nono rollback restore --snapshot 0 "$(ls -t ~/.local/state/nono/rollbacks | head -1)""#;
+        Ok([snapshot, restore(command.args(["sh", "-c", latest]))?])
+    };
+    let [nono_snapshot, nono_restore] =
+        if on_path(NONO).is_some() { nono() } else { Ok([f64::NAN; 2]) }
+            .unwrap_or_else(|error| [excuse(Err(error)); 2]);
+    Ok([job_without, job, delete_without, ours, undo, nono_snapshot, nono_restore])
+}
+
+/// Also empties the store, so that no turn meets the quota.
+fn switch(stage: &Stage, is_on: bool) -> Result<()> {
+    let _ = fs::remove_dir_all(stage.root.0.join(format!("undo/{NOBODY}")));
+    Ok(fs::write(stage.root.0.join("undo.toml"), format!("enabled = {is_on}"))?)
+}
+
+/// The time from the session's start to its exit, and a bare command in the same workspace.
+fn on_old_files(
+    stage: &Stage,
+    contender: &Contender,
+    medium: Medium,
+    task: &[&str],
+) -> Result<(f64, Command)> {
+    let bare = stage.under(&CONTENDERS[0], medium)?;
+    let mut session = stage.under(contender, medium)?;
+    fill(&workspace(&session)?, OLD_FILES, "of the user's")?;
+    Ok((time(session.args(task))?, bare))
+}
+
+fn restore(command: &mut Command) -> Result<f64> {
+    let taken = time(command)?;
+    let folders = fs::read_dir(workspace(command)?.join("old"))?;
+    let files: usize =
+        folders.map(|it| Ok(fs::read_dir(it?.path())?.count())).sum::<Result<_>>()?;
+    ensure!(files == OLD_FILES, "only {files} files came back");
+    Ok(taken)
+}
+
+/// Unless `note` is empty, each file has a content of its own.
+fn fill(workspace: &Path, files: usize, note: &str) -> Result<()> {
+    let give = |path: &Path| chown(path, Some(NOBODY), Some(NOBODY));
+    for number in 0..files {
+        let folder = workspace.join(format!("old/{}", number / PER_FOLDER));
+        if number % PER_FOLDER == 0 {
+            fs::create_dir_all(&folder)?;
+            give(&folder).and_then(|()| give(&workspace.join("old")))?;
+        }
+        let file = folder.join(number.to_string());
+        fs::write(&file, if note.is_empty() { String::new() } else { format!("{number} {note}") })?;
+        give(&file)?;
+    }
+    Ok(rustix::fs::syncfs(fs::File::open(workspace)?)?)
+}
+
+fn workspace(command: &Command) -> Result<PathBuf> {
+    command.get_current_dir().map(Path::to_owned).context("the stage names a workspace")
+}
+
+fn time(command: &mut Command) -> Result<f64> {
+    let before = Instant::now();
+    command.read()?;
+    Ok(before.elapsed().as_secs_f64() * 1e3)
+}
+
+/// A figure that nono fails to give is NaN.
+fn excuse(figure: Result<f64>) -> f64 {
+    figure.unwrap_or_else(|error| {
+        eprintln!("xtask: nono failed: {}", error.root_cause());
+        f64::NAN
+    })
+}
