@@ -42,6 +42,11 @@ impl Host {
         Self::on(Console::new(&[tools::servers(), tools::folders().into()].concat()), None)
     }
 
+    /// As [`Self::with_tools`], with the sentinel off.
+    pub fn with_tools_alone() -> Self {
+        Self::on(Console::new(&tools::folders()), Some(NO_SENTINEL))
+    }
+
     fn on(console: Console, policy: Option<&str>) -> Self {
         let console = Rc::new(console);
         Self { daemon: Daemon::new(console.clone(), "vaultsudo", policy), console }

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use nix::sys::signal::{SigSet, Signal};
-use rustix::process::{DumpableBehavior, set_dumpable_behavior};
+use rustix::process::{DumpableBehavior, set_dumpable_behavior, set_parent_process_death_signal};
 
 pub fn is_ignored(signal: Signal) -> bool {
     // SAFETY: all zeroes is a valid `sigaction`, and with no new action the call only fills it in.
@@ -20,6 +20,13 @@ pub fn is_ignored(signal: Signal) -> bool {
 pub fn unblock_signals_in(command: &mut Command) {
     // SAFETY: setting the mask allocates nothing and takes no lock, so it may follow a fork.
     unsafe { command.pre_exec(|| Ok(SigSet::empty().thread_set_mask()?)) };
+}
+
+/// For the one signal that cannot be passed on. The calling thread must outlive the child.
+pub fn end_with_us(command: &mut Command) {
+    let signal = Some(rustix::process::Signal::KILL);
+    // SAFETY: this one system call allocates nothing and takes no lock.
+    unsafe { command.pre_exec(move || Ok(set_parent_process_death_signal(signal)?)) };
 }
 
 /// Ends this process by `signal`, which may be a real-time one, and leaves no core dump.

@@ -13,6 +13,8 @@ use crate::commands::browse::lineage;
 use crate::daemon::{Call, mismatch};
 use crate::run::workspace;
 
+const GONE: &str = "the daemon hung up without an answer. See `vaultsudo doctor`";
+
 /// Takes one order at a time. Dropping it cancels a request.
 pub struct Desk {
     call: Call,
@@ -43,8 +45,15 @@ impl Desk {
 
     /// Waits for as long as the daemon holds the call.
     pub fn ask(&self, order: &Order) -> Result<Judgement> {
-        const GONE: &str = "the daemon hung up without an answer. See `vaultsudo doctor`";
-        wire::send(&self.call, order, &[]).context(GONE)?;
+        self.send(order)?;
+        self.answer()
+    }
+
+    pub fn send(&self, order: &Order) -> Result<()> {
+        wire::send(&self.call, order, &[]).context(GONE)
+    }
+
+    pub fn answer(&self) -> Result<Judgement> {
         match wire::receive(&self.call).context(GONE)? {
             Answer::Judgement(judgement) => Ok(judgement),
             Answer::Other(Reply::Refused(reason)) => bail!(printable(&reason)),

@@ -84,6 +84,8 @@ pub enum Command {
     Undo(Option<(String, crate::undo::Deed)>),
     /// Sent before `policy trust` writes. Refused and recorded inside a session.
     Trust,
+    /// The same for `init`.
+    Init,
     /// Answered by a [`Reply::Record`] for each record that the peer may see, then [`Reply::Done`].
     AuditLog,
     /// As [`Command::AuditLog`], but goes on with new records and never ends.

@@ -171,6 +171,7 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
         Command::Trust => {
             authority::keep_sessions_out(daemon, peer, "trust a project's policy").await?;
         }
+        Command::Init => authority::keep_sessions_out(daemon, peer, "write a policy").await?,
         Command::Browse { page, processes } => {
             browser::browse(daemon, guest, socket, page, processes).await?;
         }

@@ -9,6 +9,7 @@ mod effects;
 mod fields;
 mod flags;
 mod json;
+pub mod mcp;
 mod naming;
 mod shell;
 mod words;

@@ -107,6 +107,8 @@ pub fn lint() -> Result<()> {
     setup::for_building()?;
     let ebpf = workspace().join("vaultsudo-ebpf");
     python::lint()?;
+    crate::javascript::lint()?;
+    crate::go::lint()?;
     cargo().args(["fmt", "--all", "--check"]).run()?;
     cargo().args(["fmt", "--check"]).current_dir(&ebpf).run()?;
     cargo().args(["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run()?;

@@ -4,7 +4,9 @@ mod bench;
 mod cargo;
 mod command;
 mod daemon;
+mod go;
 mod install;
+mod javascript;
 mod python;
 mod run;
 mod servers;
@@ -43,7 +45,7 @@ enum Task {
     Attacks,
     /// Run LangChain, CrewAI, LlamaIndex and smolagents against a scripted model
     Frameworks,
-    /// Check formatting, and run clippy, ruff and mypy
+    /// Check formatting, and run the linters and type checkers of each language
     Lint,
     /// Time VaultSudo beside a bare run and the other sandboxes on PATH
     Bench(bench::Options),

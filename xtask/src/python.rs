@@ -1,4 +1,4 @@
-//! Lints and type-checks the Python in `tests`, with the tools at the versions that `tests/verifier` pins.
+//! Lints and type-checks the Python, with the tools at the versions that `tests/verifier` pins.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,9 @@ use crate::tools::PYTHON;
 pub fn lint() -> Result<()> {
     let source = workspace().join("tests/verifier");
     let folder = install(&source.join("lint-requirements.txt"))?;
-    check(&folder, &source, &[])?;
+    for whole in ["tests/verifier", "tests/mcp", "clients/python"] {
+        check(&folder, &workspace().join(whole), &[])?;
+    }
     // The libraries that these drive are not installed here.
     let unchecked = ["--ignore-missing-imports"];
     ["sdks", "frameworks"]
@@ -23,7 +25,7 @@ pub fn lint() -> Result<()> {
 }
 
 fn check(folder: &Path, source: &Path, for_mypy: &[&str]) -> Result<()> {
-    let settings = "--config=../verifier/ruff.toml";
+    let settings = "--config=../../tests/verifier/ruff.toml";
     let mypy = [&["mypy", "--strict", "."], for_mypy].concat();
     for arguments in
         [&["ruff", "format", "--check", settings][..], &["ruff", "check", settings], &mypy]

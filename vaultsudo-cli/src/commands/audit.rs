@@ -3,7 +3,7 @@
 mod bundle;
 mod filter;
 mod listing;
-mod moment;
+pub mod moment;
 
 use std::path::PathBuf;
 
@@ -90,7 +90,7 @@ fn source(follow: bool) -> Result<Records> {
     }
 }
 
-fn lines(command: &Command) -> Result<impl Iterator<Item = Result<String>> + use<>> {
+pub fn lines(command: &Command) -> Result<impl Iterator<Item = Result<String>> + use<>> {
     Ok(Call::new(command)?.list(|reply| match reply {
         Reply::Record(line) => Some(line),
         _ => None,

@@ -25,7 +25,7 @@ use crate::tools::Desk;
 pub const GRACE: Duration = Duration::from_secs(3);
 const SHAPE: &str = r#"write {"tool": NAME, "arguments": {...}}"#;
 /// Outside a session.
-const TIMEOUT_MS: u64 = 90_000;
+pub const TIMEOUT_MS: u64 = 90_000;
 
 #[derive(Args)]
 pub struct Options {
@@ -163,7 +163,7 @@ impl Checker {
 }
 
 /// A daemon that has hung never says hello, and never ends a hold.
-fn open(scope: Option<String>, timeout: Option<u64>) -> Result<Desk> {
+pub fn open(scope: Option<String>, timeout: Option<u64>) -> Result<Desk> {
     let patience = Duration::from_millis(timeout.unwrap_or(TIMEOUT_MS)).saturating_add(GRACE);
     let (opened, desk) = mpsc::channel();
     std::thread::Builder::new().spawn(move || _ = opened.send(Desk::open(scope)))?;

@@ -9,6 +9,8 @@ mod doctor;
 mod drill;
 mod grants;
 mod hook;
+mod init;
+mod mcp;
 mod output;
 mod password;
 mod policy;
@@ -83,6 +85,10 @@ enum Order {
     Check(check::Options),
     /// The same as an agent's hook, which blocks the call on any failure
     Hook(hook::Options),
+    /// Run an MCP server and judge its tool calls, or serve the audit log as one
+    Mcp(mcp::Options),
+    /// Write a first policy, from a few questions
+    Init(init::Options),
     /// List the task scopes, or change a running session's
     Scope(scope::Options),
     /// Serve the page that shows and answers all of this, until Ctrl-C
@@ -154,6 +160,8 @@ fn obey(order: Order) -> Result<()> {
         Order::Trajectory(options) => trajectory::obey(options),
         Order::Check(options) => check::run(options),
         Order::Hook(options) => hook::run(options),
+        Order::Mcp(options) => mcp::run(options),
+        Order::Init(options) => init::run(&options),
         Order::Scope(options) => scope::run(options),
         Order::Web(options) => web::obey(options),
         Order::Diff(order) => order.run(),

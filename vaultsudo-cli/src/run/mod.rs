@@ -1,6 +1,6 @@
 //! `vaultsudo-run`: asks the daemon for a session, and stands in for its command outside.
 
-mod broker;
+pub(crate) mod broker;
 mod browser;
 pub mod elevate;
 mod hotkey;

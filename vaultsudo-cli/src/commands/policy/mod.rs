@@ -6,7 +6,7 @@ mod explain;
 mod operands;
 mod request;
 mod suggest;
-mod trust;
+pub mod trust;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -76,12 +76,12 @@ pub fn places(home: PathBuf, workspace: Option<PathBuf>) -> Result<Places> {
     Ok(arrange(&Local, home, workspace, &Layout::from_env(), &programs)?)
 }
 
-fn resolve(path: &Path) -> Option<PathBuf> {
+pub fn resolve(path: &Path) -> Option<PathBuf> {
     Local.resolve(path).ok()
 }
 
 /// The built-in rules and the administrator's.
-fn base() -> Result<Vec<Rule>, Error> {
+pub fn base() -> Result<Vec<Rule>, Error> {
     let layout = Layout::from_env();
     let mut sources = read_folder(&Local, &layout.policy())?;
     // The daemon reports a `web.toml` that it cannot use.

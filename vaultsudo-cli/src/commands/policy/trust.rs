@@ -79,7 +79,7 @@ fn show(rule: &Rule) -> Result<String> {
     Ok(text)
 }
 
-fn save(path: &Path, text: &str) -> Result<()> {
+pub fn save(path: &Path, text: &str) -> Result<()> {
     let folder = path.parent().expect("it is in the trust folder");
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -2,7 +2,7 @@
 //! project's `.env` files. Each is brokered, dropped or kept, as its [`Fate`] says.
 
 mod disguise;
-mod dotenv;
+pub mod dotenv;
 mod fate;
 mod files;
 

@@ -7,9 +7,9 @@ use serde_json::Value;
 use vaultsudo_common::tool::{Name, Order};
 use vaultsudo_models::framing::{Cutter, Frame};
 use vaultsudo_models::json;
+use vaultsudo_tools::mcp::{self, Message};
 use vaultsudo_tools::{Json, listing, report};
 
-use super::message::{self, Message};
 use crate::http::Link;
 use crate::http::feed::Feed;
 
@@ -68,7 +68,7 @@ impl Answers {
                 }
                 (refusal, _) => {
                     let (id, reason) = (old["id"].to_string(), refusal.err().unwrap_or_default());
-                    new = json::parse(message::error(&id, &reason).as_bytes())?;
+                    new = json::parse(mcp::error(&id, &reason).as_bytes())?;
                 }
             }
             return Ok(frame.edited(&payload, &old, &[new]));

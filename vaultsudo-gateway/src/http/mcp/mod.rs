@@ -15,9 +15,9 @@ use vaultsudo_common::http;
 use vaultsudo_common::tool::Via;
 use vaultsudo_policy::{ModelApi, Policy};
 use vaultsudo_tools::MAX_BYTES;
+use vaultsudo_tools::mcp::{self, Message};
 
 use self::answers::Answers;
-use self::message::Message;
 use super::answer::Form;
 use super::body::{self, Body};
 use super::upstream::Failure;
@@ -77,7 +77,7 @@ pub async fn exchange(
         let judged = link.gateway.gate.judge_call(&link.client, name.clone(), arguments, Via::Mcp);
         if let Err(reason) = judged.await {
             permit.spend(&Err::<(), _>(&reason)).await;
-            return Ok(Ok(json(StatusCode::OK, message::failed_call(id, &reason))));
+            return Ok(Ok(json(StatusCode::OK, mcp::failed_call(id, &reason))));
         }
     }
 
@@ -108,7 +108,7 @@ fn has_messages(response: &Response<Body>) -> bool {
 
 fn unreadable(cause: &str) -> Response<Body> {
     let reason = format!("the message was not sent, as it cannot be judged: {cause}");
-    json(StatusCode::BAD_REQUEST, message::error("null", &reason))
+    json(StatusCode::BAD_REQUEST, mcp::error("null", &reason))
 }
 
 fn json(status: StatusCode, text: String) -> Response<Body> {

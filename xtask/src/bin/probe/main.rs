@@ -24,8 +24,12 @@ fn main() -> Result<()> {
         ["pester"] => storm::pester(),
         ["delete", file] => delete(file),
         ["tools"] => tools::measure(),
+        ["mcp"] => tools::measure_proxy(),
+        ["mcp-server"] => tools::serve(),
         ["idle"] => idle(),
-        _ => bail!("usage: probe calls | storm | stream | pester | delete FILE | tools | idle"),
+        _ => bail!(
+            "usage: probe calls | storm | stream | pester | delete FILE | tools | mcp | mcp-server | idle"
+        ),
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use serde_json::json;
+use serde_json::{Value, json};
 use vaultsudo_common::client::{self, Reply};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::tool::{Judgement, Order, Outside};
@@ -14,6 +14,7 @@ use vaultsudo_common::{Digest, wire};
 /// Few enough that each gets a record of its own.
 const CALLS: usize = 2000;
 const TOOL: &str = "mcp:github/get_issue";
+const RESULT: &str = "The cart forgets its items after a login. It is open, and has two comments.";
 
 /// The median and the 99th percentile in microseconds: on the socket, then through `check --stream`.
 pub fn measure() -> Result<()> {
@@ -41,17 +42,39 @@ fn on_the_socket() -> Result<[f64; 2]> {
 }
 
 fn through_check() -> Result<[f64; 2]> {
-    let mut check = Command::new("vaultsudo");
-    let mut check =
-        check.args(["check", "--stream"]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
-    let (mut input, output) = check.stdin.take().zip(check.stdout.take()).context("no pipes")?;
+    let call = json!({"tool": TOOL, "arguments": {"issue": "7", "repo": "shop"}});
+    converse(Command::new("vaultsudo").args(["check", "--stream"]), &call, "\"allow\"")
+}
+
+/// The same figures for a call and its result: straight to [`serve`], then through `vaultsudo mcp`.
+pub fn measure_proxy() -> Result<()> {
+    let params = json!({"name": "get_issue", "arguments": {"issue": "7", "repo": "shop"}});
+    let call = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
+    let (probe, mut proxy) = (std::env::current_exe()?, Command::new("vaultsudo"));
+    let [a, b] = converse(Command::new(&probe).arg("mcp-server"), &call, RESULT)?;
+    let [c, d] = converse(proxy.args(["mcp", "--"]).arg(probe).arg("mcp-server"), &call, RESULT)?;
+    println!("{a} {b} {c} {d}");
+    Ok(())
+}
+
+/// An MCP server that takes no time.
+pub fn serve() -> Result<()> {
+    let result = json!({"content": [{"type": "text", "text": RESULT}]});
+    let answer = json!({"jsonrpc": "2.0", "id": 1, "result": result}).to_string();
+    std::io::stdin().lines().try_for_each(|line| line.map(|_| println!("{answer}")))?;
+    Ok(())
+}
+
+fn converse(command: &mut Command, call: &Value, expected: &str) -> Result<[f64; 2]> {
+    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn()?;
+    let (mut input, output) = child.stdin.take().zip(child.stdout.take()).context("no pipes")?;
     let mut answers = BufReader::new(output).lines();
-    let line = format!("{}\n", json!({"tool": TOOL, "arguments": {"issue": "7", "repo": "shop"}}));
+    let line = format!("{call}\n");
     let figures = percentiles(move || {
         input.write_all(line.as_bytes())?;
-        Ok(answers.next().context("check has ended")??.contains("\"allow\""))
+        Ok(answers.next().context("the program has ended")??.contains(expected))
     });
-    check.wait()?;
+    child.wait()?;
     figures
 }
 

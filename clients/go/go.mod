@@ -1,0 +1,3 @@
+module vaultsudo
+
+go 1.19
