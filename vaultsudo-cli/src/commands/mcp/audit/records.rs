@@ -1,20 +1,21 @@
 //! The tools that read the chain. They ask the daemon even for root, since it knows who is in a
 //! session.
 
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use vaultsudo_audit::Record;
-use vaultsudo_common::client::Command;
+use vaultsudo_common::client::{Command, Reply, Search, Searched};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::Decision;
 use vaultsudo_common::text::command_line;
 
-use super::{cut, limit, page};
+use super::{MOST_ITEMS, cut, limit, page};
 use crate::commands::audit::lines;
 use crate::commands::audit::moment::Moment;
+use crate::daemon::{Call, mismatch};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -54,23 +55,39 @@ pub fn is_violation(event: &Event) -> bool {
 
 /// Fails for whoever may not read the chain.
 pub fn check_leave() -> Result<()> {
-    lines(&Command::AuditLog)?.next().transpose().map(drop)
+    search(Search { limit: 1, before: Some(0), ..Search::default() }).map(drop)
 }
 
 pub fn traces(query: &Query, is_wanted: fn(&Event) -> bool) -> Result<Value> {
     let (limit, fits) = (limit(query.limit)?, query.compile()?);
-    let mut newest = VecDeque::new();
-    for line in lines(&Command::AuditLog)? {
-        let record = Record::parse(&line?)?;
-        if query.before.is_some_and(|before| record.seq >= before) {
-            break;
-        } else if is_wanted(&record.entry.event) && fits(&record) {
-            // One more tells that there is another page.
-            newest.truncate(limit);
-            newest.push_front(record);
+    let (session, kinds) = (query.session.clone(), query.event.iter().cloned().collect());
+    let (before, (since, until)) = (query.before, query.span()?);
+    let mut wish =
+        Search { session, kinds, since, until, before, limit: MOST_ITEMS, ..Search::default() };
+    let (mut newest, mut skipped) = (Vec::new(), 0);
+    loop {
+        let (found, searched) = search(wish.clone())?;
+        newest.extend(found.into_iter().filter(|it| is_wanted(&it.entry.event) && fits(it)));
+        skipped += searched.skipped;
+        wish.before = searched.next;
+        // One more tells that there is another page.
+        if newest.len() > limit || searched.next.is_none() {
+            let mut answer = paged("records", newest.iter().map(trace), limit);
+            answer["skipped"] = skipped.into();
+            return Ok(answer);
         }
     }
-    Ok(paged("records", newest.iter().map(trace), limit))
+}
+
+fn search(wish: Search) -> Result<(Vec<Record>, Searched)> {
+    let (call, mut found) = (Call::new(&Command::AuditSearch(wish))?, Vec::new());
+    loop {
+        match call.reply()? {
+            Reply::Record(line) => found.push(Record::parse(&line)?),
+            Reply::Searched(searched) => return Ok((found, searched)),
+            _ => return Err(mismatch()),
+        }
+    }
 }
 
 pub fn stats(query: &Query) -> Result<Value> {
@@ -116,14 +133,19 @@ fn trace(record: &Record) -> Value {
 }
 
 impl Query {
-    fn compile(&self) -> Result<impl Fn(&Record) -> bool> {
-        // In the chain's own spelling, times sort as their text does.
+    /// In the chain's own spelling, where times sort as their text does.
+    fn span(&self) -> Result<(Option<String>, Option<String>)> {
         let moment = |key: &str, text: &Option<String>| {
             let moment = text.as_deref().map(str::parse::<Moment>).transpose();
             moment.map(|it| it.map(|it| it.to_string())).map_err(|cause| anyhow!("{key}: {cause}"))
         };
         let (since, until) = (moment("since", &self.since)?, moment("until", &self.until)?);
         ensure!(until.is_none() || since < until, "since must be earlier than until");
+        Ok((since, until))
+    }
+
+    fn compile(&self) -> Result<impl Fn(&Record) -> bool> {
+        let (since, until) = self.span()?;
         let text = self.text.as_deref().map(str::to_lowercase);
         Ok(move |record: &Record| {
             (self.session.is_none() || self.session == record.entry.session)
