@@ -114,6 +114,7 @@ function chain(life) {
     if (finding.state === "checking") setTimeout(() => life.aborted || refresh(true), 300);
     return finding;
   };
+  /** @type {() => Promise<unknown>} */
   const again = () => post("/chain/verify").then(() => refresh(true));
   const { box, refresh } = loaded(life, load, ({ state, at, detail = [] }) => {
     const [tone, picture, title] = {

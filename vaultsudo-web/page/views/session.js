@@ -37,6 +37,7 @@ export function standing({ running, visit, frozen, observe, level = "calm" }) {
 export function session({ parts: [id], who, life }) {
   const rest = h("div", "stack");
   let [drawn, wasRunning] = [new AbortController(), /** @type {boolean | null} */ (null)];
+  /** @type {ReturnType<typeof loaded>} */
   const top = loaded(life, () => get(url`/sessions/${id}`, life), (/** @type {Session} */ it) => {
     if (it.running !== wasRunning) {
       drawn.abort();
