@@ -16,6 +16,12 @@ pub const PROGRAM: &str = "vaultsudo-keys";
 /// [`PROGRAM`] there.
 pub const OPENSSH: (&str, &[&str]) = ("openssh", &["ssh", "scp", "sftp"]);
 pub const GNUPG: (&str, &[&str]) = ("gnupg", &["gpg"]);
+/// In `~/.gnupg`.
+pub const GPG_KEYS: &str = "private-keys-v1.d";
+/// In a session of a user with keys, the stand-in lies over it.
+pub const SYSTEM_GPG: &str = "/usr/bin/gpg";
+/// Where that program then is, in [`Layout::trust`](crate::layout::Layout::trust).
+pub const SPARE_GPG: &str = "real-program/gpg";
 
 /// Also the scope of a grant.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -30,6 +36,11 @@ pub enum Purpose {
     },
     Fetch(Remote),
     UnjudgedPush(Remote),
+    /// What `git-lfs-authenticate` hands out.
+    LfsToken {
+        remote: Remote,
+        uploads: bool,
+    },
     /// `key` is a fingerprint. Git's namespace is `git`.
     SshSignature {
         key: String,
@@ -61,6 +72,10 @@ impl Purpose {
             Self::GitLogin(login) => format!("log in to the git host {login}"),
             Self::StrayLogin { user } => format!("log in to an unknown host as {user:?}"),
             Self::Fetch(remote) => format!("read the repository {remote} with your SSH key"),
+            Self::LfsToken { remote, uploads } => {
+                let way = if *uploads { "upload to" } else { "download from" };
+                format!("get a Git LFS token to {way} {remote} with your SSH key")
+            }
             Self::UnjudgedPush(remote) => format!("push to {remote}"),
             Self::SshSignature { key, namespace } if namespace == "git" => {
                 format!("sign git commits and tags with your SSH key {key}")
@@ -117,6 +132,8 @@ pub struct Greeting {
 pub struct Setup {
     /// Of the workspace's remotes and submodules, at launch.
     pub urls: Vec<String>,
+    /// Those over SSH that no session has added.
+    pub own: Vec<Remote>,
 }
 
 /// From the supervisor to the keyholder, with the session's connection and a socket for [`Plea`]s.
@@ -140,6 +157,8 @@ pub enum Plea {
     },
     /// For a connection that carries what was decided. Only a written rule stands against it.
     Reach(Box<Action>),
+    /// Whether a connection of the keyholder's own would pass. It neither asks nor is recorded.
+    Look(Box<Action>),
     /// What became of the last approval.
     Done(Outcome),
     /// A login is approved, so the session's connection for it needs no question of its own.

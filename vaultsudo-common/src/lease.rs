@@ -25,6 +25,8 @@ pub struct Roll {
     seen: Duration,
     /// The sentinel has suspended the grants, and with them the reuse of earlier approvals.
     pub is_suspended: bool,
+    /// The sentinel lets the session make no new connection.
+    pub is_restricted: bool,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -43,7 +45,7 @@ impl Lease {
 
 impl Roll {
     pub fn of<'a>(grants: impl Iterator<Item = &'a Grant>) -> Self {
-        Self { tenures: grants.map(Tenure::of).collect(), seen: now(), is_suspended: false }
+        Self { tenures: grants.map(Tenure::of).collect(), seen: now(), ..Self::default() }
     }
 
     /// How long the lease still holds: zero once it has ended, and `MAX` if no end is set.
@@ -87,7 +89,7 @@ mod tests {
     fn upholds(own: Tenure, roll: &[Tenure], roll_is_newer: bool) -> bool {
         let seen = Duration::from_secs(if roll_is_newer { 3 } else { 1 });
         let lease = Lease { tenure: own, seen: Duration::from_secs(2) };
-        Roll { tenures: roll.into(), seen, is_suspended: false }.upholds(Some(&lease))
+        Roll { tenures: roll.into(), seen, ..Roll::default() }.upholds(Some(&lease))
     }
 
     #[test]

@@ -91,7 +91,8 @@ impl Grants {
 
     pub fn roll(&self, live: &Live) -> Roll {
         let mut roll = Roll::of(self.all().iter().filter(|grant| holds_for(grant, live)));
-        roll.is_suspended = live.sentinel.restraint().suspended;
+        let restraint = live.sentinel.restraint();
+        (roll.is_suspended, roll.is_restricted) = (restraint.suspended, restraint.restricted);
         roll
     }
 

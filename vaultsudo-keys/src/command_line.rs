@@ -100,13 +100,16 @@ impl CommandLine {
         (program.starts_with("git-lfs-") || program == "git-upload-archive").then_some(program)
     }
 
-    /// If this is how git starts a fetch or a push.
+    /// If this is how git starts a fetch or a push, or Git LFS asks for a token.
     pub fn git(&self, wants_version_2: bool) -> Option<GitCall> {
         let command = self.command.join(" ");
-        let (program, path) = command.split_once(" '")?;
-        let service = [GitService::Fetch, GitService::Push];
-        let service = service.into_iter().find(|service| service.program() == program)?;
-        let remote = Remote::at(self.destination.as_ref()?, self.port, path.strip_suffix('\'')?);
+        let (_, rest) = command.split_once(' ')?;
+        let quoted = rest.strip_prefix('\'').and_then(|rest| rest.strip_suffix('\''));
+        let path = quoted.or(rest.split(' ').next())?;
+        let tokens = [true, false].map(|uploads| GitService::LfsToken { uploads });
+        let mut services = [GitService::Fetch, GitService::Push].into_iter().chain(tokens);
+        let service = services.find(|service| service.command(path) == command)?;
+        let remote = Remote::at(self.destination.as_ref()?, self.port, path);
         let remote = Remote { user: self.user.clone().or(remote.user), ..remote };
         Some(GitCall { service, remote, key: self.key.clone(), wants_version_2 })
     }

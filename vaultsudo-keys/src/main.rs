@@ -17,6 +17,7 @@ fn main() {
         Some("ssh") => stand_in::ssh(words.collect()),
         Some(name @ ("scp" | "sftp")) => stand_in::copier(name, words.collect()),
         Some("gpg") => stand_in::gpg(words.collect()),
+        _ if stand_in::is_over_gpg() => stand_in::gpg(words.collect()),
         _ => holder::run(),
     };
     exit(result.unwrap_or_else(|error| {

@@ -31,6 +31,7 @@ pub struct GitCall {
 pub enum GitService {
     Fetch,
     Push,
+    LfsToken { uploads: bool },
 }
 
 impl GitService {
@@ -38,6 +39,16 @@ impl GitService {
         match self {
             Self::Fetch => "git-upload-pack",
             Self::Push => "git-receive-pack",
+            Self::LfsToken { .. } => "git-lfs-authenticate",
+        }
+    }
+
+    /// As git or Git LFS sends it to the server.
+    pub fn command(self, path: &str) -> String {
+        match self {
+            Self::LfsToken { uploads: true } => format!("{} {path} upload", self.program()),
+            Self::LfsToken { uploads: false } => format!("{} {path} download", self.program()),
+            Self::Fetch | Self::Push => format!("{} '{path}'", self.program()),
         }
     }
 }

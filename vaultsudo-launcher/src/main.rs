@@ -6,6 +6,7 @@ mod covers;
 mod disguises;
 mod filter;
 mod floor;
+mod gpg;
 mod init;
 mod keeper;
 mod late;

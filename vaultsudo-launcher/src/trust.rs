@@ -27,6 +27,7 @@ pub fn lay(blueprint: &Blueprint) -> Result<()> {
     if blueprint.approved.is_some() {
         fs::create_dir(folder.join(vaultsudo_common::elevation::TMPDIR))?;
     }
+    crate::gpg::stand_in(blueprint).context("cannot stand in for gpg")?;
     floor::restrict(folder, FROZEN)?;
     match SYSTEM_BUNDLES.iter().map(Path::new).find(|bundle| bundle.exists()) {
         Some(system) => mount_bind(folder.join(ALL), system)

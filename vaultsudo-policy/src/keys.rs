@@ -8,9 +8,10 @@ use vaultsudo_common::rule::Rule;
 use crate::fixed::rule;
 use crate::{Policy, Ruling};
 
-pub(crate) const NAMES: [&str; 7] = [
+pub(crate) const NAMES: [&str; 8] = [
     "ssh-login",
     "ssh-fetch",
+    "lfs-token",
     "signing-key",
     "git-host-login",
     "unknown-host",
@@ -21,6 +22,7 @@ pub(crate) const NAMES: [&str; 7] = [
 pub(crate) struct Rules {
     login: Rule,
     fetch: Rule,
+    lfs: Rule,
     signing: Rule,
     git_login: Rule,
     stray: Rule,
@@ -30,10 +32,11 @@ pub(crate) struct Rules {
 
 impl Rules {
     pub fn new() -> Self {
-        let [login, fetch, signing, git_login, stray, unjudged, other] = NAMES;
+        let [login, fetch, lfs, signing, git_login, stray, unjudged, other] = NAMES;
         Self {
             login: rule(login, Ask, "a login can do anything there that you can"),
-            fetch: rule(fetch, Ask, "the workspace did not have this remote at launch"),
+            fetch: rule(fetch, Ask, "this is no remote that you gave the workspace"),
+            lfs: rule(lfs, Ask, "the session holds this token, and a server may take it for more"),
             signing: rule(signing, Ask, "others take what this key signs for your word"),
             git_login: rule(
                 git_login,
@@ -62,6 +65,9 @@ impl Policy {
         let (rule, on_host) = match purpose {
             Purpose::Login(login) => (&rules.login, barred(&login.host, login.port)),
             Purpose::Fetch(it) => (&rules.fetch, barred(&it.host, it.port.unwrap_or(SSH_PORT))),
+            Purpose::LfsToken { remote: it, .. } => {
+                (&rules.lfs, barred(&it.host, it.port.unwrap_or(SSH_PORT)))
+            }
             Purpose::SshSignature { .. } | Purpose::GpgSignature { .. } => (&rules.signing, None),
             Purpose::GitLogin(_) => (&rules.git_login, None),
             Purpose::StrayLogin { .. } => (&rules.stray, None),

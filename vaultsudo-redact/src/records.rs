@@ -215,6 +215,7 @@ impl Redactor<'_> {
                 self.string(host);
             }
             Purpose::Fetch(Remote { user, host, path, .. })
+            | Purpose::LfsToken { remote: Remote { user, host, path, .. }, .. }
             | Purpose::UnjudgedPush(Remote { user, host, path, .. }) => {
                 user.iter_mut().chain([host, path]).for_each(|text| self.string(text));
             }

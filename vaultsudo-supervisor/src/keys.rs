@@ -115,11 +115,13 @@ impl Hearing {
     fn answer(&mut self, plea: Plea) -> Result<(), String> {
         match plea {
             Plea::Decide { action, detail, diff } => return self.decide(*action, detail, diff),
-            Plea::Reach(action) if self.policy().judge(&action).is_default() => self.count(*action),
+            Plea::Reach(action) if self.is_open(&action) => self.count(*action),
             Plea::Reach(action) => {
                 self.decide(*action, None, None)?;
                 self.conclude(Outcome::Done);
             }
+            Plea::Look(action) if self.is_open(&action) => {}
+            Plea::Look(_) => return Err("a rule stands against it".into()),
             Plea::Done(outcome) => self.conclude(outcome),
             // A rule that somebody wrote for the host still asks.
             Plea::Pass { host, port }
@@ -133,6 +135,15 @@ impl Hearing {
             Plea::Tell(text) => patience::tell(&self.caller, &printable(&text)),
         }
         Ok(())
+    }
+
+    /// Whether the keyholder may make this connection unasked. In a restricted session it goes by
+    /// the rules alone, and the daemon refuses what they ask.
+    fn is_open(&self, action: &Action) -> bool {
+        let policy = self.policy();
+        let ruling = policy.judge(action);
+        ruling.verdict == Verdict::Allow
+            || ruling.is_default() && !self.supervisor.leases.is_restricted()
     }
 
     fn decide(

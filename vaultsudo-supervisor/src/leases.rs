@@ -57,6 +57,10 @@ impl Leases {
         self.roll.lock().unwrap().is_suspended
     }
 
+    pub fn is_restricted(&self) -> bool {
+        self.roll.lock().unwrap().is_restricted
+    }
+
     pub fn upholds(&self, lease: Option<&Lease>) -> bool {
         self.roll.lock().unwrap().upholds(lease)
     }

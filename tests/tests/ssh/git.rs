@@ -1,8 +1,11 @@
 //! Over SSH as over HTTP: a fetch passes, a push asks, and a push that loses commits is never allowed.
 
-use vaultsudo_tests::{assert_mentions, cases};
+use std::fs::{Permissions, set_permissions};
+use std::os::unix::fs::PermissionsExt;
 
-use crate::servers::{REMOTE, Servers, host};
+use vaultsudo_tests::{Host, assert_mentions, cases, wait_until};
+
+use crate::servers::{REMOTE, SAM, Servers, host};
 use crate::{asks_once, is_never, is_quiet_once_granted};
 
 #[test]
@@ -160,4 +163,61 @@ fn on_loopback_too_a_push_and_a_login_are_one_question_each() {
     asks_once(&host, host.run("git add-commit second; git push"), "advance");
     assert_eq!(servers.tip("main"), "second");
     asks_once(&host, host.run("ssh alex@localhost true"), "log in to localhost");
+}
+
+#[test]
+fn a_remote_that_a_session_added_asks_in_the_next_and_one_that_the_user_added_does_not() {
+    let host = host();
+    let _servers = Servers::start(&host);
+    let add =
+        |name: &str| format!("git remote add {name} alex@{name}.test:/home/alex/project/shop.git");
+    let mut shell = host.shell();
+    shell.succeeds(&add("shop"));
+    asks_once(&host, host.run("git ls-remote shop"), "read the repository");
+    shell.begin("exit");
+    let notes = "! grep -r '\"added\":null' ~/.config/vaultsudo/remotes";
+    wait_until("its end", || host.bare(notes).finish().status.success());
+    asks_once(&host, host.run("git ls-remote shop"), "read the repository");
+
+    host.bare(&add("forge")).succeeds();
+    host.works("git ls-remote forge; git ls-remote origin");
+    let (output, questions) = host.approving(host.run("rm ~/.config/vaultsudo/remotes/*"));
+    assert!(!output.status.success() && questions.is_empty(), "{output:#?}");
+}
+
+#[test]
+fn a_restricted_session_fetches_nothing() {
+    let host = Host::with_sentinel().with_setup(SAM).with_policy("[sentinel]\nsecret_probe = 9");
+    let _servers = Servers::start(&host);
+    let mut shell = host.shell();
+    shell.succeeds("git ls-remote");
+    shell.fails("cat ~/.ssh/id_ed25519");
+    wait_until("the supervisor to hear", || shell.run("git ls-remote").is_err());
+    assert_mentions(&shell.fails("git ls-remote"), "restricted-session");
+}
+
+#[test]
+fn git_lfs_gets_a_token_once_that_is_approved() {
+    let host = host();
+    let _servers = Servers::with(&host, "ed25519", &["-o", "SetEnv=PATH=/srv/lfs:/usr/bin"]);
+    host.write("/srv/lfs/git-lfs-authenticate", "#!/bin/sh\necho \"token for $*\"");
+    set_permissions("/srv/lfs/git-lfs-authenticate", Permissions::from_mode(0o755)).unwrap();
+    // Git LFS tries these in turn.
+    let lfs = |way: &str| {
+        format!(
+            "ssh -oControlMaster=auto alex@forge.test 'git-lfs-transfer project/shop.git {way}' ||
+             ssh alex@forge.test 'git-lfs-authenticate project/shop.git {way}'"
+        )
+    };
+    let output = asks_once(&host, host.run(&lfs("upload")), "Git LFS token to upload to");
+    assert_eq!(output.stdout, "token for project/shop.git upload\n");
+
+    let job = host.run(&format!("{0}; {0}; {1}", lfs("download"), lfs("upload")));
+    host.cli(&["approve", &host.next_request().mentions("download").id, "--session"]).succeeds();
+    let (output, more) = host.denying(job);
+    assert_eq!(output.stdout, "token for project/shop.git download\n".repeat(2));
+    assert_eq!(more.len(), 1);
+    let odd = "ssh alex@forge.test 'git-lfs-authenticate a;id download'";
+    host.unasked(odd).mentions("cannot reach");
+    assert!(host.events("never").is_empty());
 }

@@ -73,3 +73,17 @@ fn a_passphrase_is_never_asked_for_in_the_session() {
     host.bare(&format!("{unlocked} {sign}")).succeeds();
     asks_once(&host, host.run(&format!("gpg {sign}")), "sign with your GPG key");
 }
+
+#[test]
+fn gpg_has_the_keys_by_its_full_path_and_in_a_login_shell() {
+    let host = host();
+    let commit = "commit -qS -m signed --allow-empty";
+    for script in
+        [format!("git -c gpg.program=/usr/bin/gpg {commit}"), format!("bash -lc 'git {commit}'")]
+    {
+        asks_once(&host, host.run(&script), "sign with your GPG key");
+    }
+    host.bare("git verify-commit @ @^").succeeds();
+    host.works("env -i bwrap --ro-bind / / --dev /dev /usr/bin/gpg --version").mentions("GnuPG");
+    asks_once(&host, host.run("sudo gpg --version"), "gpg --version").mentions("GnuPG");
+}

@@ -1,6 +1,6 @@
 //! A login asks once, for a host that is proven, and is never given for a git host.
 
-use vaultsudo_tests::{assert_mentions, cases};
+use vaultsudo_tests::{ALEX, assert_mentions, cases};
 
 use crate::servers::{Servers, host};
 use crate::{asks_once, is_never, is_quiet_once_granted};
@@ -101,4 +101,21 @@ fn an_approval_lets_one_connection_through_and_a_jump_host_asks_for_itself() {
     let (output, questions) = host.approving(host.run("ssh -J shop shop whoami"));
     assert_eq!((output.stdout.as_str(), questions.len()), ("alex\n", 2), "{questions:?}");
     questions.iter().for_each(|question| assert_mentions(question, SHOP));
+}
+
+#[test]
+fn a_git_host_gives_no_login_by_another_of_its_keys_or_once_its_remote_is_gone() {
+    let host = host();
+    let make = ["ssh-keygen", "-qN", "", "-t", "ecdsa", "-f", "/home/alex/second"];
+    host.command(&make).user(ALEX).start().succeeds();
+    let servers = Servers::with(&host, "ed25519", &["-h", "/home/alex/second"]);
+    servers.resolver.point("mirror.test", servers.forge);
+    host.bare("echo \"[mirror.test]:2200 $(cat ~alex/second.pub)\" >> ~/.ssh/known_hosts")
+        .succeeds();
+    let login = "ssh -o UpdateHostKeys=no alex@mirror.test true";
+    host.bare(login).succeeds();
+    is_never(&host, host.run(login), "git-host-login");
+
+    host.works("git remote remove origin");
+    is_never(&host, host.run("ssh alex@forge.test true"), "git-host-login");
 }

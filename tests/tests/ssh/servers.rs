@@ -6,7 +6,7 @@ use vaultsudo_tests::{ALEX, Host, Job, Resolver, wait_until};
 
 pub const REMOTE: &str = "alex@forge.test:project/shop.git";
 
-const SAM: &str = "
+pub const SAM: &str = "
     mkdir -m 700 ~/.ssh; ssh-keygen -qN '' -t ed25519 -C sams-key -f ~/.ssh/id_ed25519
     cp ~/.ssh/id_ed25519.pub /tmp/authorized
     printf 'Host shop\n HostName shop.test\n User alex\nHost *\n Port 2200\n' > ~/.ssh/config

@@ -12,6 +12,7 @@ mod monitor;
 mod observe;
 pub(crate) mod profile;
 mod proxies;
+mod remotes;
 mod requests;
 mod streams;
 mod terminal;
@@ -135,7 +136,7 @@ fn run(options: Options) -> Result<End> {
     if browser.is_some() {
         browser::stand_in(&mut env);
     }
-    let keys = keys::Keys::arrange(&mut env, &home)?;
+    let keys = keys::Keys::arrange(&mut env, &home, workspace.as_deref())?;
     elevate::stand_in(&mut env);
     let git = vaultsudo_git::Config::read(&Local, &home, workspace.as_deref().unwrap_or(&home));
     let bundles = std::path::absolute(Layout::from_env().trust())?;
@@ -177,7 +178,7 @@ fn run(options: Options) -> Result<End> {
         streams: layout,
         terminal: streams.has_terminal(),
     };
-    let keys = keys.map(|keys| keys.attend(git.urls())).transpose()?;
+    let (keys, remotes) = keys.map(|keys| keys.attend(&git)).transpose()?.unzip();
     let terminal = monitor::begin(&control, &start, &streams, keys.map(Into::into))?;
     let frozen = Arc::<AtomicBool>::default();
     let notices =
@@ -192,6 +193,9 @@ fn run(options: Options) -> Result<End> {
         abandoned: None,
     };
     let end = see_through(monitor, streams);
+    if end.as_ref().is_ok_and(|end| !matches!(end, End::Abandoned(_))) {
+        _ = remotes.flatten().map(remotes::Watch::end);
+    }
     leftovers.tell();
     end
 }

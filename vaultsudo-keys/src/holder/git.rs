@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Seek, Write};
-use std::net::{Shutdown, ToSocketAddrs};
+use std::net::Shutdown;
 use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::{ChildStdin, ChildStdout, Stdio};
@@ -12,11 +12,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use vaultsudo_common::keys::{Plea, Purpose, Remote};
+use vaultsudo_common::keys::{Plea, Purpose};
 use vaultsudo_common::{Action, wire};
 use vaultsudo_git::stream::{gather, next_packet, restate, section};
 use vaultsudo_git::{Graph, Order, STALE, is_fetch, prove};
-use vaultsudo_policy::connection;
 
 use super::ssh::{self, Ssh};
 use super::{Guest, settings};
@@ -28,11 +27,25 @@ const PUSH_BYTES: u64 = 2 << 30;
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Commits come first in a pack, so the rest of a longer one is not missed.
 const PACK_BYTES: u64 = 16 << 20;
+const TOKEN_BYTES: u64 = 64 << 10;
 const SSH_FAILED: i32 = 255;
 
 /// Returns the exit status for the stand-in.
 pub fn carry(guest: &Guest, call: &GitCall) -> Result<i32> {
-    admit(guest, &call.remote)?;
+    let remote = &call.remote;
+    ssh::check(remote)?;
+    if let GitService::LfsToken { uploads } = call.service {
+        ensure!(!remote.path.contains(' '), "Git LFS over SSH takes no path with a space");
+        let purpose = Purpose::LfsToken { remote: remote.clone(), uploads };
+        guest.judge.use_key(purpose, None, None)?.spend(|| Ok(()))?;
+    } else if !guest.holder.own.contains(remote) {
+        guest.judge.use_key(Purpose::Fetch(remote.clone()), None, None)?.spend(|| Ok(()))?;
+    }
+    let resolved = ssh::resolve(guest, remote)?;
+    resolved.known_hosts.iter().try_for_each(|file| settings::check(guest, file))?;
+    guest.holder.git_hosts.lock().unwrap().add(&resolved, true);
+    ssh::reach(guest, &resolved, Plea::Reach)?;
+
     let ((client, theirs), (remarks, remarking)) = (UnixStream::pair()?, io::pipe()?);
     let service = (call.service, call.service == GitService::Fetch && call.wants_version_2);
     let (mut ssh, input, mut output) = Ssh::start(guest, call, service, remarking.into())?;
@@ -41,11 +54,17 @@ pub fn carry(guest: &Guest, call: &GitCall) -> Result<i32> {
 
     // Nothing of the session's goes to a server that has not shown itself to be git.
     let mut opening = Vec::new();
-    let opened = section(&mut output, &mut opening);
+    let opened = match call.service {
+        GitService::LfsToken { .. } => {
+            (&mut output).take(TOKEN_BYTES).read_to_end(&mut opening).map(drop)
+        }
+        GitService::Fetch | GitService::Push => section(&mut output, &mut opening),
+    };
     (&client).write_all(&opening)?;
     match (opened, call.service) {
         (Err(error), _) if error.kind() == io::ErrorKind::UnexpectedEof => drop((input, output)),
         (Err(error), _) => bail!("{} does not answer as git does: {error}", call.remote),
+        (Ok(()), GitService::LfsToken { .. }) => drop((input, output)),
         (Ok(()), GitService::Fetch) => fetch(&client, input, output)?,
         (Ok(()), GitService::Push) => push(guest, call, &client, &opening, input, output)?,
     }
@@ -58,26 +77,6 @@ pub fn carry(guest: &Guest, call: &GitCall) -> Result<i32> {
         ),
         status => Ok(status.unwrap_or(SSH_FAILED)),
     }
-}
-
-/// The gateway does not see this connection, so the rules on its host and addresses are met here.
-fn admit(guest: &Guest, remote: &Remote) -> Result<()> {
-    ssh::check(remote)?;
-    if !guest.holder.urls.iter().any(|url| Remote::parse(url).as_ref() == Some(remote)) {
-        guest.judge.use_key(Purpose::Fetch(remote.clone()), None, None)?.spend(|| Ok(()))?;
-    }
-    let resolved = ssh::resolve(guest, remote)?;
-    resolved.known_hosts.iter().try_for_each(|file| settings::check(guest, file))?;
-    guest.holder.git_hosts.lock().unwrap().add(&resolved);
-    let (host, port) = &resolved.host;
-    let named = connection(host, *port);
-    guest.judge.plead(&Plea::Reach(named.clone().into()))?;
-    if resolved.is_direct && matches!(named, Action::ConnectHost { .. }) {
-        for to in (host.as_str(), *port).to_socket_addrs().into_iter().flatten() {
-            guest.judge.plead(&Plea::Reach(connection(&to.ip().to_string(), *port).into()))?;
-        }
-    }
-    Ok(())
 }
 
 fn fetch(client: &UnixStream, mut input: ChildStdin, mut output: ChildStdout) -> Result<()> {

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use vaultsudo_common::keys::{Remote, SSH_PORT, is_plain_name};
 
+use super::key_scan::KeyScan;
 use super::ssh::{self, Resolved};
 use super::{Guest, settings};
 use crate::known_hosts::{Host, KnownHosts};
@@ -36,6 +37,7 @@ pub struct GitHosts {
     hosts: BTreeSet<Host>,
     /// The `known_hosts` files that `ssh` reads for them.
     files: BTreeSet<PathBuf>,
+    scan: KeyScan,
     has_remotes: bool,
 }
 
@@ -45,7 +47,12 @@ pub struct Hosts {
 }
 
 impl GitHosts {
-    pub fn add(&mut self, Resolved { host, alias, known_hosts, .. }: &Resolved) {
+    /// `may_ask` if the user has had a say in this host, so that a connection to it leaks nothing.
+    pub fn add(&mut self, to: &Resolved, may_ask: bool) {
+        if may_ask {
+            self.scan.add(to);
+        }
+        let Resolved { host, alias, known_hosts, .. } = to;
         // For a port of its own, `ssh` falls back on the key of the bare name.
         self.hosts.extend([host.clone(), (alias.clone().unwrap_or(host.0.clone()), SSH_PORT)]);
         self.files.extend(known_hosts.iter().cloned());
@@ -62,7 +69,10 @@ impl GitHosts {
             // The path has no bearing on the host.
             let remote = Remote { path: "/".into(), ..remote };
             if remote.is_plain() && seen.insert(remote.to_string()) {
-                self.add(&ssh::resolve(guest, &remote)?);
+                let is_at = |it: &Remote| {
+                    (&it.user, &it.host, it.port) == (&remote.user, &remote.host, remote.port)
+                };
+                self.add(&ssh::resolve(guest, &remote)?, guest.holder.own.iter().any(is_at));
             } else if !remote.is_plain() {
                 self.hosts.insert((remote.host.to_lowercase(), remote.port.unwrap_or(SSH_PORT)));
             }
@@ -81,6 +91,7 @@ impl Hosts {
         if !git.has_remotes {
             git.add_remotes(guest)?;
         }
+        git.scan.run(guest);
         let mut files = git.files.clone();
         files.extend(OWN_FILES.map(|name| guest.home().join(name)));
         files.extend(SYSTEM_FILES.map(PathBuf::from));
@@ -89,7 +100,7 @@ impl Hosts {
             known.add(&settings::read(guest, file)?);
         }
         let git_keys = git.hosts.iter().flat_map(|host| known.keys_of(host)).map(Vec::from);
-        Ok(Self { git_keys: git_keys.collect(), known })
+        Ok(Self { git_keys: git_keys.chain(git.scan.keys.iter().cloned()).collect(), known })
     }
 
     /// One key in common is enough, since a server has keys of several kinds.

@@ -7,6 +7,7 @@ mod gpg_keys;
 mod hosts;
 mod judge;
 mod key_files;
+mod key_scan;
 mod logins;
 mod settings;
 mod ssh;
@@ -20,7 +21,7 @@ use std::{env, io, thread};
 
 use anyhow::{Context, Result};
 use rustix::process::{self, DumpableBehavior, Signal};
-use vaultsudo_common::keys::{Service, Setup, Visit};
+use vaultsudo_common::keys::{Remote, Service, Setup, Visit};
 use vaultsudo_common::wire;
 
 use self::judge::Judge;
@@ -34,6 +35,8 @@ struct Holder {
     home: PathBuf,
     /// Of the workspace's remotes and submodules, at launch.
     urls: Vec<String>,
+    /// Those over SSH that no session has added.
+    own: Vec<Remote>,
     git_hosts: Mutex<hosts::GitHosts>,
     approved: logins::Approved,
     key_files: key_files::KeyFiles,
@@ -51,7 +54,7 @@ struct Guest {
 }
 
 pub fn run() -> Result<i32> {
-    let (Setup { urls }, mut fds) = wire::receive_with_fds(io::stdin())
+    let (Setup { urls, own }, mut fds) = wire::receive_with_fds(io::stdin())
         .context("got no session on standard input. Start sessions with `vaultsudo-run`")?;
     let link = fds.pop().context("got no link to the supervisor")?;
     // With no terminal, nothing that starts here can prompt where the agent draws.
@@ -60,6 +63,7 @@ pub fn run() -> Result<i32> {
     let holder: &Holder = Box::leak(Box::new(Holder {
         home: env::var_os("HOME").context("HOME is not set")?.into(),
         urls,
+        own,
         git_hosts: Mutex::default(),
         approved: logins::Approved::default(),
         key_files: key_files::KeyFiles::default(),

@@ -1,11 +1,14 @@
 //! The real `ssh`, as the keyholder runs it for git. Its options are fixed here. Of the session's
 //! words only a [plain](Remote::is_plain) remote reaches it.
 
+use std::net::ToSocketAddrs;
 use std::path::PathBuf;
 use std::process::{Child, ChildStdin, ChildStdout, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use vaultsudo_common::keys::Remote;
+use vaultsudo_common::Action;
+use vaultsudo_common::keys::{Plea, Remote};
+use vaultsudo_policy::connection;
 
 use super::{Guest, command, output, settings};
 use crate::known_hosts::Host;
@@ -34,6 +37,7 @@ const OPTIONS: [&str; 18] = [
 ];
 
 /// What `ssh -G` makes of a destination.
+#[derive(Clone)]
 pub struct Resolved {
     pub user: String,
     pub host: Host,
@@ -69,6 +73,20 @@ pub fn resolve(guest: &Guest, remote: &Remote) -> Result<Resolved> {
     Resolved::parse(&String::from_utf8_lossy(&printed)).context("cannot read what `ssh -G` says")
 }
 
+/// The gateway does not see the keyholder's connections, so the rules on the host and on its
+/// addresses are met here.
+pub fn reach(guest: &Guest, to: &Resolved, plea: fn(Box<Action>) -> Plea) -> Result<()> {
+    let (host, port) = &to.host;
+    let named = connection(host, *port);
+    guest.judge.plead(&plea(named.clone().into()))?;
+    if to.is_direct && matches!(named, Action::ConnectHost { .. }) {
+        for address in (host.as_str(), *port).to_socket_addrs().into_iter().flatten() {
+            guest.judge.plead(&plea(connection(&address.ip().to_string(), *port).into()))?;
+        }
+    }
+    Ok(())
+}
+
 impl Ssh {
     pub fn start(
         guest: &Guest,
@@ -88,7 +106,7 @@ impl Ssh {
             let file = files.next().with_context(|| format!("~/.ssh has no key named {name}"))?;
             ssh.args(["-o", "IdentitiesOnly=yes", "-i"]).arg(file.path());
         }
-        addressed(guest, &mut ssh, remote)?.arg(format!("{} '{}'", service.program(), remote.path));
+        addressed(guest, &mut ssh, remote)?.arg(service.command(&remote.path));
         ssh.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(remarks);
         let mut child = ssh.spawn().context("cannot run ssh")?;
         let (input, output) = child.stdin.take().zip(child.stdout.take()).expect("both are piped");

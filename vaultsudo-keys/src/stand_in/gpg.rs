@@ -5,18 +5,18 @@ use std::ffi::OsString;
 use std::fs::{self, File, Permissions};
 use std::io::{self, Read};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use vaultsudo_common::Digest;
-use vaultsudo_common::keys::Service;
+use vaultsudo_common::keys::{SPARE_GPG, SYSTEM_GPG, Service};
+use vaultsudo_common::{Digest, mounts};
 
 use super::{hand_over, real, receive, send};
 use crate::messages::{Errand, Files};
 
 pub fn gpg(arguments: Vec<OsString>) -> Result<i32> {
-    let mut command = Command::new(real("gpg")?);
+    let mut command = Command::new(if is_over_gpg() { spare()? } else { real("gpg")? });
     let usual = Path::new(&env::var_os("HOME").unwrap_or_default()).join(".gnupg");
     let has_own = env::var_os("GNUPGHOME").is_some_and(|it| !it.is_empty() && usual != it)
         || arguments.iter().any(|it| it.as_encoded_bytes().starts_with(b"--homedir"));
@@ -31,6 +31,17 @@ pub fn gpg(arguments: Vec<OsString>) -> Result<i32> {
         command.env("GNUPGHOME", home);
     }
     hand_over(command.args(arguments))
+}
+
+pub fn is_over_gpg() -> bool {
+    env::current_exe().is_ok_and(|program| program == Path::new(SYSTEM_GPG))
+}
+
+/// It is found by its mount, since the caller may have cleared the environment.
+fn spare() -> Result<PathBuf> {
+    let mut points = mounts::read("/proc/self/mountinfo")?.into_iter().map(|mount| mount.point);
+    let found = points.find(|point| point.ends_with(SPARE_GPG) && point.is_file());
+    found.context("this sandbox hides the real gpg; let it see /run/vaultsudo")
 }
 
 fn is_masked(folder: &Path) -> bool {

@@ -16,7 +16,7 @@ use serde::de::DeserializeOwned;
 use vaultsudo_common::keys::Service;
 use vaultsudo_common::wire;
 
-pub use self::gpg::gpg;
+pub use self::gpg::{gpg, is_over_gpg};
 pub use self::ssh::ssh;
 use crate::holder::PATH;
 use crate::messages::{Answer, Errand};
@@ -32,6 +32,8 @@ pub fn copier(name: &str, arguments: Vec<OsString>) -> Result<i32> {
 
 /// The program that this one stands in for.
 fn real(name: &str) -> Result<PathBuf> {
+    // Otherwise it would take itself for the real one, again and again.
+    env::current_exe().with_context(|| format!("the stand-in for {name} needs /proc"))?;
     let real = programs(name).find(|program| !is_this_one(program));
     real.with_context(|| format!("{name} is not installed"))
 }

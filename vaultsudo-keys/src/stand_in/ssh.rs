@@ -44,7 +44,7 @@ pub fn ssh(arguments: Vec<OsString>) -> Result<i32> {
     if let Some(service) = line.other_git_service().filter(|_| !line.has_other_key) {
         bail!(
             "{service} does not work over SSH in a session, where only fetches and pushes are \
-             judged. Fetch the commits instead, or for LFS ask the user to set lfs.url to HTTPS"
+             judged. Fetch the commits instead. Git LFS needs a server that has it over HTTP"
         );
     }
     let program = real("ssh")?;
