@@ -1,15 +1,15 @@
-//! Building, linting and testing.
+//! Building and linting.
 
 use std::env;
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 use vaultsudo_common::layout::PROGRAMS;
 
-use crate::command::{Run, root_prefix};
-use crate::{python, setup, tools, vm};
+use crate::command::Run;
+use crate::{python, setup};
 
 pub fn workspace() -> PathBuf {
     // Cargo does not rebuild after a checkout moves, so the compiled-in path comes second.
@@ -50,57 +50,6 @@ pub fn build(extra: &[&str]) -> Result<PathBuf> {
     let binaries = PROGRAMS.iter().chain(extra).flat_map(|name| ["--bin", name]);
     cargo().args(["build", "--release", "--workspace"]).args(binaries).run()?;
     release()
-}
-
-pub fn test(filter: &[OsString]) -> Result<()> {
-    setup::packages(setup::TESTING)?;
-    let tools = tools::install()?;
-    let programs = build(&[])?;
-    let mut test = test_as_root(&programs, format!("VAULTSUDO_TOOLS={}", tools.display()))?;
-    let native = test.arg("--").args(filter).run();
-    if filter.iter().any(|option| option == "--list") {
-        return native;
-    }
-    let guests = vm::test(&programs, &tools, filter);
-    if let (Err(error), Err(_)) = (&native, &guests) {
-        eprintln!("xtask: {error:#}");
-    }
-    guests.and(native)
-}
-
-pub fn frameworks() -> Result<()> {
-    setup::packages(setup::TESTING)?;
-    let tools = tools::install()?;
-    tools::install_libraries("frameworks")?;
-    let mut test = test_as_root(&build(&[])?, format!("VAULTSUDO_TOOLS={}", tools.display()))?;
-    test.args(["--test", "frameworks"]).run()
-}
-
-pub fn attacks() -> Result<()> {
-    setup::packages(setup::TESTING)?;
-    // sudo has a PATH of its own, without the other sandboxes.
-    test_as_root(&build(&[])?, format!("PATH={}", env::var("PATH")?))?
-        .args(["--test", "hostile", "--", "--ignored", "--nocapture", "docs::publish"])
-        .run()
-}
-
-/// A `cargo test` whose tests get these programs, and one more variable.
-fn test_as_root(programs: &Path, variable: String) -> Result<Command> {
-    let mut runner: Vec<String> = root_prefix()?.iter().map(|&word| word.into()).collect();
-    runner.push(format!("VAULTSUDO_BIN={}", programs.display()));
-    runner.push(variable);
-    // A JSON array of strings is also a TOML one.
-    let runner = format!("target.'cfg(all())'.runner = {}", serde_json::to_string(&runner)?);
-    let mut test = cargo();
-    if env::var_os("RUST_TEST_THREADS").is_none() {
-        // Most tests spend much of their time waiting for another process.
-        test.env(
-            "RUST_TEST_THREADS",
-            (2 * std::thread::available_parallelism()?.get()).to_string(),
-        );
-    }
-    test.args(["test", "--workspace", "--no-fail-fast", "--config", &runner]);
-    Ok(test)
 }
 
 pub fn lint() -> Result<()> {

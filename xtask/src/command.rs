@@ -44,7 +44,7 @@ pub fn is_root() -> bool {
 
 /// The words that run a command as root. sudo clears the environment, so variables go after these
 /// as `NAME=VALUE`.
-pub fn root_prefix() -> Result<&'static [&'static str]> {
+fn root_prefix() -> Result<&'static [&'static str]> {
     if is_root() {
         return Ok(&["env"]);
     }

@@ -11,6 +11,8 @@ mod python;
 mod run;
 mod servers;
 mod setup;
+mod suite;
+mod test;
 mod tools;
 mod vm;
 
@@ -92,10 +94,10 @@ fn perform(task: Task) -> Result<()> {
     match task {
         Task::Build => cargo::build(&[]).map(drop),
         Task::Run { command } => run::run(&command),
-        Task::Test { filter } => cargo::test(&filter),
+        Task::Test { filter } => test::all(&filter),
         Task::Vm(options) => vm::vm(options),
-        Task::Attacks => cargo::attacks(),
-        Task::Frameworks => cargo::frameworks(),
+        Task::Attacks => test::attacks(),
+        Task::Frameworks => test::frameworks(),
         Task::Lint => cargo::lint(),
         Task::Bench(options) => bench::bench(&options),
         Task::Install { destdir, programs } => install::install(destdir, programs),

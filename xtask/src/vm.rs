@@ -8,22 +8,21 @@ mod kernel;
 mod qemu;
 mod share;
 mod store;
-mod suite;
 mod verdict;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 
 use crate::cargo::{self, target, workspace};
+use crate::suite::{Suite, real};
 use crate::{setup, tools};
 use arch::Arch;
 use foreign::Foreign;
 use kernel::{Kernel, Series};
-use suite::Suite;
 
 const PACKAGES: &[&str] = &["bubblewrap", "busybox-static", "cpio", "kmod"];
 const CPUS: u8 = 2;
@@ -64,7 +63,7 @@ pub struct Options {
 }
 
 /// What every guest of one run is given.
-struct Plan {
+pub struct Plan {
     arch: Arch,
     cpus: u8,
     /// Holds the guest's `usr` and `etc`.
@@ -84,6 +83,7 @@ pub fn vm(options: Options) -> Result<()> {
     let Options { kernel, suite, programs, arch, cpus, filter } = options;
     apt::check_host()?;
     setup::for_building()?;
+    install(arch)?;
     let plan = if arch == Arch::HOST {
         setup::packages(setup::TESTING)?;
         let programs = programs.map_or_else(|| cargo::build(&[]), Ok)?;
@@ -98,8 +98,8 @@ pub fn vm(options: Options) -> Result<()> {
     plan.run_on(kernel.as_ref().map_or(Series::value_variants(), std::slice::from_ref))
 }
 
-/// The part of `cargo xtask test` that runs in guests. It boots none if `filter` leaves no test.
-pub fn test(programs: &Path, tools: &Path, filter: &[OsString]) -> Result<()> {
+/// The part of `cargo xtask test` that runs in guests. There is none if `filter` leaves no test.
+pub fn for_tests(programs: &Path, tools: &Path, filter: &[OsString]) -> Result<Option<Plan>> {
     let names = GUEST_ONLY.into_iter().chain(["session"]).map(String::from).collect::<Vec<_>>();
     let mut suites = Vec::new();
     for mut suite in Suite::build(native_build(), &names, filter)? {
@@ -115,10 +115,15 @@ pub fn test(programs: &Path, tools: &Path, filter: &[OsString]) -> Result<()> {
         }
     }
     if suites.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
     apt::check_host()?;
-    Plan::native(programs, tools, suites)?.run_on(Series::value_variants())
+    install(Arch::HOST)?;
+    Plan::native(programs, tools, suites).map(Some)
+}
+
+fn install(arch: Arch) -> Result<()> {
+    setup::packages(&[PACKAGES, &[arch.facts().qemu_package]].concat())
 }
 
 fn native_build() -> Command {
@@ -133,9 +138,12 @@ impl Plan {
         Ok(Self { arch: Arch::HOST, cpus: CPUS, system: "/".into(), programs, tools, suites })
     }
 
+    pub fn run_on_each_kernel(&self) -> Result<()> {
+        self.run_on(Series::value_variants())
+    }
+
     /// A failure on one kernel does not keep the next from running.
     fn run_on(&self, kernels: &[Series]) -> Result<()> {
-        setup::packages(&[PACKAGES, &[self.arch.facts().qemu_package]].concat())?;
         let mut failures = Vec::new();
         for &series in kernels {
             let kernel = Kernel::fetch(series, self.arch)?;
@@ -169,8 +177,4 @@ impl Plan {
         lent.dedup_by(|inner, outer| inner.place.starts_with(&outer.place));
         Ok(lent)
     }
-}
-
-fn real(path: &Path) -> Result<PathBuf> {
-    path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
 }

@@ -93,7 +93,7 @@ fn root(lent: &[Lent]) -> Result<Vec<String>> {
     // Where cargo lets tests write.
     let scratch = target()?.join("tmp");
     fs::create_dir_all(&scratch)?;
-    lines.push(mount("-t tmpfs tmpfs".into(), &super::real(&scratch)?));
+    lines.push(mount("-t tmpfs tmpfs".into(), &crate::suite::real(&scratch)?));
     lines.push("exec switch_root /new /vm/test".into());
     Ok(lines)
 }

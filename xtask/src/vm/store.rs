@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 
-use super::real;
 use crate::cargo::target;
+use crate::suite::real;
 
 pub fn folder() -> Result<PathBuf> {
     let folder = target()?.join("vm");

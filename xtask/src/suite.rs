@@ -1,4 +1,4 @@
-//! The test programs that a guest runs.
+//! Test programs, as cargo builds them.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -7,7 +7,6 @@ use std::process::{Command, Stdio};
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::real;
 use crate::command::Run;
 
 pub struct Suite {
@@ -25,23 +24,27 @@ impl Suite {
         names: &[String],
         arguments: &[OsString],
     ) -> Result<Vec<Self>> {
-        build.args(["--workspace", "--message-format", "json-render-diagnostics"]);
         build.args(names.iter().flat_map(|name| ["--test", name]));
+        let mut built = Self::all(build, arguments)?;
+        built.sort_by_key(|suite| names.iter().position(|name| *name == suite.name));
+        Ok(built)
+    }
+
+    /// Each that this cargo command builds.
+    pub fn all(mut build: Command, arguments: &[OsString]) -> Result<Vec<Self>> {
+        build.args(["--workspace", "--message-format", "json-render-diagnostics"]);
         let messages = build.stderr(Stdio::inherit()).read()?;
         let messages = messages.lines().filter_map(|line| serde_json::from_str(line).ok());
-        let built: Vec<Value> = messages.collect();
-        let find = |name: &String| {
-            let is_it = |m: &&Value| m["target"]["name"] == *name && m["profile"]["test"] == true;
-            let message = built.iter().find(is_it).with_context(|| format!("no suite {name}"))?;
+        let suite = |message: Value| {
             let path = |key: &str| real(Path::new(message[key].as_str().unwrap_or_default()));
             Ok(Self {
-                name: name.clone(),
+                name: message["target"]["name"].as_str().unwrap_or_default().into(),
                 program: path("executable")?,
                 folder: path("manifest_path")?.with_file_name(""),
                 arguments: arguments.into(),
             })
         };
-        names.iter().map(find).collect()
+        messages.filter(|message: &Value| message["profile"]["test"] == true).map(suite).collect()
     }
 
     /// The tests that its arguments select.
@@ -49,4 +52,8 @@ impl Suite {
         let list = Command::new(&self.program).args(&self.arguments).arg("--list").read()?;
         Ok(list.lines().filter_map(|line| Some(line.strip_suffix(": test")?.into())).collect())
     }
+}
+
+pub fn real(path: &Path) -> Result<PathBuf> {
+    path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
 }
