@@ -56,10 +56,10 @@ pub async fn search(
     let uid = whose(peer);
     read_chain(daemon, peer, socket, move |layout, replies| {
         let (records, searched) = vaultsudo_audit::search(layout, &query, uid, PATIENCE)?;
-        let records = records.iter().map(|record| Reply::Record(record.line()));
-        Ok(records
-            .chain([Reply::Searched(searched)])
-            .try_for_each(|it| replies.blocking_send(it))?)
+        for record in records {
+            replies.blocking_send(Reply::Record(record.line()))?;
+        }
+        Ok(replies.blocking_send(Reply::Searched(searched))?)
     })
     .await
 }

@@ -71,7 +71,7 @@ impl Policy {
         let (run, own) = (judge(&command.program, command.argv.clone()), &self.fixed.elevation);
         if command.rights.are_anothers() {
             let sudo = Bytes::from("/usr/bin/sudo");
-            let sudo = judge(&sudo, [&[sudo.clone()], &command.argv[..]].concat());
+            let sudo = judge(&sudo, [std::slice::from_ref(&sudo), &command.argv].concat());
             let barred = [run, sudo].into_iter().find(|ruling| ruling.verdict == Never);
             let demanding = [run, sudo].into_iter().find(|ruling| ruling.rule.demand.is_some());
             return barred.or(demanding).unwrap_or(Ruling::of(&own.user));
