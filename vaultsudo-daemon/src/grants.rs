@@ -14,7 +14,6 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
-use vaultsudo_common::demand::are_met;
 use vaultsudo_common::grant::{Grant, Reach, Scope, Term};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::lease::Roll;
@@ -113,11 +112,9 @@ impl Grants {
 
     /// The caller must have found no `never` rule against the question.
     pub fn covering(&self, live: &Live, question: &Question, policy: &Policy) -> Option<Grant> {
-        let demands = policy.demands_on(question);
         let covers = |grant: &&Grant| {
             holds_for(grant, live)
                 && scope::answers(grant, question, policy)
-                && are_met(&demands, grant.by.endorsers())
                 && (grant.by.is_administrator()
                     || !crate::elevation::needs_administrator(live, &question.action))
         };

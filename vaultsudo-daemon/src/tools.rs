@@ -100,7 +100,9 @@ async fn decide(
     if verdict == Verdict::Never {
         return Ok(forbid(asker, call, rule).await);
     }
-    let approved_at = earlier.as_ref().and_then(|pass| pass.approval_of(&call, &rule));
+    let demands = policy.demands(&Action::Tool { call: call.clone() });
+    let grounds = |rule: &Citation| (rule.clone(), demands.clone());
+    let approved_at = earlier.as_ref().and_then(|pass| pass.approval_of(&call, &grounds(&rule)));
     if let Some(page) = unapproved.filter(|page| page.is_suspect || approved_at.is_none()) {
         let judgement = ask_about(asker, &page, until).await?;
         if !judgement.may_run() {
@@ -124,7 +126,7 @@ async fn decide(
         // A grant answers each stage by itself, until it is revoked.
         let is_once =
             matches!(answer.decision, Decision::Approved { .. }) && answer.lease.is_none();
-        live.tools.passes.lock().unwrap().issue(&call, is_once.then_some(&rule));
+        live.tools.passes.lock().unwrap().issue(&call, is_once.then_some(&grounds(&rule)));
     }
     Ok(judgement(asker, &Action::Tool { call }, verdict, rule, Some(answer.decision)))
 }

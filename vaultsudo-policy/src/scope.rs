@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use vaultsudo_common::action::{Change, Kind, Target};
+use vaultsudo_common::demand::are_met;
 use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::grant::{Grant, Scope};
 use vaultsudo_common::http::Transport;
@@ -28,7 +29,9 @@ pub fn offer(question: &Question, policy: &Policy, home: &Path) -> Option<Scope>
 
 /// Says nothing of whose grant it is or of its term, and the caller must have found no `never`.
 pub fn answers(grant: &Grant, question: &Question, policy: &Policy) -> bool {
-    grant.rule == question.rule.name && covers(&grant.scope, question, policy)
+    grant.rule == question.rule.name
+        && covers(&grant.scope, question, policy)
+        && are_met(&policy.demands_on(question), grant.by.endorsers())
 }
 
 fn covers(scope: &Scope, question: &Question, policy: &Policy) -> bool {

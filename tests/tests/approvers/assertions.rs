@@ -63,6 +63,11 @@ fn each_part_of_an_assertion_is_checked() {
     );
     refused(host.order(json!({"sign_in": {"assertion": good}})), "something else");
 
+    let settings = host.root().join("web.toml");
+    std::fs::write(&settings, "version = 1\nport = 7708\n").unwrap();
+    refused(request.submit(&good), "origin that web.toml does not give");
+    std::fs::remove_file(settings).unwrap();
+
     assert!(host.events("endorsed").is_empty() && host.exists("~/data/ledger"));
     assert_eq!(request.submit(&good), Ok(true));
     rm.succeeds();

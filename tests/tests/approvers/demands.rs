@@ -144,6 +144,8 @@ fn nothing_that_is_older_than_a_demand_meets_it() {
 
     host.write_policy("test.toml", &rule("ledger", "hardware = true"));
     host.cli(&["approve", &open.id]).fails().mentions("by hardware key");
+    let explain = host.bare("vaultsudo policy explain --write ~/data/ledger").succeeds();
+    assert!(explain.mentions("needs a registered approver").stdout.starts_with("ask"));
     job.send("\n");
     job.fails();
     assert_eq!(host.read("~/data/ledger"), "keepa\n");
@@ -176,4 +178,20 @@ fn sudo_takes_an_administrator_besides_any_demand_on_its_command() {
     let request = host.next_request();
     host.cli(&["approve", &request.id]).fails().mentions("needs kim");
     assert_eq!([kim, lee].map(|it| it.approve(&request, once())), [Ok(false), Ok(true)]);
+}
+
+#[test]
+fn a_tool_call_is_under_a_demand_on_its_tool_or_on_its_file() {
+    let host = host_demanding("approvers = ['kim']");
+    let rule =
+        "[[rule]]\nname = 'tools'\nverdict = 'ask'\ntool = ['write_file']\nhardware = true\n";
+    host.write_policy("tools.toml", rule);
+    let kim = host.approver("kim");
+    let call = json!({"tool": "write_file", "arguments": {"path": "/home/sam/data/ledger"}});
+    // Outside a session no wall would ask about the file.
+    let check = host.bare(&format!("echo '{call}' | vaultsudo check"));
+    let request = host.next_request();
+    host.cli(&["approve", &request.id]).fails().mentions("(rule tools)").mentions("(rule ledger)");
+    assert_eq!(kim.approve(&request, once()), Ok(true));
+    check.succeeds();
 }

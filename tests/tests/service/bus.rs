@@ -9,7 +9,7 @@ use crate::terminal::Terminal;
 
 const CALL: &str = "busctl call org.vaultsudo.Daemon1 /org/vaultsudo/Daemon1 org.vaultsudo.Daemon1";
 
-fn approve(request: &Request) -> String {
+pub fn approve(request: &Request) -> String {
     format!("{CALL} Approve ss {} {}", request.id, request.hash)
 }
 

@@ -1,6 +1,7 @@
 //! The installed service, under real systemd, polkit and D-Bus. Each test boots a container, so
 //! each tells a longer story than the other black-box tests do.
 
+mod approvers;
 mod bus;
 mod container;
 mod elevation;

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use vaultsudo_common::Digest;
+use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::rule::Citation;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::tool::{Call, Name, Via, squash};
@@ -22,9 +23,12 @@ pub struct Pass {
     approval: Option<Approval>,
 }
 
+/// The rule that asks about a call, and all that is demanded of the answer.
+pub type Grounds = (Citation, Vec<Demanded>);
+
 struct Approval {
     via: Via,
-    rule: Citation,
+    rule: Grounds,
     /// The agent can send any `content` that it likes, so this is of what the person was shown.
     shown: Digest,
 }
@@ -49,7 +53,7 @@ impl Passes {
     }
 
     /// `approved` is the rule under which a person approved this very call.
-    pub fn issue(&mut self, call: &Call, approved: Option<&Citation>) {
+    pub fn issue(&mut self, call: &Call, approved: Option<&Grounds>) {
         let (name, content, via) = (call.name.clone(), call.content, call.via);
         let approval =
             approved.map(|rule| Approval { via, rule: rule.clone(), shown: shown(call) });
@@ -75,7 +79,7 @@ impl Passes {
 
 impl Pass {
     /// Where a person approved this call under this rule.
-    pub fn approval_of(&self, call: &Call, rule: &Citation) -> Option<Via> {
+    pub fn approval_of(&self, call: &Call, rule: &Grounds) -> Option<Via> {
         let approval = self.approval.as_ref()?;
         (approval.rule == *rule && approval.shown == shown(call)).then_some(approval.via)
     }

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use clap::ArgGroup;
 use serde::Serialize;
 use vaultsudo_common::action::{Opening, Target};
+use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::disk::Local;
 use vaultsudo_common::grant::Grant;
 use vaultsudo_common::http::{Request, Transport};
@@ -63,6 +64,7 @@ struct Step {
     guard: Option<Guard>,
     /// The `--always` grant that answers the rule's question.
     grant: Option<String>,
+    demands: Vec<Demanded>,
 }
 
 #[derive(Serialize)]
@@ -126,7 +128,10 @@ impl Judge<'_> {
     fn step(&self, ruling: Ruling, action: Action, wish: String) -> Step {
         let question = Question::new(action, ruling.citation(), Vec::new());
         let answers = |grant: &&Grant| scope::answers(grant, &question, self.policy);
-        let step = Step::of(ruling, wish);
+        let mut step = Step::of(ruling, wish);
+        if ruling.verdict == Verdict::Ask {
+            step.demands = self.policy.demands_on(&question);
+        }
         match self.grants.iter().find(answers).filter(|_| ruling.verdict == Verdict::Ask) {
             Some(grant) => {
                 Step { verdict: Verdict::Allow, guard: None, grant: Some(grant.id.clone()), ..step }
@@ -284,16 +289,20 @@ impl Step {
             origin: None,
             guard: None,
             grant: None,
+            demands: Vec::new(),
         }
     }
 
     fn text(&self) -> String {
-        let Self { verdict, rule, reason, action, origin, guard, grant } = self;
+        let Self { verdict, rule, reason, action, origin, guard, grant, demands } = self;
         let verdict = format!("{verdict:?}").to_lowercase();
         let rule = if reason.is_empty() { rule.clone() } else { format!("{rule}: {reason}") };
         let origin = origin.as_ref().map_or("VaultSudo itself".into(), Origin::to_string);
         let mut text =
             format!("{verdict:6} {action}\n  rule {}\n  from {origin}\n", printable(&rule));
+        for demanded in demands {
+            text += &format!("  note an approval needs {demanded}\n");
+        }
         if let Some(grant) = grant {
             text += &format!("  note the rule asks, and grant {} answers it\n", printable(grant));
         }
