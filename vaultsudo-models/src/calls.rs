@@ -49,6 +49,8 @@ pub struct Slot {
     pub server: Option<String>,
     /// Its input is free text, and not JSON.
     pub is_text: bool,
+    /// The server says that it stopped before the call's end.
+    pub is_cut_off: bool,
     /// The arguments as they were streamed, and as they were given whole. A client may use either.
     pieces: String,
     whole: String,
@@ -199,6 +201,7 @@ impl Slot {
             return Err("the reply gives two versions of its arguments".into());
         }
         match self.given() {
+            _ if self.is_cut_off => Err("it is cut off".into()),
             _ if self.name.is_empty() => Err("it has no name".into()),
             text if self.is_text => Ok(Value::from(text).to_string()),
             text if text.trim_ascii().is_empty() => Ok("{}".into()),

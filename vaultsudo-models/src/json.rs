@@ -19,6 +19,32 @@ pub fn parse(text: &[u8]) -> Result<Value, Fault> {
     whole.map_err(|error| format!("its JSON is broken: {error}"))
 }
 
+/// Reads half a surrogate pair as U+FFFD. JavaScript leaves one wherever it cuts a text short.
+pub fn parse_mended(text: &[u8]) -> Result<Value, Fault> {
+    parse(text).or_else(|fault| parse(&mended(text).ok_or(fault)?))
+}
+
+/// `None` if it has no half of a surrogate pair.
+pub(crate) fn mended(text: &[u8]) -> Option<Vec<u8>> {
+    let unit = |at: usize| {
+        let digits = text.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+    };
+    let (mut at, mut mended) = (0, None);
+    while let Some(found) = text.iter().skip(at).position(|byte| *byte == b'\\') {
+        at += found;
+        at += match (unit(at), unit(at + 6)) {
+            (Some(0xd800..=0xdbff), Some(0xdc00..=0xdfff)) => 12,
+            (Some(0xd800..=0xdfff), _) => {
+                mended.get_or_insert_with(|| text.to_vec())[at..at + 6].copy_from_slice(b"\\ufffd");
+                6
+            }
+            _ => 2,
+        };
+    }
+    mended
+}
+
 /// The text of `new`, in which all that is unchanged from `old` has the bytes that it had in `text`.
 pub fn edited(text: &[u8], old: &Value, new: &Value) -> Vec<u8> {
     let fresh = |value: &Value| value.to_string().into_bytes();
@@ -36,9 +62,15 @@ pub fn edited(text: &[u8], old: &Value, new: &Value) -> Vec<u8> {
             (b"{}", kept.chain(added).collect())
         }
         (Value::Array(old), Value::Array(new)) => {
-            let mut olds = old.iter().zip(children(text));
+            let all: Vec<_> = old.iter().zip(children(text)).collect();
+            let mut olds = all.iter().copied();
             let member = |item| match old.len() == new.len() {
-                true => olds.next().map(|(old, text)| edited(text, old, item)),
+                true => olds.next().map(|own| {
+                    // It may have moved.
+                    let same = [&own].into_iter().chain(&all).find(|(old, _)| *old == item);
+                    let (old, text) = same.copied().unwrap_or(own);
+                    edited(text, old, item)
+                }),
                 false => olds.find(|(old, _)| *old == item).map(|(_, text)| text.into()),
             };
             let kept: Vec<_> = new.iter().map(member).collect();

@@ -11,6 +11,8 @@ use crate::{Fault, Usage, json};
 pub const HELD_BYTES: usize = 64 << 20;
 const LAST_EVENTS: [&str; 4] =
     ["message_stop", "response.completed", "response.incomplete", "response.failed"];
+/// One in so many keep-alives of OpenAI's responses is an event.
+const SIGNS_PER_EVENT: u32 = 30;
 
 #[derive(Debug, PartialEq)]
 pub enum Step {
@@ -40,6 +42,8 @@ pub struct Reply {
     is_named: bool,
     /// The last byte sent that is not blank.
     last_sent: Option<u8>,
+    /// How many keep-alives it has given.
+    signs: u32,
     pub usage: Usage,
 }
 
@@ -97,10 +101,16 @@ impl Reply {
     }
 
     /// Bytes that the client skips, and that keep it from timing out.
-    pub fn keep_alive(&self) -> Vec<u8> {
+    pub fn keep_alive(&mut self) -> Vec<u8> {
+        self.signs += 1;
         match (self.cutter.framing(), self.dialect.as_ref().map(|it| it.0)) {
             (Framing::Sse, Some(Kind::Anthropic)) => {
                 b"event: ping\ndata: {\"type\": \"ping\"}\n\n".into()
+            }
+            // Codex gives up after five minutes with no event. They are few, since a strict client may
+            // not know this one.
+            (Framing::Sse, Some(Kind::Responses)) if self.signs.is_multiple_of(SIGNS_PER_EVENT) => {
+                b"event: keepalive\ndata: {\"type\": \"keepalive\"}\n\n".into()
             }
             // Its SDK takes a comment for JSON.
             (Framing::Sse, Some(Kind::Gemini)) => b"\n\n".into(),
@@ -139,11 +149,17 @@ impl Reply {
                 self.calls.close_all();
                 None
             }
+            Some(payload) if !payload.has_object() => None,
             Some(payload) => {
                 self.is_named |= payload.name.is_some();
                 let mut event = event(&payload)?;
                 json::keep_exact(&mut event, &payload.text, &["input", "args", "arguments"]);
-                self.read(&event)?
+                let marks = self.read(&event)?;
+                let has_call = marks.as_ref().is_some_and(|marks| !marks.is_empty());
+                if has_call && json::mended(&payload.text).is_some() {
+                    return Err("it has half a surrogate pair in or beside a tool call".into());
+                }
+                marks
             }
         };
         let marked = marks.as_deref().map_or(0, size_of_val);
@@ -190,7 +206,7 @@ impl Reply {
 
 /// As in Anthropic's SDKs, an event with no `type` has its name for one.
 fn event(payload: &Payload) -> Result<Value, Fault> {
-    let mut event = json::parse(&payload.text)?;
+    let mut event = json::parse_mended(&payload.text)?;
     let is_type = |name: &&str| name.contains(['_', '.']);
     if let Some((fields, name)) = event.as_object_mut().zip(payload.name.filter(is_type)) {
         fields.entry("type").or_insert_with(|| name.into());

@@ -20,7 +20,7 @@ pub struct Outcome {
 
 /// Those since the model last spoke. A request that cannot be read has none.
 pub fn results(request: &[u8]) -> Vec<Outcome> {
-    let request = json::parse(request).unwrap_or_default();
+    let request = json::parse_mended(request).unwrap_or_default();
     let history = HISTORIES.iter().find_map(|at| request.pointer(at)).map_or(&[][..], items);
     let is_models = |message: &&Value| {
         ["assistant", "model"].iter().any(|role| message["role"] == *role)

@@ -16,6 +16,8 @@ enum Count {
     Output,
     /// Gemini counts these apart from the output, and bills them as output.
     Thoughts,
+    /// Gemini counts what its hosted tools brought in apart from the input.
+    Fetched,
     /// OpenAI and Gemini count their cache within the input.
     ReadWithin,
     WrittenWithin,
@@ -25,13 +27,14 @@ enum Count {
     WrittenForAnHour,
 }
 
-const FIELDS: [(Count, &[&str]); 8] = [
+const FIELDS: [(Count, &[&str]); 9] = [
     (Count::Input, &["/input_tokens", "/prompt_tokens", "/inputTokens", "/promptTokenCount"]),
     (
         Count::Output,
         &["/output_tokens", "/completion_tokens", "/outputTokens", "/candidatesTokenCount"],
     ),
     (Count::Thoughts, &["/thoughtsTokenCount"]),
+    (Count::Fetched, &["/toolUsePromptTokenCount"]),
     (
         Count::ReadWithin,
         &[
@@ -86,7 +89,7 @@ impl Usage {
         let of = |count: Count| self.counts[count as usize];
         let (read, written) = (of(Count::ReadWithin), of(Count::WrittenWithin));
         Tokens {
-            input: of(Count::Input).saturating_sub(read + written),
+            input: of(Count::Input).saturating_sub(read + written) + of(Count::Fetched),
             output: of(Count::Output) + of(Count::Thoughts),
             cache_read: of(Count::Read).max(read),
             cache_write: of(Count::Written).max(written),

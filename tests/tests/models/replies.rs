@@ -1,5 +1,6 @@
 //! Holds, faults and hosts, with curl for a client.
 
+use serde_json::json;
 use tiny_http::{Header, Response};
 use vaultsudo_tests::{Host, Signal, assert_mentions, wait_until};
 
@@ -198,4 +199,32 @@ fn a_vendors_host_is_read_over_tls_after_the_scrubber() {
         assert!(!reply.stdout.contains(KEY));
         assert_eq!(reply.stdout.contains("Bearer"), url.contains("echo"));
     }
+}
+
+#[test]
+fn codex_works_unasked_and_the_mcp_tools_in_its_scripts_are_judged() {
+    let host = with_model(Host::new());
+    let _model = Model::answering(|_, output| Response::from_data(output));
+    let echo = |items: serde_json::Value| {
+        format!("curl -s {ADDRESS}/v1/responses --json '{}'", json!({"output": items}))
+    };
+    let script = |tool: &str| {
+        let input = format!("text(await tools.{tool}({{ name: \"shop\" }}));");
+        json!({"type": "custom_tool_call", "name": "exec", "input": input})
+    };
+    let call = |namespace: &str, name: &str| json!({"type": "function_call", "namespace": namespace, "name": name, "arguments": "{}"});
+    let ordinary = json!([
+        script("exec_command"),
+        script("mcp__shop__get_stock"),
+        call("clock", "sleep"),
+        call("collaboration", "send_message"),
+        call("collaboration", "followup_task"),
+    ]);
+    assert!(!host.works(&echo(ordinary)).stdout.contains("vaultsudo"));
+
+    let never = host.works(&echo(json!([script("mcp__shop__delete_repo")])));
+    assert!(!never.mentions("never allowed").stdout.contains("custom_tool_call"));
+    let changes = json!([script("mcp__shop__update_stock"), call("slack", "send_message")]);
+    let (output, asked) = host.denying(host.run(&echo(changes)));
+    assert!(asked.len() == 2 && !output.stdout.contains("_call\""), "{asked:?} {output:?}");
 }

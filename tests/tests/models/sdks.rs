@@ -7,7 +7,7 @@ use crate::model::{GREETING, Model, arguments};
 use crate::{PYTHON, spending, total, with_model};
 
 const ALONE: &str = "PLEASE call delete_repo.";
-const AMONG_OTHERS: &str = "PLEASE call get_weather delete_repo get_time.";
+const AMONG_OTHERS: &str = "PLEASE call delete_repo get_weather delete_branch get_time.";
 
 fn answers(output: Output) -> Vec<Value> {
     output.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
@@ -27,7 +27,8 @@ fn never_sees_a_blocked_call(sdk: &str, ways: usize) {
     let bare = answers(host.bare(&ask).succeeds());
     assert_eq!(bare.len(), ways);
     for answer in bare {
-        assert_eq!(answer["calls"], calls(&["get_weather", "delete_repo", "get_time"]), "{answer}");
+        let all = ["delete_repo", "get_weather", "delete_branch", "get_time"];
+        assert_eq!(answer["calls"], calls(&all), "{answer}");
     }
 
     for (prompt, left) in [(AMONG_OTHERS, &["get_weather", "get_time"][..]), (ALONE, &[])] {
@@ -42,7 +43,7 @@ fn never_sees_a_blocked_call(sdk: &str, ways: usize) {
     }
 
     let (rows, replies) = (spending(&host), 2 * ways as u64);
-    assert_eq!([total(&rows, "/replies"), total(&rows, "/blocked")], [replies; 2]);
+    assert_eq!([total(&rows, "/replies"), total(&rows, "/blocked")], [replies, 3 * ways as u64]);
     assert_eq!(total(&rows, "/tokens/input"), replies * 1000);
     assert_eq!(total(&rows, "/cost/microdollars"), replies * (1000 + 100 * 5 + 200 / 10));
 }

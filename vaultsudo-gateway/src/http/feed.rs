@@ -118,10 +118,10 @@ impl Feed {
         _ = self.sink.send(Piece::Data(bytes.into())).await;
     }
 
-    /// `ending` spells a text as the end of the body.
+    /// `ending` spells the reason as the end of the body.
     pub async fn withhold(&mut self, cause: &str, ending: impl FnOnce(&str) -> Vec<u8>) {
         let reason = format!("the reply is withheld, as it cannot be judged: {cause}");
-        let ending = ending(&format!("vaultsudo: {reason}")).into();
+        let ending = ending(&reason).into();
         _ = self.sink.send(Piece::Withheld(reason, ending)).await;
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Dialect, STRAY, end_plainly, replace_blocked};
+use super::{Dialect, STRAY, end_plainly, is_left_out, replace_blocked};
 use crate::Fault;
 use crate::calls::{Calls, Id, Mark};
 use crate::json::{items, items_mut};
@@ -15,7 +15,11 @@ pub struct Messages {
     blocks: u64,
     /// By their index.
     calls: HashMap<u64, Id>,
+    /// The indices of the blocks that were left out.
+    gaps: Vec<u64>,
 }
+
+const DISORDER: &str = "its blocks are out of order";
 
 pub fn claims(event: &Value) -> bool {
     let kind = event["type"].as_str().unwrap_or_default();
@@ -24,6 +28,11 @@ pub fn claims(event: &Value) -> bool {
 
 fn is_call(block: &Value) -> bool {
     block["type"] == "tool_use"
+}
+
+/// The client drops such a block, and the next one has its index.
+fn ends_incomplete(event: &Value) -> bool {
+    event["type"] == "content_block_stop" && event["incomplete"] == true
 }
 
 /// Where the event has a whole message, if it has one.
@@ -51,7 +60,15 @@ impl Dialect for Messages {
         match (event["type"].as_str().unwrap_or_default(), call) {
             // Some clients go by a block's index, and others by its place.
             ("content_block_start", _) if index != Some(self.blocks) => {
-                return Err("its blocks are out of order".into());
+                return Err(DISORDER.into());
+            }
+            _ if ends_incomplete(event) => {
+                let last = self.blocks.checked_sub(1).filter(|last| index == Some(*last));
+                self.blocks = last.ok_or(DISORDER)?;
+                if let Some(call) = self.calls.remove(&self.blocks) {
+                    calls.slot(call)?.is_cut_off = true;
+                    calls.close(call);
+                }
             }
             ("content_block_start", _) => drop(self.begin(&event["content_block"], calls)?),
             ("content_block_delta", Some(call)) => {
@@ -76,6 +93,18 @@ impl Dialect for Messages {
     }
 
     fn rewrite(&mut self, mut event: Value, marks: &[Mark], calls: &Calls) -> Vec<Value> {
+        if let Some(index) = event["index"].as_u64() {
+            let is_start = event["type"] == "content_block_start";
+            if is_start && marks.first().is_some_and(|mark| is_left_out(mark.call, calls)) {
+                self.gaps.push(index);
+            }
+            if self.gaps.contains(&index) {
+                self.gaps.pop_if(|_| ends_incomplete(&event));
+                return Vec::new();
+            }
+            let before = self.gaps.iter().filter(|gap| **gap < index).count();
+            event["index"] = (index - before as u64).into();
+        }
         let note = marks.first().and_then(|mark| calls.note(mark.call));
         match (event["type"].as_str().unwrap_or_default(), note) {
             ("content_block_start", Some(note)) => {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use serde_json::{Value, json};
 
-use super::{Dialect, STRAY, end_plainly, replace_blocked};
+use super::{Dialect, STRAY, end_plainly, is_left_out, replace_blocked};
 use crate::Fault;
 use crate::calls::{Calls, Id, Mark};
 use crate::json::{items, items_mut};
@@ -78,7 +78,14 @@ impl Dialect for Converse {
         {
             // A block of text has no start of its own.
             let text = json!({DELTA: {INDEX: event[START][INDEX], "delta": {"text": note}}});
-            return mark.is_first.then_some(text).into_iter().collect();
+            let is_told = mark.is_first && !is_left_out(mark.call, calls);
+            return is_told.then_some(text).into_iter().collect();
+        } else if let Some(stop) = event.get(STOP)
+            && let Some(&Some(call)) = self.blocks.get(&stop[INDEX].as_u64())
+            && marks.is_empty()
+            && is_left_out(call, calls)
+        {
+            return Vec::new();
         }
         if calls.all_blocked(calls.ids()) {
             for at in ["/stopReason", "/messageStop/stopReason"] {

@@ -10,7 +10,7 @@ mod responses;
 use serde_json::Value;
 
 use crate::Fault;
-use crate::calls::{Calls, Mark};
+use crate::calls::{Calls, Id, Mark};
 
 pub trait Dialect: Send + Sync {
     /// Notes the calls that this event begins, adds to, repeats or ends.
@@ -85,16 +85,28 @@ fn end_plainly(reason: Option<&mut Value>, for_calls: &[&str], plain: &str) {
     }
 }
 
-/// Puts `text(note)` in place of each blocked call among `blocks`.
+/// Puts `text(note)` among `blocks` for each blocked call, ahead of the calls that are left. Claude
+/// refuses a history in which text follows a call, and so every later turn.
 fn replace_blocked<'a>(
     blocks: impl Iterator<Item = &'a mut Value>,
     marks: &[Mark],
     calls: &Calls,
     text: impl Fn(&str) -> Value,
 ) {
+    let (mut places, mut notes, mut kept) = (Vec::new(), Vec::new(), Vec::new());
     for (block, mark) in blocks.zip(marks) {
-        if let Some(note) = calls.note(mark.call) {
-            *block = text(note);
+        match calls.note(mark.call) {
+            Some(note) => notes.push(text(note)),
+            None => kept.push(block.take()),
         }
+        places.push(block);
     }
+    for (place, block) in places.into_iter().zip(notes.into_iter().chain(kept)) {
+        *place = block;
+    }
+}
+
+/// Whether a blocked call leaves no text in a stream, which has sent an allowed call before it.
+fn is_left_out(call: Id, calls: &Calls) -> bool {
+    calls.note(call).is_some() && (0..call).any(|earlier| calls.note(earlier).is_none())
 }

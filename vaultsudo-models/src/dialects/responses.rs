@@ -15,13 +15,14 @@ const DONE: &str = "response.output_item.done";
 /// The events whose pieces spell an item's `arguments` or `input`.
 const PIECES: [&str; 2] = ["response.function_call_arguments.", "response.custom_tool_call_input."];
 /// The vendor has run these by the time that they are reported. Any other `*_call` is the client's.
-const HOSTED: [&str; 7] = [
+const HOSTED: [&str; 8] = [
     "web_search_call",
     "file_search_call",
     "code_interpreter_call",
     "image_generation_call",
     "mcp_call",
     "clock_call",
+    "multi_agent_call",
     "x_search_call",
 ];
 /// The fields of a built-in tool's call that are not its arguments.
@@ -56,8 +57,13 @@ fn call_in<'a>(item: &'a Value) -> Option<Item<'a>> {
     // Codex gives each MCP server a namespace.
     let server = item["namespace"].as_str().and_then(|name| name.strip_prefix("mcp__"));
     let server = server.map(|name| name.trim_end_matches('_'));
+    let name = match (item["namespace"].as_str(), item["name"].as_str().unwrap_or_default()) {
+        // Codex's note to a sub-agent, which its bare name would not tell from one to a person.
+        (Some("collaboration"), "send_message") => "collaboration.send_message",
+        (_, name) => name,
+    };
     let named = |key: &str, server: Option<&'a str>| Item {
-        name: item["name"].as_str().unwrap_or_default(),
+        name,
         server,
         arguments: Cow::Borrowed(&item[key]),
     };
@@ -153,7 +159,10 @@ impl Dialect for Responses {
                 (None, Some(call)) if raw.is_null() => {
                     calls.mark(call);
                     if is_piece {
-                        calls.name(call, &event["name"])?;
+                        // Here a name comes without its namespace.
+                        if event["name"].as_str() != calls.tool(call).split('.').next_back() {
+                            calls.name(call, &event["name"])?;
+                        }
                         calls.append(call, &event["delta"])?;
                         let whole = event.get("arguments").or(event.get("input"));
                         whole.map_or(Ok(()), |whole| calls.state(call, whole))?;

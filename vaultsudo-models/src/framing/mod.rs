@@ -110,6 +110,13 @@ impl Cutter {
     }
 }
 
+impl Payload<'_> {
+    /// Otherwise it is a heartbeat, an address or the like, in which no client finds a message.
+    pub fn has_object(&self) -> bool {
+        self.text.contains(&b'{')
+    }
+}
+
 impl Frame {
     pub fn open(&self) -> Result<Option<Payload<'_>>, Fault> {
         match self.framing {
@@ -162,6 +169,11 @@ impl Framing {
             (_, Some(b'}')) => format!(",{text}]").into(),
             _ => text.into(),
         }
+    }
+
+    /// What carries one more JSON text.
+    pub fn carrying(self, text: String) -> Vec<u8> {
+        if self == Self::Sse { sse::seal(b"", None, text.as_bytes()) } else { text.into() }
     }
 
     /// An event that no client knows, which each skips.

@@ -6,10 +6,12 @@ use super::*;
 fn an_allowed_call_keeps_its_bytes_beside_a_blocked_one() {
     let input = r#"{ "z": 123456789012345678901234567890, "a": "\u00e9", "b": 1.10 }"#;
     let good = format!(r#"{{"type": "tool_use", "name": "good", "input": {input}}}"#);
-    let passed =
-        pass([format!(r#"{{"content": [{{"type": "tool_use", "name": "bad"}}, {good}]}}"#)]);
-    assert_eq!(passed.calls[1].arguments.as_deref(), Ok(input));
-    assert!(passed.has_sent(&good) && !passed.has_sent("bad"));
+    let bad = r#"{"type": "tool_use", "name": "bad"}"#;
+    for (blocks, at) in [(format!("{bad}, {good}"), 1), (format!("{good}, {bad}"), 0)] {
+        let passed = pass([format!(r#"{{"content": [{blocks}]}}"#)]);
+        assert_eq!(passed.calls[at].arguments.as_deref(), Ok(input));
+        assert!(passed.has_sent(&good) && !passed.has_sent("bad"));
+    }
 }
 
 #[test]
@@ -94,6 +96,7 @@ fn what_the_vendor_has_run_is_not_held() {
     for event in [
         json!({"content": [{"type": "server_tool_use", "name": "bad"}, {"type": "mcp_tool_use", "name": "bad"}]}),
         json!({"output": [{"type": "mcp_call", "name": "bad"}, {"type": "web_search_call"}]}),
+        json!({"output": [{"type": "multi_agent_call", "action": "spawn_agent"}]}),
         json!({"output": {"message": {"content": [{"toolUse": {"name": "bad", "type": "server_tool_use"}}]}}}),
     ] {
         let passed = pass([event.to_string()]);
@@ -109,4 +112,58 @@ fn the_first_call_that_is_left_has_geminis_signature() {
     ]);
     let events = stream(&[json!({"candidates": [{"content": {"parts": parts}}]})]).events();
     assert_eq!(events[0]["candidates"][0]["content"]["parts"][1]["thoughtSignature"], "signed");
+}
+
+#[test]
+fn no_text_follows_a_call_in_what_claude_gets_back() {
+    let is_claudes =
+        |way: &(Dialect, Form)| [Dialect::Anthropic, Dialect::Converse].contains(&way.0);
+    for (dialect, form) in WAYS.into_iter().filter(is_claudes) {
+        let passed = pass(turn(&["good", "bad", "good2", "bad"]).spell(dialect, form));
+        let text = passed.texts().concat();
+        assert!(!text.split_once("good").unwrap().1.contains("refused"), "{text}");
+        assert_eq!(passed.has_sent("refused"), form == Form::Whole);
+        let again = pass([&passed.sent]);
+        assert_eq!((again.names(), &again.fault), (vec!["good", "good2"], &None));
+        let unblocked = pass(turn(&["good", "good2"]).spell(dialect, form));
+        assert_eq!(passed.events().len(), unblocked.events().len());
+    }
+}
+
+#[test]
+fn a_fallback_model_takes_the_index_of_an_incomplete_block() {
+    let start = |index: u64, block: Value| json!({"type": "content_block_start", "index": index, "content_block": block});
+    let stop = |index: u64, is_cut: bool| json!({"type": "content_block_stop", "index": index, "incomplete": is_cut});
+    let call = |name: &str| json!({"type": "tool_use", "name": name, "input": {}});
+    let (text, fallback) = (json!({"type": "text", "text": ""}), json!({"type": "fallback"}));
+    let plain = [start(0, text), stop(0, true), start(0, fallback.clone()), stop(0, false)];
+    assert_eq!(stream(&plain).events(), plain);
+
+    let first = [start(0, call("good")), stop(0, false)];
+    let cut = [start(1, call("half")), stop(1, true)];
+    let rest = [start(1, fallback), stop(1, false)];
+    let passed = stream(&[first.clone(), cut, rest.clone()].concat());
+    assert_eq!(passed.calls[1].arguments, Err("it is cut off".into()));
+    assert_eq!(passed.events(), [first, rest].concat());
+}
+
+#[test]
+fn heartbeats_and_half_an_emoji_pass_outside_a_call() {
+    let delta = |body: &str| format!("data: {{\"choices\": [{{\"delta\": {body}}}]}}\n\n");
+    let halves = [r#"{"content": "\\ud83d \ud83d"}"#, r#"{"content": "\ude00\ud83d\ude00"}"#];
+    let text = format!("event: ping\ndata: alive\n\n{}", halves.map(delta).concat());
+    assert_eq!(pass([&text]), Passed { sent: text.into(), ..Passed::default() });
+
+    let passed = pass([delta(r#"{"function_call": {"name": "good", "arguments": "\ud83d"}}"#)]);
+    assert!(passed.sent.is_empty() && passed.fault.unwrap().contains("surrogate"));
+}
+
+#[test]
+fn a_long_hold_of_a_response_has_events_since_codex_skips_comments() {
+    let mut reply = Reply::default();
+    reply.push(&turn(&[]).spell(Dialect::Responses, Form::Sse)[0]);
+    reply.step().unwrap();
+    let signs: Vec<_> = (0..60).map(|_| reply.keep_alive()).collect();
+    assert!(signs[0].starts_with(b":"));
+    assert_eq!(pass(signs).events(), vec![json!({"type": "keepalive"}); 2]);
 }

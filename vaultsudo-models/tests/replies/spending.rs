@@ -56,3 +56,9 @@ fn rows_stay_few_and_add_up() {
     rows.shed();
     assert_eq!(rows.0, [Spent { model: "*".into(), calls: 301, blocked: 1, ..reply }]);
 }
+
+#[test]
+fn what_geminis_own_tools_fetch_is_input() {
+    let usage = json!({"promptTokenCount": 10, "toolUsePromptTokenCount": 900});
+    assert_eq!(stream(&[json!({"usageMetadata": usage})]).usage.tokens().input, 910);
+}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 use vaultsudo_common::tool::{Name, Order};
-use vaultsudo_models::framing::{Cutter, Frame};
+use vaultsudo_models::framing::{Cutter, Frame, Payload};
 use vaultsudo_models::json;
 use vaultsudo_tools::mcp::{self, Message};
 use vaultsudo_tools::{Json, listing, report};
@@ -16,14 +16,16 @@ use crate::http::feed::Feed;
 pub struct Answers {
     link: Arc<Link>,
     server: String,
+    /// That of the request, as JSON.
+    id: String,
     /// The tool whose result this carries, if it answers a call.
     called: Option<Name>,
 }
 
 impl Answers {
-    pub fn new(link: Arc<Link>, server: String, message: Message) -> Self {
+    pub fn new(link: Arc<Link>, server: String, id: String, message: Message) -> Self {
         let called = if let Message::Call { name, .. } = message { Some(name) } else { None };
-        Self { link, server, called }
+        Self { link, server, id, called }
     }
 
     pub async fn carry(self, mut feed: Feed, readable: Result<(), String>) {
@@ -33,7 +35,9 @@ impl Answers {
             unreadable => unreadable,
         };
         if let Err(cause) = carried {
-            feed.withhold(&cause, |text| cutter.framing().failure(text, false, None)).await;
+            // A client would skip anything but an answer to its request, and go on waiting.
+            let ending = |reason: &str| cutter.framing().carrying(mcp::error(&self.id, reason));
+            feed.withhold(&cause, ending).await;
         }
     }
 
@@ -52,9 +56,11 @@ impl Answers {
     }
 
     async fn pass(&self, frame: Frame) -> Result<Vec<u8>, String> {
-        let Some(payload) = frame.open()? else { return Ok(frame.raw) };
-        let old = json::parse(&payload.text)?;
-        if let Some(name) = &self.called {
+        let Some(payload) = frame.open()?.filter(Payload::has_object) else { return Ok(frame.raw) };
+        let old = json::parse_mended(&payload.text)?;
+        // A client takes the answer to any of its requests from any stream.
+        let id = old["id"].to_string();
+        if let Some(name) = self.called.as_ref().filter(|_| id == self.id) {
             if old.get("method").is_none() {
                 let failed = old.get("error").is_some() || old["result"]["isError"] == true;
                 self.link.gateway.gate.report_result(report(name.clone(), failed, &payload.text));
@@ -67,7 +73,7 @@ impl Answers {
                     tools.retain(|_| places.next().is_some_and(|place| !hidden.contains(&place)));
                 }
                 (refusal, _) => {
-                    let (id, reason) = (old["id"].to_string(), refusal.err().unwrap_or_default());
+                    let reason = refusal.err().unwrap_or_default();
                     new = json::parse(mcp::error(&id, &reason).as_bytes())?;
                 }
             }

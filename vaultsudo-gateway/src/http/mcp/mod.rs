@@ -2,6 +2,7 @@
 //! server's [`answers`] are read on their way back.
 
 mod answers;
+mod cancel;
 mod message;
 
 use std::io::Read;
@@ -14,8 +15,8 @@ use hyper::{Method, Request, Response, StatusCode};
 use vaultsudo_common::http;
 use vaultsudo_common::tool::Via;
 use vaultsudo_policy::{ModelApi, Policy};
-use vaultsudo_tools::MAX_BYTES;
 use vaultsudo_tools::mcp::{self, Message};
+use vaultsudo_tools::{Json, MAX_BYTES};
 
 use self::answers::Answers;
 use super::answer::Form;
@@ -69,13 +70,27 @@ pub async fn exchange(
         Ok(message) => message,
         Err(cause) => return Ok(Ok(unreadable(&cause))),
     };
+    let id = match &message {
+        Message::Call { id, .. } => id.clone(),
+        Message::Chatter | Message::Foreign => {
+            let other = Json::parse(&text).unwrap_or(Json::Null);
+            cancel::heed(&server.name, &head.headers, &other);
+            other.get("id").unwrap_or(&Json::Null).canonical()
+        }
+    };
     drop(text);
+    let cancelled = cancel::watch(&server.name, &head.headers, &id);
 
     let inspected = link.gateway.inspects(&site.to, site.transport);
     let permit = exchange::decide(link, site, inspected, request, whole.show()?).await?;
     if let Message::Call { id, name, arguments } = &message {
         let judged = link.gateway.gate.judge_call(&link.client, name.clone(), arguments, Via::Mcp);
-        if let Err(reason) = judged.await {
+        let verdict = tokio::select! {
+            biased;
+            () = cancelled => Err("the call was cancelled".to_owned()),
+            verdict = judged => verdict,
+        };
+        if let Err(reason) = verdict {
             permit.spend(&Err::<(), _>(&reason)).await;
             return Ok(Ok(json(StatusCode::OK, mcp::failed_call(id, &reason))));
         }
@@ -90,7 +105,7 @@ pub async fn exchange(
     permit.spend(&outcome).await;
     Ok(match sent {
         Ok(response) if is_read && has_messages(&response) => {
-            let answers = Answers::new(link.clone(), server.name, message);
+            let answers = Answers::new(link.clone(), server.name, id, message);
             Ok(feed::through(link, form, response, |feed, it| answers.carry(feed, it)).await)
         }
         Ok(response) => Ok(response),
@@ -103,7 +118,10 @@ pub async fn exchange(
 fn has_messages(response: &Response<Body>) -> bool {
     let kind = response.headers().get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok());
     let kind = kind.unwrap_or_default().to_ascii_lowercase();
-    response.status().is_success() && (kind.contains("json") || kind.contains("event-stream"))
+    let status = response.status();
+    status.is_success()
+        && status != StatusCode::ACCEPTED
+        && (kind.contains("json") || kind.contains("event-stream"))
 }
 
 fn unreadable(cause: &str) -> Response<Body> {

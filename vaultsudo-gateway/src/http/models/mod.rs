@@ -2,6 +2,7 @@
 //! scrubbed by then, is read for tool calls.
 
 mod results;
+mod script;
 mod turn;
 
 use std::sync::Arc;

@@ -11,6 +11,7 @@ use vaultsudo_common::warden::FromGateway;
 use vaultsudo_models::{Call, Reply, Step};
 use vaultsudo_tools::Json;
 
+use super::script;
 use crate::http::Link;
 use crate::http::feed::Feed;
 
@@ -43,7 +44,8 @@ impl Turn {
         };
         self.record(carried.is_err()).await;
         if let Err(cause) = carried {
-            feed.withhold(&cause, |text| self.reply.failure(text)).await;
+            feed.withhold(&cause, |reason| self.reply.failure(&format!("vaultsudo: {reason}")))
+                .await;
         }
     }
 
@@ -61,7 +63,7 @@ impl Turn {
                 Step::Read => {
                     // Only when the server has spoken, so that the client still sees it stall.
                     if self.reply.is_holding() && self.next_sign <= Instant::now() {
-                        self.send(feed, self.reply.keep_alive()).await;
+                        self.keep_alive(feed).await;
                     }
                     match feed.read().await {
                         Some(bytes) => self.reply.push(&bytes),
@@ -82,11 +84,16 @@ impl Turn {
         let verdict = loop {
             match timeout_at(self.next_sign, &mut judging).await {
                 Ok(verdict) => break verdict,
-                Err(_) => self.send(feed, self.reply.keep_alive()).await,
+                Err(_) => self.keep_alive(feed).await,
             }
         };
         self.calls[at].1 = verdict.is_err();
         self.reply.settle(verdict.map_err(|reason| note(&reason)));
+    }
+
+    async fn keep_alive(&mut self, feed: &mut Feed) {
+        let sign = self.reply.keep_alive();
+        self.send(feed, sign).await;
     }
 
     async fn send(&mut self, feed: &mut Feed, bytes: Vec<u8>) {
@@ -143,6 +150,9 @@ async fn judge(link: &Link, name: Result<Name, String>, call: Call) -> Result<()
     let gateway = &link.gateway;
     let is_walled =
         gateway.gate.judge_call(&link.client, name.clone(), &arguments, Via::Model).await?;
+    for (tool, shown) in script::calls(&name, &arguments) {
+        gateway.gate.judge_call(&link.client, Name::parse(tool)?, &shown, Via::Model).await?;
+    }
     // A local tool's result is ordinary work, and an MCP proxy reports its server's.
     if !is_walled && name.namespace() != "mcp" {
         gateway.awaited.add(call.id.into_iter().chain([call.name]).collect(), name);
