@@ -123,7 +123,7 @@ impl Activity {
 }
 
 impl Changes {
-    fn total(&self) -> u64 {
+    pub fn total(&self) -> u64 {
         [self.created, self.changed, self.renamed, self.deleted]
             .into_iter()
             .fold(0, u64::saturating_add)

@@ -11,9 +11,10 @@ import { live } from "./views/live.js";
 import { redeemLink, signIn } from "./views/login.js";
 import { queue } from "./views/queue.js";
 import { sessions } from "./views/sessions.js";
+import { usage } from "./views/usage.js";
 
 /** @type {import("./parts.js").View[]} */
-const VIEWS = [queue, live, sessions, audit];
+const VIEWS = [queue, live, sessions, audit, usage];
 const THEME = "vaultsudo-theme";
 const KEYS = [
   [`1 to ${VIEWS.length}`, "Go to a view"],

@@ -21,7 +21,7 @@ export function curve(label, points) {
   const top = 2 * Math.ceil(Math.max(2, ...points.map((it) => it.value)) * 0.55);
   const placed = points.map((it, at) => ({ ...it, x: (at + 1) / points.length, y: it.value / top }));
   const d = `M0 1${placed.map(({ x, y }) => `L${x} ${1 - y}`).join("")}`;
-  return h("div", { class: "curve", role: "img", "aria-label": label },
+  return h("div", { class: `curve ${points.some((it) => it.value > 0) ? "bad" : "good"}`, role: "img", "aria-label": label },
     h("div", "scale", [top, top / 2, 0].map((it) => h("span", {}, String(it)))),
     h("div", "plot",
       svg("svg", { viewBox: "0 0 1 1", preserveAspectRatio: "none" },

@@ -141,13 +141,15 @@ export function segments(name, labels, choose, chosen = 0) {
  */
 export function loaded(life, load, draw) {
   const box = h("div", "loaded", h("div", { class: "skeleton", role: "status", "aria-label": "Loading" }));
-  let [shown, turn] = ["", 0];
+  let [shown, asked, answered] = ["", 0, 0];
   const refresh = async (atOnce = false) => {
-    const own = ++turn;
+    const own = ++asked;
     try {
       const data = await load();
       const text = JSON.stringify(data);
-      if (own !== turn || life.aborted || text === shown) return;
+      if (own < answered || life.aborted) return;
+      answered = own;
+      if (text === shown) return;
       if (!atOnce && box.querySelector("button:hover") && matchMedia("(hover: hover)").matches) {
         box.addEventListener("pointerleave", () => refresh(), { once: true });
         return;
@@ -155,7 +157,7 @@ export function loaded(life, load, draw) {
       shown = text;
       fill(box, draw(data));
     } catch (error) {
-      if (own !== turn || life.aborted) return;
+      if (own < asked || life.aborted) return;
       shown = "";
       fill(box, problem(error, button("Try again", "small", () => refresh(true))));
     }

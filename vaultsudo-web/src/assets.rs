@@ -1,7 +1,7 @@
 //! The page's files, built into the program.
 
 use axum::Router;
-use axum::http::header::CONTENT_TYPE;
+use axum::http::header::{CONTENT_TYPE, LINK};
 use axum::routing::get;
 
 use crate::Shared;
@@ -36,9 +36,13 @@ const FILES: &[(&str, &str)] = files![
     "views/request.js",
     "views/session.js",
     "views/sessions.js",
+    "views/usage.js",
 ];
 
 pub fn routes() -> Router<Shared> {
+    // A browser would otherwise learn of each module only from the one that imports it.
+    let modules = FILES.iter().filter(|(path, _)| path.ends_with(".js"));
+    let preload = Vec::from_iter(modules.map(|(path, _)| format!("<{path}>; rel=modulepreload")));
     FILES.iter().fold(Router::new(), |routes, &(path, text)| {
         let (path, kind) = match path.rsplit('.').next() {
             Some("html") => ("/", "text/html; charset=utf-8"),
@@ -46,6 +50,8 @@ pub fn routes() -> Router<Shared> {
             Some("svg") => (path, "image/svg+xml"),
             _ => (path, "text/javascript; charset=utf-8"),
         };
-        routes.route(path, get(move || async move { ([(CONTENT_TYPE, kind)], text) }))
+        let file =
+            ((path == "/").then(|| [(LINK, preload.join(", "))]), [(CONTENT_TYPE, kind)], text);
+        routes.route(path, get(move || async move { file }))
     })
 }

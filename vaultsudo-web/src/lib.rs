@@ -14,10 +14,11 @@ pub mod logins;
 mod records;
 mod rights;
 mod serve;
+mod totals;
 
 use std::convert::Infallible;
 use std::io::{self, Write};
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use axum::middleware::from_fn_with_state;
@@ -33,6 +34,7 @@ pub struct App {
     pub logins: Logins,
     records: records::Live,
     chain: api::chain::Verifier,
+    totals: Mutex<totals::Totals>,
 }
 
 pub type Shared = Arc<App>;
@@ -53,8 +55,10 @@ async fn start() -> Result<Infallible> {
     let token = daemon.token(true).await?.context("the daemon gave no token")?;
     greet(&settings, &token)?;
 
-    let (logins, records, chain) = (Logins::new(token), Default::default(), Default::default());
-    let app = Arc::new(App { settings, daemon, logins, records, chain });
+    let (records, chain, totals) = Default::default();
+    let app =
+        Arc::new(App { settings, daemon, logins: Logins::new(token), records, chain, totals });
+    tokio::spawn(totals::keep(app.clone()));
     tokio::spawn(records::follow(app.clone()));
     let routes = api::routes(&app).merge(assets::routes());
     let routes = routes.layer(from_fn_with_state(app.clone(), guard::check)).with_state(app);

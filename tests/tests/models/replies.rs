@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tiny_http::{Header, Response};
-use vaultsudo_tests::{Host, Signal, assert_mentions, wait_until};
+use vaultsudo_tests::{Host, Signal, Web, assert_mentions, wait_until};
 
 use crate::model::{ADDRESS, GREETING, Model};
 use crate::site::{AUTHORITY, Site};
@@ -91,6 +91,18 @@ fn tokens_are_recorded_by_model_and_tool_and_an_unknown_model_has_no_cost() {
         ]
     );
     assert!(rows[0]["cost"]["prices"].as_str().unwrap().starts_with("20"));
+
+    let web = Web::start(&host);
+    wait_until("the totals", || web.get("/usage")["complete"] == true);
+    let usage = web.get("/usage");
+    let of = |book: &str, field: &str| total(usage[book].as_array().unwrap(), field);
+    assert_eq!(["agents", "sessions", "tools"].map(|book| of(book, "/microdollars")), [1520; 3]);
+    assert_eq!(of("agents", "/tokens"), 2 * of("tools", "/unpriced_tokens"));
+    web.browser()
+        .click("Usage")
+        .shows("builtin:get_time")
+        .shows("Cost, at least")
+        .shows("no price");
     host.cli(&["audit", "log"]).succeeds().mentions("model turn(s)");
 }
 

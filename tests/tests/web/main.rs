@@ -4,3 +4,4 @@ mod api;
 mod guards;
 mod page;
 mod passkeys;
+mod usage;

@@ -1,7 +1,7 @@
 //! The page, in Chromium.
 
 use serde_json::json;
-use vaultsudo_tests::{Browser, Host, Web, assert_mentions};
+use vaultsudo_tests::{Browser, Host, Signal, Web, assert_mentions};
 
 #[test]
 fn requests_are_answered_by_mouse_and_by_keyboard() {
@@ -108,4 +108,27 @@ fn another_site_can_neither_call_nor_frame_nor_rebind_the_page() {
 
     browser.open(&web.url("/")).shows("Connected");
     assert_eq!(deny("cors"), true);
+}
+
+#[test]
+fn a_frozen_session_is_resumed_its_records_are_found_and_faults_are_shown() {
+    let host = Host::with_sentinel();
+    let web = Web::start(&host);
+    let browser = web.browser();
+    let job = host.run("set -m; for id in a b c; do vaultsudo approve $id; done; echo thawed; read");
+    browser.keys("3").shows("Frozen").click("Frozen").shows("3 of 3").shows("Denial");
+    browser.click("Resume");
+    job.says("thawed");
+
+    browser.keys("/").shows("The chain verifies").keys("tried approve").shows("request c");
+    browser.until("!document.body.innerText.includes('Session started')");
+    browser.click("Trespass").shows(r#""type": "trespass""#);
+    browser.open(&web.url("/audit?q=nowhere")).shows("No record matches");
+
+    host.stop_daemon(Signal::TERM);
+    browser.shows("Cannot reach the daemon");
+    host.start_daemon();
+    browser.shows("Connected").eval("document.querySelector('button.out').click()");
+    browser.shows("Sign in").open(&web.link).shows("This link has been used");
+    assert_eq!(browser.errors(), [""; 0]);
 }

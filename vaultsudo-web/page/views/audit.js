@@ -2,7 +2,7 @@
 
 import { get, post } from "../api.js";
 import { fill, gathered, h } from "../dom.js";
-import { count, moment } from "../format.js";
+import { capital, count, moment } from "../format.js";
 import { icon } from "../icons.js";
 import { button, empty, heading, loaded, problem, prose } from "../parts.js";
 import { row } from "./records.js";
@@ -119,12 +119,12 @@ function chain(life) {
   const { box, refresh } = loaded(life, load, ({ state, at, detail = [] }) => {
     const [tone, picture, title] = {
       verified: ["good", "shield", "The chain verifies"],
-      failed: ["bad", "warning", "The chain could not be verified"],
-    }[state] ?? ["plain", "clock", "Checking every hash and signature…"];
+      failed: ["bad", "warning", "The chain does not verify, or could not be read"],
+    }[state] ?? ["plain", "clock", "Checking the chain…"];
     return h("div", { class: `notice chain ${tone}`, role: "status" }, icon(picture),
-      h("div", {},
-        h("strong", {}, title), at && h("span", "lead", ` as of ${moment(at)}`),
-        detail.map((line) => h("p", "lead", prose(line)))),
+      h("details", { open: state === "failed" },
+        h("summary", {}, h("strong", {}, title), at && h("span", "lead", ` as of ${moment(at)}`)),
+        detail.map((line) => h("p", "lead", prose(capital(line))))),
       at && button("Verify again", "small", again));
   });
   return box;

@@ -5,7 +5,7 @@ import { every, fill, h, shortcuts } from "../dom.js";
 import { on, queue, waiting } from "../feed.js";
 import { capital, left, words } from "../format.js";
 import { icon } from "../icons.js";
-import { badge, button, diff, empty, facts, problem, segments, toneOf } from "../parts.js";
+import { button, diff, empty, facts, problem, segments, toneOf } from "../parts.js";
 import { sign } from "../passkeys.js";
 
 /** @typedef {{ label: string, text: string, tone: string }} Line */
@@ -33,7 +33,7 @@ const REACHES = [
   { label: "Always", reach: "always", says: "always" },
 ];
 /** @type {Record<string, string | undefined>} */
-const LABELS = { by: "Started by", once: "Approving once", wider: "A wider grant", pid: "Process", hash: "SHA-256" };
+const LABELS = { by: "Started by", pid: "Process", hash: "SHA-256" };
 const CODE = ["by", "pid", "hash"];
 
 /**
@@ -137,7 +137,7 @@ function controls(request, who, life) {
   const reaches = segments("How far the approval reaches", REACHES.map((it) => it.label), (index) => {
     choice = REACHES[index];
     fill(label, `Approve ${choice.says}`);
-    fill(said, index > 0 && h("p", {}, badge("Grant", "wait"), " ", request.offer));
+    fill(said, index > 0 && h("div", "notice wait", icon("warning"), h("p", {}, request.offer)));
   });
   reaches.disabled = request.offer === null;
 

@@ -24,7 +24,7 @@ import { stream } from "./records.js";
 
 /** The records after which a session stands differently. */
 export const CHANGES = ["session_started", "visit_started", "session_ended", "level_changed", "frozen", "resumed"];
-const FOLDED = 8;
+const FOLDED = 6;
 
 /** @param {Session} it */
 export function standing({ running, visit, frozen, observe, level = "calm" }) {
@@ -44,8 +44,10 @@ export function session({ parts: [id], who, life }) {
       [drawn, wasRunning] = [new AbortController(), it.running];
       fill(rest, cards(it, AbortSignal.any([life, drawn.signal])));
     }
-    return summary(it, who, () => top.refresh(true));
+    return summary(it, who, refresh);
   });
+  /** @returns {Promise<void>} */
+  const refresh = () => top.refresh(true);
   const later = gathered(200, top.refresh);
   on("record", life, (record) => record.session === id && CHANGES.includes(record.type) && later());
   on("gap", life, later);
@@ -110,7 +112,8 @@ function risk({ now, curve: all, whole }) {
       now && figure(now.score.toFixed(1), "score now"),
       figure(peak.toFixed(1), whole ? "peak" : "recent peak"),
       now && figure(`${now.violations} of ${now.violation_limit}`, "violations")),
-    peak > 0 ? curve(`The risk score, with a peak of ${peak}`, points) : h("p", "lead", "It has given no signal."),
+    points.length > 0 && curve(`The risk score, with a peak of ${peak}`, points),
+    signals.length === 0 && h("p", "lead", "It has given no signal."),
     signals.map(({ signal, weight, summary }) =>
       h("p", "signal", badge(`+${weight.toFixed(1)}`, "bad"), h("span", {}, h("strong", {}, words(signal)), " ", summary))));
 }
@@ -131,15 +134,16 @@ function scopes({ writable, unreadable, reachable, task }, home) {
    * @param {string} tone
    */
   const chips = (all, tone) => {
-    const made = all.map((path) => h("code", `chip ${tone}`, shortPath(path, home)));
+    // The user's own paths say most, and sockets least.
+    const rank = (/** @type {string} */ it) => Number(it.startsWith("unix:")) - Number(it.startsWith(`${home}/`));
+    const made = [...all].sort((a, b) => rank(a) - rank(b)).map((it) => h("code", `chip ${tone}`, shortPath(it, home)));
     const more = made.splice(FOLDED);
     return h("div", "chips", made, more.length > 0 && h("details", {}, h("summary", {}, `${more.length} more`), more));
   };
-  const isSocket = (/** @type {string} */ entry) => entry.startsWith("unix:");
   return h("div", "padded", facts([
-    ["May write", chips(writable, "good")],
+    ["May write", ["These, but for guarded files", chips(writable, "good")]],
     ["May read", [`All but ${count(unreadable.length, "secret path")}`, chips(unreadable, "bad")]],
-    ["May reach", chips(reachable.toSorted((a, b) => Number(isSocket(a)) - Number(isSocket(b))), "plain")],
+    ["May reach", chips(reachable, "plain")],
     ["May call", task && [`The tools of the scope ${task.name}`, ...task.lists.map((list) => chips(list, "plain"))]],
   ]));
 }

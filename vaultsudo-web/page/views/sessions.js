@@ -3,7 +3,7 @@
 import { get, url } from "../api.js";
 import { gathered, h } from "../dom.js";
 import { on } from "../feed.js";
-import { moment, shortPath } from "../format.js";
+import { capital, moment, shortPath } from "../format.js";
 import { card, empty, heading, loaded } from "../parts.js";
 import { grants } from "./grants.js";
 import { CHANGES, session, standing } from "./session.js";
@@ -48,10 +48,11 @@ function list(life) {
 
 /** @param {Session} it */
 function row(it) {
+  const rest = `${it.command_line} `.startsWith(`${it.agent} `) ? it.command_line.slice(it.agent.length) : it.command_line;
   return h("a", { class: "item", href: url`#/sessions/${it.id}` },
-    h("span", { class: "kind", "aria-hidden": "true" }, [...it.agent][0]?.toUpperCase()),
+    h("span", { class: "kind", "aria-hidden": "true" }, capital([...it.agent].slice(0, 2).join(""))),
     h("div", {},
-      h("p", "summary line", h("strong", {}, it.agent), " ", h("code", {}, it.command_line)),
+      h("p", "summary line", h("strong", {}, it.agent), " ", h("code", {}, rest)),
       h("p", "meta",
         h("code", {}, it.id),
         h("span", {}, it.workspace ? shortPath(it.workspace, it.home) : "no workspace"),

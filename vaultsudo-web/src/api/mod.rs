@@ -7,7 +7,8 @@ mod grants;
 mod login;
 mod passkeys;
 mod requests;
-mod sessions;
+pub(crate) mod sessions;
+mod usage;
 
 use axum::Router;
 use axum::middleware::from_fn_with_state;
@@ -25,6 +26,7 @@ pub(crate) fn routes(app: &Shared) -> Router<Shared> {
         passkeys::routes(),
         requests::routes(),
         sessions::routes(),
+        usage::routes(),
     ];
     let guarded = resources.into_iter().fold(Router::new(), Router::merge);
     let guarded = guarded.route_layer(from_fn_with_state(app.clone(), logins::require));

@@ -77,9 +77,14 @@ fn million(parent: &str, group: usize) -> Result<(f64, f64, f64)> {
     let start = Instant::now();
     ensure!(verify(&layout)?.records == RECORDS as u64, "records are missing");
     let verifying = start.elapsed().as_secs_f64();
-    let status = fs::read_to_string("/proc/self/status")?;
+    Ok((appending, verifying, peak(std::process::id())?))
+}
+
+/// The most megabytes that a process has had in memory.
+pub fn peak(pid: u32) -> Result<f64> {
+    let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("no VmHWM")?;
-    Ok((appending, verifying, peak.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6))
+    Ok(peak.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 
 /// Makes an unsigned line of about 700 bytes.

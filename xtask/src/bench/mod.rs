@@ -14,8 +14,10 @@ mod sql;
 mod stage;
 mod tools;
 mod undo;
+mod web;
 
 use std::env;
+use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
@@ -58,9 +60,15 @@ pub struct Options {
     /// Only undo, beside nono's rollback. It makes a million files
     #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network"])]
     undo: bool,
+    /// Only the web page, over a chain of a million records
+    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network", "tools", "models"])]
+    web: bool,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
+    if options.web {
+        return web::start(options.rounds);
+    }
     // This program is built for debugging, and the engine and the chain run inside it.
     for (task, is_left_out) in
         [("measure-policy", options.chain), ("measure-chain", options.policy)]
@@ -81,11 +89,7 @@ pub fn bench(options: &Options) -> Result<()> {
     setup::packages(setup::BENCHMARKING)?;
     servers::install()?;
     cargo::build(&["probe"])?;
-    as_root()?
-        .arg(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?))
-        .args(["unshare", "--mount", "--net"])
-        .arg(env::current_exe()?)
-        .args(["measure", "--rounds", &options.rounds.to_string()])
+    apart(&env::current_exe()?, options.rounds)?
         .args(options.network.then_some("--network"))
         .args(options.tools.then_some("--tools"))
         .args(options.models.then_some("--models"))
@@ -93,6 +97,15 @@ pub fn bench(options: &Options) -> Result<()> {
         .args(options.undo.then_some("--undo"))
         .args(options.only.iter().flat_map(|name| ["--only", name]))
         .run()
+}
+
+/// The command that has `xtask` call [`measure`].
+fn apart(xtask: &Path, rounds: u32) -> Result<Command> {
+    let mut command = as_root()?;
+    command.arg(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?));
+    command.args(["unshare", "--mount", "--net"]).arg(xtask);
+    command.args(["measure", "--rounds", &rounds.to_string()]);
+    Ok(command)
 }
 
 /// Runs as root, in mount and network namespaces of its own.
@@ -107,6 +120,9 @@ pub fn measure(options: &Options) -> Result<()> {
     }
     if options.tools {
         return tools::measure(&stage, options.rounds);
+    }
+    if options.web {
+        return web::measure(&stage, options.rounds);
     }
     if options.models {
         return models::measure(&stage, options.rounds);
