@@ -28,6 +28,7 @@ const FILES: &[(&str, &str)] = files![
     "passkeys.js",
     "views/audit.js",
     "views/enrol.js",
+    "views/changes.js",
     "views/grants.js",
     "views/live.js",
     "views/login.js",

@@ -1,6 +1,7 @@
 //! `vaultsudo web`: its API as a script uses it, and its page in real Chromium.
 
 mod api;
+mod changes;
 mod guards;
 mod page;
 mod passkeys;

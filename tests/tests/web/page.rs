@@ -112,17 +112,18 @@ fn another_site_can_neither_call_nor_frame_nor_rebind_the_page() {
 
 #[test]
 fn a_frozen_session_is_resumed_its_records_are_found_and_faults_are_shown() {
-    let host = Host::with_sentinel();
+    let host = Host::with_sentinel().with_setup("mkdir ~/vault");
+    host.write_policy("test.toml", "[[rule]]\nname = 'v'\nverdict = 'never'\nwrite = ['~/vault']");
     let web = Web::start(&host);
     let browser = web.browser();
-    let job = host.run("set -m; for id in a b c; do vaultsudo approve $id; done; echo thawed; read");
+    let job = host.run("for name in a b c; do mkdir ~/vault/$name; done; echo thawed; read");
     browser.keys("3").shows("Frozen").click("Frozen").shows("3 of 3").shows("Denial");
     browser.click("Resume");
     job.says("thawed");
 
-    browser.keys("/").shows("The chain verifies").keys("tried approve").shows("request c");
+    browser.keys("/").shows("The chain verifies").keys("VAULT make_folder").shows("vault/c");
     browser.until("!document.body.innerText.includes('Session started')");
-    browser.click("Trespass").shows(r#""type": "trespass""#);
+    browser.click("Never").shows(r#""type": "never""#);
     browser.open(&web.url("/audit?q=nowhere")).shows("No record matches");
 
     host.stop_daemon(Signal::TERM);

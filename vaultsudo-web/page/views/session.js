@@ -7,6 +7,7 @@ import { on } from "../feed.js";
 import { capital, count, moment, shortPath, words } from "../format.js";
 import { icon } from "../icons.js";
 import { ask, badge, button, card, facts, heading, loaded, toneOf } from "../parts.js";
+import { changes } from "./changes.js";
 import { grants } from "./grants.js";
 import { stream } from "./records.js";
 
@@ -42,7 +43,7 @@ export function session({ parts: [id], who, life }) {
     if (it.running !== wasRunning) {
       drawn.abort();
       [drawn, wasRunning] = [new AbortController(), it.running];
-      fill(rest, cards(it, AbortSignal.any([life, drawn.signal])));
+      fill(rest, cards(it, who, AbortSignal.any([life, drawn.signal])));
     }
     return summary(it, who, refresh);
   });
@@ -79,9 +80,10 @@ function summary(it, who, refresh) {
 
 /**
  * @param {Session} it
+ * @param {import("../parts.js").Who} who
  * @param {AbortSignal} life
  */
-function cards(it, life) {
+function cards(it, who, life) {
   const risks = loaded(life, () => get(url`/sessions/${it.id}/risk`, life), risk);
   const later = gathered(500, risks.refresh);
   on("record", life, ({ session, type }) => session === it.id && /signal|score|level|never/.test(type) && later());
@@ -91,6 +93,7 @@ function cards(it, life) {
   return [
     h("div", "pair", card("Risk", risks.box), it.running && card("Scopes", mayDo().box)),
     it.running && grants(serves, life),
+    !it.visit && changes(it, who, life),
     card("Records", stream(it.id, 20, h("p", "aside", "None is among the latest records."), life),
       h("a", { href: url`#/audit?session=${it.id}` }, "Search all")),
   ];

@@ -2,6 +2,7 @@
 
 mod audit;
 pub(crate) mod chain;
+mod changes;
 mod events;
 mod grants;
 mod login;
@@ -20,6 +21,7 @@ pub(crate) fn routes(app: &Shared) -> Router<Shared> {
     let resources = [
         audit::routes(),
         chain::routes(),
+        changes::routes(),
         events::routes(),
         grants::routes(),
         login::routes(),
