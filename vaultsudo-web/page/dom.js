@@ -79,13 +79,14 @@ export function gathered(ms, step) {
 }
 
 /**
- * Single keys, unless a field or a dialog has the keyboard.
+ * Single keys, unless a field or a dialog has the keyboard. Escape leaves a field.
  * @param {AbortSignal} life
  * @param {Record<string, (() => unknown) | undefined>} keys
  */
 export function shortcuts(life, keys) {
   /** @param {KeyboardEvent} event */
   const press = (event) => {
+    if (event.key === "Escape" && event.target instanceof HTMLInputElement) event.target.blur();
     const isTaken = document.querySelector("input:not([type=radio]):focus, textarea:focus, select:focus, dialog[open]");
     const step = Object.hasOwn(keys, event.key) && keys[event.key];
     if (!step || isTaken || event.ctrlKey || event.metaKey || event.altKey) return;

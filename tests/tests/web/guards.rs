@@ -11,10 +11,11 @@ fn bind(family: &str, address: &str, port: u16) -> String {
     format!("python3 -c \"import socket; {bind}; print('bound')\"")
 }
 
-/// Every path that docs/web.md lists, as `METHOD /api/PATH`.
+/// Every path that docs/web.md does not list as open, as `METHOD /api/PATH`.
 fn documented() -> Vec<String> {
     let rows =
         include_str!("../../../docs/web.md").lines().filter_map(|row| row.strip_prefix("| `"));
+    let rows = rows.filter(|row| !row.to_lowercase().contains("no token"));
     let paths = rows.filter_map(|row| row.split(['`', '?']).next());
     paths.filter(|it| it.contains(" /api/")).map(String::from).collect()
 }
@@ -25,7 +26,7 @@ fn every_documented_path_needs_a_token_in_its_header() {
     let web = Web::start(&host);
     let named = format!("Host: {}", web.host);
     let cookie = format!("Cookie: token={}", web.token);
-    let lines: Vec<_> = documented().into_iter().filter(|it| !it.contains("/login")).collect();
+    let lines = documented();
     assert!(lines.len() > 15);
     for line in lines {
         web.send(&format!("{line}?token={}", web.token), &[&named, &cookie], "").is(401);

@@ -123,9 +123,13 @@ fn a_frozen_session_is_resumed_its_records_are_found_and_faults_are_shown() {
 
     browser.keys("/").shows("The chain verifies").keys("VAULT make_folder").shows("vault/c");
     browser.until("!document.body.innerText.includes('Session started')");
-    browser.click("Never").shows(r#""type": "never""#);
     browser.open(&web.url("/audit?q=nowhere")).shows("No record matches");
+    // Not while typing, when each new answer replaces the lines.
+    browser.open(&web.url("/audit?q=make_folder"));
+    browser.click("Never").shows(r#""type": "never""#);
 
+    host.write_policy("broken.toml", "[[rule");
+    browser.click("Live").shows("The last good policy stays in force");
     host.stop_daemon(Signal::TERM);
     browser.shows("Cannot reach the daemon");
     host.start_daemon();

@@ -121,7 +121,7 @@ fn a_replayed_assertion_one_for_another_action_and_a_suspended_approvers_all_fai
     host.cli(&["approver", "suspend", "kim"]).succeeds();
     refused(&notes, &signed, "kim is suspended");
     as_kim("GET /api/requests", "").is(401);
-    kim.call("Page.reload", json!({}));
+    kim.open("about:blank").open(&web.url("/"));
     kim.shows("Sign in to").click("Sign in with a passkey").shows("kim is suspended");
     assert!(ledger.is_open() && notes.is_open());
     assert_eq!([host.read("~/ledger"), host.read("~/notes")], ["keep"; 2]);

@@ -45,10 +45,8 @@ export function session({ parts: [id], who, life }) {
       [drawn, wasRunning] = [new AbortController(), it.running];
       fill(rest, cards(it, who, AbortSignal.any([life, drawn.signal])));
     }
-    return summary(it, who, refresh);
+    return summary(it, who, () => top.refresh(true));
   });
-  /** @returns {Promise<void>} */
-  const refresh = () => top.refresh(true);
   const later = gathered(200, top.refresh);
   on("record", life, (record) => record.session === id && CHANGES.includes(record.type) && later());
   on("gap", life, later);
