@@ -154,14 +154,16 @@ impl Browser {
         self
     }
 
-    /// Waits for a control that can be used and whose text has `label`, and gives its middle.
+    /// Waits until nothing is loading, and for a usable control whose text has `label`. Gives its middle.
     #[track_caller]
     pub fn locate(&self, label: &str) -> Value {
         self.until(&format!(
             "(() => {{
+                if (document.querySelector('.skeleton')) return null;
                 const top = document.querySelector('dialog[open]') ?? document;
                 const found = [...top.querySelectorAll('button, a, label, summary')].find((it) =>
-                    it.checkVisibility() && !it.disabled && it.innerText.includes({}));
+                    it.checkVisibility() && !it.disabled && it.ariaBusy !== 'true'
+                    && it.innerText.includes({}));
                 found?.scrollIntoView({{ block: 'nearest' }});
                 const box = found?.getBoundingClientRect();
                 return box && {{ x: box.x + box.width / 2, y: box.y + box.height / 2 }};
