@@ -24,7 +24,7 @@ pub const DIVERTED: &str = "vaultsudo-diverted:";
 pub const TMPDIR: &str = "tmp";
 
 /// The file in [`Layout::wardens`](crate::layout::Layout::wardens) that lists the paths which this
-/// user's sessions must leave alone, because an elevated command names them.
+/// user's sessions must leave alone, because an elevated command names them, by its session's id.
 pub fn held_file(uid: u32) -> String {
     format!("held-{uid}")
 }

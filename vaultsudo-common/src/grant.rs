@@ -68,8 +68,12 @@ pub enum Scope {
     },
     /// Just this elevated command, with these files.
     Elevate(Box<crate::elevation::Elevation>),
-    /// Every read with this tool's credential.
-    CredentialReads(String),
+    /// Every read with this tool's credential, by just this program.
+    CredentialReads {
+        tool: String,
+        program: Bytes,
+        content: crate::Digest,
+    },
     /// `HOST:PORT` or `ADDRESS:PORT`.
     Connect(String),
     /// With any query and body. `url` has no query.
@@ -119,9 +123,11 @@ impl Scope {
                 format!("run exactly {} in {}{rider}", command_line(&words), name(folder))
             }
             Self::Elevate(command) => format!("run exactly {}", command.describe(home)),
-            Self::CredentialReads(tool) => {
-                printable(&format!("run any {tool} command that only reads, with your credential"))
-            }
+            Self::CredentialReads { tool, program, .. } => format!(
+                "run any command of {} that only reads, with your {} credential",
+                name(program),
+                printable(tool)
+            ),
             Self::Connect(to) => format!("connect to {}", printable(to)),
             Self::Http { method, url } => {
                 printable(&format!("send {method} {url} with any query and body"))

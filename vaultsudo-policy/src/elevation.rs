@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use vaultsudo_common::Verdict::{Allow, Ask, Never};
 use vaultsudo_common::action::Target;
-use vaultsudo_common::elevation::{Elevation, Rights, SUDO, TOOLS, variable};
+use vaultsudo_common::elevation::{Elevation, Found, Rights, SUDO, TOOLS, variable};
 use vaultsudo_common::rule::{Layer, Rule};
 use vaultsudo_common::{Action, Bytes};
 
@@ -76,9 +76,12 @@ impl Policy {
             let demanding = [run, sudo].into_iter().find(|ruling| ruling.rule.demand.is_some());
             return barred.or(demanding).unwrap_or(Ruling::of(&own.user));
         }
+        // All that a read names is its program and the way there. Where the user owns those, a grant
+        // or another project may have let an agent put them there, and a rule knows only the name.
+        let is_users = command.named.iter().any(|it| !matches!(it.is, Found::Inode(_)));
         match run.verdict {
             Allow if !command.is_read => Ruling::of(&own.other),
-            Allow if run.is_default() => Ruling::of(&own.read),
+            Allow if run.is_default() || is_users => Ruling::of(&own.read),
             _ => run,
         }
     }

@@ -82,7 +82,11 @@ fn narrowest(action: &Action) -> Option<Scope> {
             rider: *rider,
         },
         Action::Elevate { command } => match &command.rights {
-            Rights::Credential { tool } if command.is_read => Scope::CredentialReads(tool.clone()),
+            Rights::Credential { tool } if command.is_read => Scope::CredentialReads {
+                tool: tool.clone(),
+                program: command.program.clone(),
+                content: command.content,
+            },
             _ => Scope::Elevate(command.clone()),
         },
         Action::Connect { to } => Scope::Connect(to.to_string()),

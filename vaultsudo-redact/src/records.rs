@@ -99,7 +99,7 @@ impl Redactor<'_> {
             Scope::Tool { name, .. } => self.name(name),
             Scope::Definitions { server, .. } => self.string(server),
             Scope::Elevate(command) => self.elevation(command),
-            Scope::CredentialReads(_) => {}
+            Scope::CredentialReads { program, .. } => self.text(program),
             Scope::Listen(_) => {}
             Scope::UseKey(purpose) => self.purpose(purpose),
             Scope::Push { remote, branch } => {

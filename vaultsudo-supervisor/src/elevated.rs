@@ -1,6 +1,6 @@
 //! What a supervisor does differently for an elevated command, and while one is running.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -16,6 +16,7 @@ use vaultsudo_common::{Bytes, Verdict};
 use crate::caller::Caller;
 use crate::gate::Objection;
 use crate::sys::io_errno;
+use crate::view::{Stat, Views};
 
 static RIGHTS: OnceLock<Rights> = OnceLock::new();
 
@@ -97,14 +98,24 @@ impl Held {
     /// Call with the ledger's turn. The daemon takes that once after it adds a path, so no call
     /// that missed the path is still under way when the command starts.
     pub fn refresh(&mut self, line: &Line, session: &Session) -> Result<()> {
-        if session.parent.is_none() {
-            let listed: Vec<Bytes> = match line.read(&held_file(session.uid)).map_err(io_errno)? {
-                Some(text) => serde_json::from_slice(&text).or(Err(Errno::IO))?,
-                None => Vec::new(),
-            };
-            self.0 = listed.iter().map(|path| path.as_path().to_owned()).collect();
+        // A tool may run on a rule or its user's word, and must not change what root was to run.
+        if !is_sudo() {
+            let mut listed: HashMap<String, Vec<Bytes>> =
+                match line.read(&held_file(session.uid)).map_err(io_errno)? {
+                    Some(text) => serde_json::from_slice(&text).or(Err(Errno::IO))?,
+                    None => HashMap::new(),
+                };
+            listed.remove(&session.id);
+            self.0 = listed.values().flatten().map(|path| path.as_path().to_owned()).collect();
         }
         Ok(())
+    }
+
+    /// For a file with several names. The held one may be where this session never looks.
+    pub fn against_inode(&self, views: &Views, file: &Stat) -> Option<Objection> {
+        let is_it =
+            |path: &&PathBuf| views.stat(path).is_ok_and(|it| it.identity() == file.identity());
+        self.against(self.0.iter().find(is_it)?)
     }
 
     pub fn against(&self, path: &Path) -> Option<Objection> {

@@ -119,3 +119,49 @@ init.recv(9999)"#;
         0o644
     );
 }
+
+#[test]
+fn a_path_is_found_in_each_spelling() {
+    let host =
+        Host::new().with_file("a, b", "first").with_file("c", "second").with_file("d", "third");
+    let job = host.run("sudo true '--set=key=a, b' missing/../c '~sam/project/d'");
+    let request = host.next_request().deny();
+    let shown = request.json["diff"].as_str().unwrap();
+    ["+first", "+second", "+third"].iter().for_each(|line| assert_mentions(shown, line));
+    job.fails();
+}
+
+#[test]
+fn another_name_in_another_project_is_held_too() {
+    let host = with_scripts().with_setup("mkdir ~/lib; ln ops/good ~/lib/twin");
+    let job = host.run("sudo sh -c 'echo up; read a; sh ops/good'");
+    host.next_request().approve();
+    job.says("up");
+    let swap = || {
+        let options = ["--observe", "--workspace", "/home/sam/lib"];
+        host.session(&options, "cat ~/project/bad/good > ~/lib/twin").start()
+    };
+    swap().fails().mentions("named-when-elevated");
+    job.send("\n");
+    job.succeeds();
+    swap().succeeds();
+    assert!(host.exists("/srv/good") && !host.exists("/srv/bad"));
+}
+
+/// A mapping outlives its descriptor, and overlayfs does not count it as a writer.
+#[test]
+fn a_mapped_file_is_refused_or_else_warned_of() {
+    let map = r#"import ctypes, os, subprocess, sys
+file = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)
+os.write(file, b"true")
+ctypes.CDLL(None).mmap(None, ctypes.c_size_t(4), 3, 1, file, ctypes.c_long(0))
+os.close(file)
+subprocess.run(["sudo", "cat", sys.argv[1]])"#;
+    let host = Host::new().with_file("map.py", map).with_setup("mkdir layers over");
+    host.unasked("python3 map.py plain").mentions("is open for writing");
+    let mount = "cd ~sam/project; mount -t tmpfs tmpfs layers; mkdir -m 777 layers/{a,b,c}
+        mount -t overlay -o lowerdir=layers/a,upperdir=layers/b,workdir=layers/c overlay over";
+    crate::as_root(&host, mount);
+    let (_, questions) = host.denying(host.run("python3 map.py over/a"));
+    assert_mentions(&questions[0], "over/a is on overlayfs");
+}

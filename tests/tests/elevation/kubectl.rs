@@ -80,8 +80,14 @@ fn a_rule_allows_reads_and_nothing_that_gives_the_token_away() {
 #[test]
 fn one_grant_covers_every_read() {
     let (host, _api) = cluster(Host::new());
-    let job = host.run("kubectl get pods && kubectl api-versions && kubectl delete pod a");
+    let leak = "ln -s ~/.kube/config a,b; kubectl get pods --output=templatefile=$PWD/a,b";
+    host.bare(leak).succeeds().mentions("cluster-token");
+    let job = host.run(&format!(
+        "kubectl get pods && kubectl api-versions; {leak}; /dev/kubectl kustomize .; kubectl delete pod a"
+    ));
     host.cli(&["approve", &host.next_request().id, "--session"]).succeeds();
+    host.next_request().mentions("a,b leads to").deny();
+    host.next_request().mentions("kustomize").deny();
     host.next_request().mentions("delete pod a").deny();
     job.fails().mentions("web-1").mentions("v1");
 }

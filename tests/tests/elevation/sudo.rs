@@ -2,7 +2,7 @@
 
 use std::os::unix::fs::MetadataExt;
 
-use vaultsudo_tests::{ALEX, Host, Signal, assert_mentions, wait_for};
+use vaultsudo_tests::{ALEX, Host, ROOT, Signal, assert_mentions, wait_for};
 
 use crate::{approved, as_root};
 
@@ -127,7 +127,7 @@ fn what_roots_command_asks_is_for_an_administrator_too() {
 #[test]
 fn a_terminal_and_its_keys_reach_the_command() {
     let host = Host::new();
-    let script = "sudo sh -c 'test -t 0 && stty size; read a; echo got-$a; sleep 600'";
+    let script = "sudo sh -c 'test -t 0 && stty size; exec sed -u s/^/got-/'";
     let job = host.session(&[], script).on_terminal().start();
     host.next_request().approve();
     job.prints("24 80").send("word\n");
@@ -165,4 +165,16 @@ fn the_chain_links_request_approver_command_and_exit_status() {
     assert_eq!(started["event"]["session"]["parent"], asked["session"]);
     assert_eq!(exited["event"]["exit"]["status"], 3);
     host.cli(&["audit", "verify"]).succeeds();
+}
+
+#[test]
+fn everyday_lines_work_for_root_as_for_a_user() {
+    let host = Host::new();
+    let script = "set -e; sudo true; sudo id -u; echo x | sudo tee -a /srv/f";
+    let in_roots = host.command(&["vaultsudo-run", "bash", "-c", script]).user(ROOT);
+    for plan in [host.session(&[], script), in_roots] {
+        let (output, questions) = host.approving(plan.start());
+        assert_eq!((&*output.stdout, questions.len()), ("0\nx\n", 3), "{output:#?}");
+    }
+    assert_eq!(host.read("/srv/f"), "x\nx\n");
 }

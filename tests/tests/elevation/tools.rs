@@ -114,3 +114,33 @@ fn explain_foresees_the_rule() {
         host.bare(&format!("vaultsudo policy explain -- {line}")).finish().mentions(rule);
     }
 }
+
+#[test]
+fn a_program_that_an_agent_could_have_made_gets_no_read_unasked() {
+    let rules =
+        "[[rule]]\nname = 'mine'\nverdict = 'allow'\nrun = ['aws s3 ls']\nwrite = ['~/state.*']";
+    let host = signed_in("aws").with_policy(rules).with_setup(
+        "mkdir ~/a ~/b ~/state.1; for to in a b state.1; do cp /srv/opt/aws ~/$to; done",
+    );
+    host.works("/srv/opt/aws s3 ls </dev/null").mentions(".aws/credentials");
+    host.unasked("PATH=~/state.1 /dev/aws s3 ls </dev/null").mentions("is lent no credential");
+
+    let job = host.run("exec </dev/null; ~/a/aws s3 ls; ~/a/aws s3 ls x; ~/b/aws s3 ls");
+    host.cli(&["approve", &host.next_request().mentions("a/aws").id, "--always"]).succeeds();
+    host.next_request().mentions("b/aws").deny();
+    assert_eq!(job.fails().stdout, ".aws/credentials\n".repeat(2));
+}
+
+#[test]
+fn a_tool_cannot_change_what_another_elevated_command_names() {
+    let host = signed_in("aws").with_file("script", "true\n");
+    let job = host.run("sudo sh -c 'echo up; read a; sh script'");
+    host.next_request().approve();
+    job.says("up");
+    let swap = "echo 'echo false > project/script' | /srv/opt/aws s3 cp s3://a/b script";
+    approved(&host, swap).0.mentions("Operation not permitted");
+    job.send("\n");
+    job.succeeds();
+    approved(&host, swap);
+    assert_eq!(host.read("script"), "false\n");
+}

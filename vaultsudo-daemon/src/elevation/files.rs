@@ -7,7 +7,7 @@ use std::fs::Metadata;
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Mutex;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -17,12 +17,12 @@ use vaultsudo_common::disk::Disk;
 use vaultsudo_common::elevation::{Found, Named};
 use vaultsudo_common::session::SCRATCH;
 use vaultsudo_common::text::printable;
-use vaultsudo_common::{Bytes, Digest};
+use vaultsudo_common::{Bytes, Digest, Verdict};
 use vaultsudo_policy::Policy;
 
 use crate::sessions::Dossier;
-use crate::sys;
 use crate::view::View;
+use crate::{limits, sys};
 
 /// What stands round a path in an option, a list or a line of shell.
 const SEPARATORS: &[u8] = b"=,:@;&|<>()'\"` \t\n";
@@ -32,6 +32,7 @@ const STEPS: usize = 100_000;
 const HASHED_BYTES: u64 = 1 << 30;
 const SHOWN_BYTES: usize = 128 << 10;
 const KNOWN_PROGRAMS: usize = 256;
+const OVERLAYFS_SUPER_MAGIC: u64 = 0x794c_7630;
 
 /// The hashes of programs that no session can write, by inode and time of last change.
 static PROGRAMS: Mutex<BTreeMap<(u64, u64, i64, i64), Digest>> = Mutex::new(BTreeMap::new());
@@ -48,6 +49,8 @@ pub struct Files<'a> {
     pub named: BTreeMap<PathBuf, Found>,
     /// The lines of each file that is to be shown, unless it is binary or there is no room.
     texts: BTreeMap<PathBuf, Option<String>>,
+    /// A file of which it cannot be told that nobody is writing it.
+    unsure: Option<Bytes>,
     steps: usize,
     hashed: u64,
 }
@@ -70,6 +73,7 @@ impl<'a> Files<'a> {
             held,
             named,
             texts,
+            unsure: None,
             steps: 0,
             hashed: 0,
         };
@@ -80,13 +84,17 @@ impl<'a> Files<'a> {
         Ok(files)
     }
 
+    /// Whether the session may write here unasked. A rule with wildcards has no mount of its own.
     pub fn is_in_zone(&self, path: &Path) -> bool {
         self.zones.iter().any(|zone| path.starts_with(zone.as_path()))
+            || self.policy.cursor(path).write(false).verdict == Verdict::Allow
     }
 
-    /// Outside the zones a grant can let a session write whatever its user owns.
+    /// Outside the zones a grant can let a session write whatever its user owns. Root owns the
+    /// system too, so only its home counts.
     fn is_agents(&self, path: &Path, found: &Metadata) -> bool {
-        self.is_in_zone(path) || found.uid() == self.dossier.user.uid && found.uid() != 0
+        let is_personal = found.uid() != 0 || path.starts_with(self.dossier.session.home.as_path());
+        self.is_in_zone(path) || found.uid() == self.dossier.user.uid && is_personal
     }
 
     /// Where the program is, and the hash of its content.
@@ -116,9 +124,13 @@ impl<'a> Files<'a> {
         let home = self.dossier.session.home.as_path();
         for part in words.flat_map(|word| parts(&word.0)).collect::<BTreeSet<_>>() {
             let path = Path::new(OsStr::from_bytes(part));
-            self.name(path)?;
-            if let Ok(rest) = path.strip_prefix("~") {
-                self.name(&home.join(rest))?;
+            let in_home =
+                part.starts_with(b"~").then(|| home.join(PathBuf::from_iter(path.iter().skip(1))));
+            for path in [path].into_iter().chain(in_home.as_deref()) {
+                self.name(path)?;
+                if path.components().any(|step| step == Component::ParentDir) {
+                    self.name(&without_climbs(&self.cwd.join(path)))?;
+                }
             }
         }
         Ok(())
@@ -155,6 +167,9 @@ impl<'a> Files<'a> {
                 );
                 return Ok(None);
             }
+            if next.file_name().is_some_and(|name| name.len() > 255) {
+                return Ok(None);
+            }
             self.held.insert(next.clone());
             let Err(error) = self.view.metadata(&next) else {
                 here = next;
@@ -170,9 +185,6 @@ impl<'a> Files<'a> {
                     rest.extend(steps(&target));
                 }
                 Some(Errno::NOENT | Errno::NOTDIR) => return Ok(None),
-                Some(Errno::NAMETOOLONG) if next.file_name().is_some_and(|it| it.len() > 255) => {
-                    return Ok(None);
-                }
                 Some(Errno::ACCESS) if self.shuts_the_agent_out(&here, &next)? => return Ok(None),
                 _ => {
                     bail!("cannot look at {}, which the command names: {error}", Bytes::from(next))
@@ -221,6 +233,13 @@ impl<'a> Files<'a> {
             Some(Err(error)) => bail!("cannot tell whether {name} is being written: {error}"),
             _ => {}
         }
+        // There a mapping belongs to the file beneath, which the lease does not cover.
+        if is_writable
+            && rustix::fs::fstatfs(&file)?.f_type as u64 == OVERLAYFS_SUPER_MAGIC
+            && self.is_in_zone(path)
+        {
+            self.unsure.get_or_insert(name);
+        }
         self.hashed = self.hashed.saturating_add(file.metadata()?.len());
         ensure!(self.hashed <= HASHED_BYTES, "the files that the command names are over 1 GiB");
         let mut start = Vec::new();
@@ -243,6 +262,14 @@ impl<'a> Files<'a> {
         self.named.iter().map(named).collect()
     }
 
+    /// Adds to a request's warning what cannot be vouched for.
+    pub fn warn(&self, warning: Option<String>) -> Option<String> {
+        let unsure = self.unsure.as_ref().map(|name| {
+            format!("{name} is on overlayfs, where the agent can change it even after you approve")
+        });
+        warning.into_iter().chain(unsure).reduce(|a, b| format!("{a}; {b}"))
+    }
+
     /// As a diff that adds each file. Safe to print.
     pub fn shown(&self) -> Option<String> {
         let one = |(path, text): (&PathBuf, &Option<String>)| {
@@ -253,13 +280,27 @@ impl<'a> Files<'a> {
     }
 }
 
+/// As Node and Go take `missing/../file`: by its spelling, whatever is on the way.
+fn without_climbs(path: &Path) -> PathBuf {
+    let mut short = PathBuf::new();
+    for step in path.components() {
+        match step {
+            Component::ParentDir => _ = short.pop(),
+            step => short.push(step),
+        }
+    }
+    short
+}
+
 /// What may be a path in a word: all of it, an option's value, or an item of a list.
 fn parts(word: &[u8]) -> Vec<&[u8]> {
-    let after = |mark: u8| word.iter().position(|&byte| byte == mark).map(|at| &word[at + 1..]);
     let mut parts: Vec<&[u8]> = word.split(|byte| SEPARATORS.contains(byte)).collect();
+    // A value runs to the end of the word, and may have any separator in it.
+    let marks = word.iter().enumerate().rev().take(limits::PATH_BYTES);
+    parts.extend(marks.filter(|&(_, byte)| b"=@:".contains(byte)).map(|(at, _)| &word[at + 1..]));
     // `file://` is followed by a relative path as often as by a third slash.
     parts.extend(parts.clone().into_iter().filter_map(|part| part.strip_prefix(b"//")));
-    parts.extend([Some(word), after(b'='), after(b'@')].into_iter().flatten());
+    parts.push(word);
     // In `-xfNAME`, any letter may be the one that takes a value.
     if let [b'-', letters @ ..] = word {
         let flags = letters.iter().take(8).take_while(|byte| byte.is_ascii_alphanumeric()).count();

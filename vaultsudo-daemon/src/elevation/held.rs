@@ -1,7 +1,7 @@
 //! Keeps a user's sessions from changing what an elevated command names while it runs. A copy
 //! mounted in the sibling would not do: a rename in the session takes a mount away with the name.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io::Write;
 use std::os::unix::fs::fchown;
@@ -40,8 +40,9 @@ pub fn release(daemon: &Daemon, sibling: &Live) {
 fn publish(daemon: &Daemon, uid: u32) -> Result<()> {
     let mut running = daemon.sessions.all();
     running.retain(|it| it.dossier.session.uid == uid && !it.has_exited.load(Ordering::Relaxed));
-    let siblings = running.iter().filter_map(|live| live.dossier.sibling.as_ref());
-    let held: BTreeSet<_> = siblings.flat_map(|sibling| &sibling.held).collect();
+    let dossiers = running.iter().map(|live| &live.dossier);
+    let held: BTreeMap<_, _> =
+        dossiers.filter_map(|it| Some((&it.session.id, &it.sibling.as_ref()?.held))).collect();
     let path = daemon.layout.wardens().join(held_file(uid));
     // Supervisors look at every call, and a missing file is the quickest answer.
     if held.is_empty() {

@@ -97,20 +97,28 @@ fn expand(path: &str, home: &Path) -> PathBuf {
     home.join(path.strip_prefix("~/").unwrap_or(path))
 }
 
+fn is_idle(reading: &Reading) -> bool {
+    reading.asks_for_help() || reading.verb.is_empty()
+}
+
 impl Use<'_> {
     /// A mistake here only leaves a command without the credential.
     pub fn needs_credential(&self) -> bool {
-        let is_idle = |it: &Reading| it.asks_for_help() || it.verb.is_empty();
         !self.readings.iter().all(is_idle)
             && !self.tool.local.iter().any(|entry| self.fits(entry, true))
     }
 
-    /// Whether the verb is one that only reads. No `--dry-run` makes it so.
+    /// Whether the verb is one that only reads. No `--dry-run` makes it so. Nor is a use that may
+    /// need no credential a read: the agent can ask for one anyway, and `helm template` runs its code.
     pub fn only_reads(&self) -> bool {
         let reads = |it: &Reading| {
-            it.table.is_some_and(|verb| verb.effect == Effect::None) && !it.has(Effect::Change)
+            it.table.is_some_and(|verb| verb.effect == Effect::None)
+                && !it.has(Effect::Change)
+                && !is_idle(it)
         };
-        !self.readings.is_empty() && self.readings.iter().all(reads)
+        !self.readings.is_empty()
+            && self.readings.iter().all(reads)
+            && !self.tool.local.iter().any(|entry| self.fits(entry, false))
     }
 
     /// What in the command line or `env` can print the credential, send it elsewhere, or have other

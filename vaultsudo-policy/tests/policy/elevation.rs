@@ -37,12 +37,25 @@ fn each_use_has_its_class() {
         aws configure export-credentials; gcloud auth print-access-token; GH_HOST=a gh pr list; \
         gh pr checkout 1; gh config get oauth_token; az account get-access-token; docker -H a ps; \
         gh pr list -R a.example/b/c; az keyvault key show --id https://a; \
-        docker compose ps; docker build .; terraform output";
+        docker compose ps; docker build .; terraform output; kubectl get pods -otemplatefile=a; \
+        aws ec2 describe-instances --instance-ids file://$HOME/.aws/credentials; \
+        az vm show -n @~sam/.azure/a; az vm show --name=@a";
     for (expected, lines) in
         [("local", local), ("read", read), ("change", change), ("exposes", exposes)]
     {
         let wrong: Vec<_> = lines.split("; ").filter(|line| class(line) != expected).collect();
         assert_eq!(wrong, [""; 0], "{expected}");
+    }
+}
+
+#[test]
+fn a_use_that_needs_no_credential_is_no_read_with_one() {
+    let lines = "kubectl kustomize /tmp/a --enable-exec; helm template /tmp/a; helm repo add a b; \
+        az bicep build; kubectl --a get kustomize /tmp/a; \
+        kubectl get secrets --help --template -- --help=false";
+    for line in lines.split("; ") {
+        let argv: Vec<Bytes> = line.split(' ').map(Bytes::from).collect();
+        assert!(!tool(&argv[0]).unwrap().1.read(&argv).only_reads(), "{line}");
     }
 }
 
@@ -86,6 +99,8 @@ fn root_changes_the_system_but_not_vaultsudo() {
                 "Never vaultsudo-installation",
             ),
             (write("/var/lib/vaultsudo/state/key"), "Never vaultsudo-itself"),
+            (write("/sys/kernel/tracing/uprobe_events"), "Never vaultsudo-installation"),
+            (write("/usr/local/libexec/vaultsudo"), "Never vaultsudo-installation"),
             (write("/etc/shadow"), "Never system-secrets"),
         ],
     );

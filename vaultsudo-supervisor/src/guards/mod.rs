@@ -75,6 +75,7 @@ impl Guards {
         if stat.is_folder() || stat.0.stx_nlink <= 1 || crate::elevated::is_sudo() {
             return by_name;
         }
+        let by_name = strictest([by_name, self.held.against_inode(views, stat)]);
         let names = self.names(views, path, stat);
         let reason = "the file has another name outside the workspace, and would change there too";
         let unknown = Objection::own(Verdict::Ask, HARD_LINK, reason)
