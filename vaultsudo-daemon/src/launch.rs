@@ -73,8 +73,7 @@ pub async fn launch(
     let (launcher, launcher_process) = launcher::connect(&daemon.layout).await?;
 
     let undo = crate::undo::prepare(&daemon.layout, &user)?;
-    let is_kept = |id: &str| daemon.layout.undo_store(user.uid).join(id).exists();
-    let id = id::session(|id| daemon.sessions.get(id).is_some() || is_kept(id));
+    let id = crate::undo::fresh_id(daemon, &user);
     let live = daemon.sessions.admit(Dossier {
         version: sessions::VERSION,
         cgroup: daemon.cgroups.place(&launcher_process, &id)?,

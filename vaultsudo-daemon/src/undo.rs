@@ -14,7 +14,7 @@ use vaultsudo_common::undo::{Deed, Keeping};
 
 use crate::daemon::Daemon;
 use crate::peer::Peer;
-use crate::{authority, throttle};
+use crate::{authority, id, throttle};
 
 const MAX_ID: usize = 32;
 const UNITS: [(&str, u64); 9] = [
@@ -61,6 +61,12 @@ pub fn prepare(layout: &Layout, user: &Account) -> Result<Option<Keeping>> {
             .with_context(|| format!("cannot make {}", store.display()))?;
     }
     Ok(Some(Keeping { store: store.into(), quota, keep_seconds }))
+}
+
+/// For a new session: that of none that runs, and of none that is kept.
+pub fn fresh_id(daemon: &Daemon, user: &Account) -> String {
+    let store = daemon.layout.undo_store(user.uid);
+    id::session(|id| daemon.sessions.get(id).is_some() || store.join(id).exists())
 }
 
 fn parse(text: &str) -> Result<Option<(u64, u64)>> {

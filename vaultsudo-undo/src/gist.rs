@@ -15,11 +15,7 @@ const FIXED: usize = 62;
 const HAS_MORE_FLAGS: u8 = 0x40;
 
 pub fn is_index(path: &Path) -> bool {
-    path.ends_with("index") && is_in_git(path)
-}
-
-pub fn is_in_git(path: &Path) -> bool {
-    path.iter().any(|name| name == ".git")
+    path.ends_with("index") && path.iter().any(|name| name == ".git")
 }
 
 /// A checksum of what is staged, if this is an index.

@@ -67,6 +67,16 @@ impl Plan {
     pub fn apply(self) -> io::Result<Outcome> {
         let Self { record, scope, model, scan, mut steps, shelf, journal, .. } = self;
         let journal = journal.ok_or_else(|| io::Error::other("this plan is only for showing"))?;
+        // A session may have begun to write while the plan was being read.
+        let turn = steps
+            .rests_on_more_than_names()
+            .then(|| record.store().hold_newcomers())
+            .transpose()?;
+        if turn.is_some() && steps.is_outdated_by(&survey(&record, &shelf, &model, &scope)?) {
+            return Err(io::Error::other(
+                "a session or a change came after the plan was made, so nothing was done",
+            ));
+        }
         let mut recorder = Recorder::resume(record.clone(), journal, model, &scan)?;
         (recorder.is_strict, recorder.shelf.is_unbounded) = (!scope.force, true);
         let (checkpoint, _) = recorder.checkpoint("before an undo")?;

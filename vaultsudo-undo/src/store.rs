@@ -32,6 +32,8 @@ pub struct Store(PathBuf);
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct About {
     pub session: String,
+    /// For an elevated command, the session that it ran for.
+    pub parent: Option<String>,
     pub workspace: Option<Bytes>,
     pub started: Time,
     /// The store's, when the session began.
@@ -81,9 +83,29 @@ impl Store {
         for shelf in [KEPT, SPARE] {
             maker.create(record.folder.join(shelf))?;
         }
+        let turn = File::open(&self.0)?;
+        turn.lock_shared()?;
         let journal = record.lock()?;
         fs::write(record.folder.join(ABOUT), serde_json::to_vec(&record.about)?)?;
+        record.about.parent.as_ref().map(|it| fs::write(self.flag(it), [])).transpose()?;
         Ok((record, journal))
+    }
+
+    /// While this is open, a session's first change waits.
+    pub(crate) fn hold_newcomers(&self) -> io::Result<File> {
+        let turn = File::open(&self.0)?;
+        turn.lock().map(|()| turn)
+    }
+
+    /// Those of the elevated commands that ran for this session, the latest first.
+    pub fn elevated(&self, session: &str) -> Vec<Record> {
+        let all = self.flag(session).exists().then(|| self.records().ok()).flatten();
+        all.into_iter().flatten().filter(|it| it.about.parent.as_deref() == Some(session)).collect()
+    }
+
+    /// Is there if a session has any, so that no other's exit need read every record.
+    fn flag(&self, session: &str) -> PathBuf {
+        self.0.join(format!("{session}.elevated"))
     }
 
     /// Removes each record that has been idle for longer than this.
@@ -148,7 +170,13 @@ impl Record {
         for shelf in [SPARE, KEPT] {
             let _ = fs::remove_dir_all(self.folder.join(shelf));
         }
-        fs::remove_dir_all(&self.folder)
+        fs::remove_dir_all(&self.folder)?;
+        let store = self.store();
+        if let Some(parent) = self.about.parent.as_ref().filter(|it| store.elevated(it).is_empty())
+        {
+            let _ = fs::remove_file(store.flag(parent));
+        }
+        Ok(())
     }
 
     pub(crate) fn replay(&self, journal: &mut File, since: u32) -> io::Result<(Model, Scan)> {
@@ -197,10 +225,17 @@ impl Record {
         Recorder::resume(self.clone(), journal, model, &scan)?.mend(ended)
     }
 
-    /// The workspace's other records.
+    /// The other records of this workspace, and of those around it and within it.
     pub(crate) fn neighbours(&self) -> Vec<Self> {
         let mut all = self.store().records().unwrap_or_default();
-        all.retain(|it| it.about.workspace == self.about.workspace && it.folder != self.folder);
+        let overlaps = |it: &Self| match (&it.about.workspace, &self.about.workspace) {
+            (Some(one), Some(other)) => {
+                one.as_path().starts_with(other.as_path())
+                    || other.as_path().starts_with(one.as_path())
+            }
+            (one, other) => one == other,
+        };
+        all.retain(|it| overlaps(it) && it.folder != self.folder);
         all
     }
 

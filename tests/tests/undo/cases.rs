@@ -1,6 +1,6 @@
 //! The damage that agents are reported to do, and the corners of the file tree.
 
-use vaultsudo_tests::{Tree, cases};
+use vaultsudo_tests::{ROOT, Tree, cases};
 
 use crate::{Disks, REPOSITORY, Site};
 
@@ -51,8 +51,9 @@ fn what_went_before_the_refusal_to_delete_a_repository_comes_back() {
 #[test]
 fn a_checkout_that_an_earlier_checkpoint_saw_comes_back() {
     let site = Site::new(REPOSITORY);
+    site.agent("rm README; vaultsudo checkpoint");
     site.agent("git clone -q . copy; echo work > copy/work; rm -rf copy");
-    site.undo(&format!("{} --to 1", site.only_session()));
+    site.undo("--to 1");
     assert_eq!(site.outside("cat copy/work; git -C copy log --format=%s"), "work\nStart\n");
 }
 
@@ -103,10 +104,7 @@ fn a_file_that_is_open_elsewhere_when_it_is_deleted_is_copied() {
 
 #[test]
 fn a_detour_through_tmp_hides_nothing() {
-    let site = Site::new("mkdir src; echo old > src/file; echo old > other");
-    // /tmp and the workspace are then on one mount, so that `mv` renames.
-    let site = Site { workspace: "/tmp/project".into(), ..site };
-    site.bare(&format!("cp -a {}/project /tmp", site.root().display())).succeeds();
+    let site = Site::new("mkdir src; echo old > src/file; echo old > other").in_tmp();
     for script in [
         "mv src $TMPDIR/src; echo new > $TMPDIR/src/file; rm -r $TMPDIR/src",
         "mkdir $TMPDIR/a; mv src $TMPDIR/a; mv $TMPDIR/a $TMPDIR/b; rm -r $TMPDIR/b",
@@ -115,6 +113,56 @@ fn a_detour_through_tmp_hides_nothing() {
     ] {
         comes_back(&site, script);
     }
+}
+
+#[test]
+fn what_was_moved_to_tmp_outlasts_a_reboot() {
+    let site =
+        Site::new("mkdir -p src/empty; echo old > src/file; ln -s file src/link; echo old > one")
+            .in_tmp();
+    let before = site.snapshot();
+    site.agent("mv src /tmp/src; mv one /tmp/src");
+    site.outside("rm -r /tmp/src");
+    site.undo("--force");
+    site.is_as(&before);
+}
+
+#[test]
+fn a_session_of_root_is_kept_and_cannot_reach_its_store() {
+    let site = Site::new("");
+    let as_root = |script: &str| {
+        site.command(&["bash", "-ec", script]).user(ROOT).cwd(&site.workspace).start().succeeds()
+    };
+    let session = |script: &str| {
+        site.session(&["--timeout", "1ms"], script).user(ROOT).cwd(&site.workspace).start()
+    };
+    as_root("chown 0:0 .; echo secret > key; echo old > locked; chmod 0 locked; echo old > edited");
+    let before = site.snapshot();
+    session("rm -f key locked && echo bot > edited").succeeds();
+    let store = site.root().join("undo/0").display().to_string();
+    as_root(&format!("cat {store}/*/kept/*")).mentions("secret");
+    for script in
+        [&format!("cat {store}/*/kept/*"), &format!("mv {store} {store}1"), "vaultsudo undo --yes"]
+    {
+        assert!(!session(script).fails().text().contains("secret\n"));
+    }
+    as_root("vaultsudo undo --yes");
+    site.is_as(&before);
+}
+
+#[test]
+fn what_a_tool_with_a_credential_destroys_comes_back() {
+    let site = Site::new("echo old > data; echo old > own; mkdir ~/.aws; touch ~/.aws/credentials");
+    site.write("/srv/tool", "#!/bin/sh\nrm data");
+    site.command(&["install", "-D", "/srv/tool", "/srv/opt/aws"]).user(ROOT).start().succeeds();
+    let (output, questions) =
+        site.approving(site.start("rm own; /srv/opt/aws s3 sync s3://b . --delete"));
+    assert_eq!(questions.len(), 1, "{output:?}");
+    let (_, sibling) = output.exit_line.split_once("apart: `vaultsudo undo ").expect("it is named");
+    site.undo("");
+    assert_eq!(site.outside("ls"), "own\n");
+    site.undo(sibling.split('`').next().unwrap());
+    assert_eq!(site.outside("cat data"), "old\n");
 }
 
 #[test]

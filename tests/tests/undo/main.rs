@@ -57,6 +57,12 @@ impl Site {
         Self::on(Disks::Tmpfs, setup)
     }
 
+    /// /tmp and the workspace are then on one mount, so that `mv` renames and `ln` links.
+    fn in_tmp(self) -> Self {
+        self.bare(&format!("cp -a {} /tmp", self.workspace)).succeeds();
+        Self { workspace: "/tmp/project".into(), ..self }
+    }
+
     fn with_settings(self, text: &str) -> Self {
         std::fs::write(self.root().join("undo.toml"), text).unwrap();
         self

@@ -1,5 +1,7 @@
 //! Changes that are not the session's: a person's, and another session's.
 
+use vaultsudo_tests::cases;
+
 use crate::{Disks, REPOSITORY, Site, session_of};
 
 #[test]
@@ -133,4 +135,72 @@ fn a_planted_symlink_sends_no_restore_elsewhere() {
     site.vaultsudo(&format!("undo {first} --yes")).fails();
     site.vaultsudo(&format!("undo {first} --yes --force")).finish();
     assert_eq!(site.tree("~/victim"), victim);
+}
+
+#[test]
+fn a_commit_from_outside_keeps_the_objects_that_it_rests_on() {
+    let commit = "echo bot > new; git add new; git commit -qm Bot";
+    for (mine, options) in [
+        ("git commit -q --allow-empty -m Mine; git branch mine", ""),
+        ("git branch mine", ""),
+        ("git commit -q --allow-empty -m Mine; git branch mine", " --force"),
+    ] {
+        let site = Site::new(REPOSITORY);
+        site.agent(commit);
+        site.outside(&format!("sleep 0.02; {mine}"));
+        site.vaultsudo(&format!("undo --yes{options}")).finish().mentions("git may need it");
+        assert_eq!(
+            site.outside("test ! -e new; git fsck --no-dangling; git show mine:new"),
+            "bot\n"
+        );
+    }
+}
+
+#[test]
+fn a_repository_that_the_session_made_stays_once_it_is_used_outside() {
+    let site = Site::new("");
+    site.agent(REPOSITORY);
+    let undo = site.command(&["vaultsudo", "undo"]).cwd(&site.workspace).on_terminal().start();
+    undo.prints("changes?");
+    site.outside("sleep 0.02; git branch mine");
+    undo.send("y\n");
+    undo.fails().mentions("nothing was done");
+    site.undo("");
+    assert_eq!(site.outside("ls; git fsck --no-dangling; git show mine:README"), "two\n");
+}
+
+#[test]
+fn a_session_that_begins_while_the_plan_is_read_installs_no_hook() {
+    let site = Site::new(REPOSITORY);
+    site.approving(site.start("mv .git/hooks moved"));
+    let undo = site.command(&["vaultsudo", "undo"]).cwd(&site.workspace).on_terminal().start();
+    undo.prints("Undo 1 change?");
+    site.agent("sleep 0.02; echo evil > moved/pre-commit");
+    undo.send("y\n");
+    undo.fails().mentions("nothing was done");
+    site.outside("test ! -e .git/hooks");
+}
+
+const SPAM: &str = "python3 -c \"for _ in range(10001): open('/dev/vaultsudo-checkpoint/', 'r+')\"";
+
+cases! { work_from_outside_has_a_checkpoint:
+    in_a_new_folder("mkdir d", "d/mine", "rm d/mine; rmdir d");
+    by_a_link_in_tmp("ln f $TMPDIR/f; echo bot > f", "f", "echo bot > $TMPDIR/f");
+    by_a_rebuildable_link("mkdir node_modules; ln f node_modules; echo bot > f", "f", "echo bot > node_modules/f");
+    in_git("echo bot > .git/description", ".git/description", "echo bot > .git/description");
+    just_unpacked("cp -a old d", "d/a", "rm -r d");
+    with_none_left(&format!("{SPAM}; echo bot > f"), "f", "echo bot > f");
+}
+
+fn work_from_outside_has_a_checkpoint(first: &str, file: &str, then: &str) {
+    let site = Site::new("mkdir old; touch -d 2020-01-01 old/a f; git init -q").in_tmp();
+    let mut shell = site.own_shell();
+    shell.succeeds(first);
+    // A checkpoint would hide the fault, and nothing else shows that the supervisor has looked.
+    site.outside(&format!("sleep 1; echo sam > {file}"));
+    shell.succeeds(then);
+    shell.job.succeeds();
+    let last = site.vaultsudo("checkpoint --list --json").succeeds().list().len() - 1;
+    site.vaultsudo(&format!("undo --yes --to {last}")).finish();
+    assert_eq!(site.outside(&format!("cat {file}")), "sam\n");
 }

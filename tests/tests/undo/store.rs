@@ -85,6 +85,20 @@ fn the_agent_cannot_mark_old_files_as_rebuildable() {
 }
 
 #[test]
+fn nor_can_it_mark_them_for_the_next_session() {
+    let tag = "echo 'Signature: 8a477f597d28d172789f06886806bc55' > a/CACHEDIR.TAG";
+    for (mark, destroy) in [(tag, "rm a/data"), ("mv a node_modules", "rm node_modules/data")] {
+        let site =
+            Site::new(&format!("{FILL}; fill a/data 400K; cp a/data ~/data")).with_settings(QUOTA);
+        let first = session_of(&site.agent(mark));
+        let flood = "for n in $(seq 20); do head -c 100K /dev/zero > junk || exit 0; vaultsudo checkpoint; done; false";
+        site.agent(&format!("{destroy}; {flood}"));
+        site.undo(&format!("{first} --force"));
+        site.outside("cmp a/data ~/data");
+    }
+}
+
+#[test]
 fn records_expire_and_can_be_forgotten() {
     let site = Site::new("touch a b c");
     let [first, second] = ["rm a", "rm b"].map(|script| session_of(&site.agent(script)));

@@ -23,7 +23,7 @@ use crate::daemon::Daemon;
 use crate::launch::{self, Order};
 use crate::process::Process;
 use crate::sessions::{self, Dossier, Live};
-use crate::{id, launcher, limits};
+use crate::{id, launcher, limits, undo};
 
 /// What a launch brought that the session's siblings need too. It has no secret of the user's.
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -74,7 +74,10 @@ pub async fn start(
         "this session has {} elevated commands running, the limit. Let one end first.",
         limits::SIBLINGS
     );
-    let id = id::session(|id| daemon.sessions.get(id).is_some());
+    // A `sudo` command's supervisor is not the user's, and could fill no store that they can use.
+    let user = &parent.dossier.user;
+    let undo = found.person.is_none().then(|| undo::prepare(&daemon.layout, user)).transpose()?;
+    let id = undo::fresh_id(daemon, user);
     let account = found.person.as_ref().map_or(&parent.dossier.user, |it| &it.account).clone();
     let mut places = parent.dossier.places.clone();
     places.protected.push(daemon.layout.tpm_settings().into());
@@ -126,6 +129,7 @@ pub async fn start(
 
     live.remember_policy(layers.stamp(&base), policy.clone());
     let mut blueprint = launch::blueprint(daemon, &live, &edition, &policy);
+    blueprint.charter.undo = undo.flatten();
     match found.person {
         // Root lays the masks, since that user may be shut out of the folders above them.
         Some(_) => blueprint.user = Account { uid: 0, gid: 0, groups: Vec::new() },

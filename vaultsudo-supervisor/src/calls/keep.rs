@@ -142,6 +142,15 @@ impl Attempt<'_> {
         let is_followed = matches!(call, Some(Call::Move { .. }));
         let ends = [Some(to), exchange.then_some(from)].into_iter().flatten();
         let strays: Vec<_> = ends.filter(|end| is_followed && !self.matters(end)).collect();
+        for (source, end) in
+            [Some((from, to)), exchange.then_some((to, from))].into_iter().flatten()
+        {
+            let is_stray = strays.iter().any(|it| it.path == end.path)
+                || self.guards.undo.has_strayed(end.path);
+            if is_followed && is_stray && self.matters(&source) {
+                self.keep(Some(Call::Abandon(source)), None, || Ok(()))?;
+            }
+        }
         self.keep(call, None, perform)?;
         let undo = &mut self.guards.undo;
         undo.strays.extend(strays.iter().map(|end| end.path.to_owned()));

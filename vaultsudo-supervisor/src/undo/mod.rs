@@ -48,6 +48,7 @@ impl Undo {
             store: undo.as_ref().map(|it| Store::at(it.store.as_path())),
             about: About {
                 session: session.id.clone(),
+                parent: session.parent.clone(),
                 workspace: places.workspace.clone(),
                 started: Time::now(),
                 quota: undo.as_ref().map_or(0, |it| it.quota),
@@ -75,9 +76,11 @@ impl Undo {
             let rest = bytes.strip_prefix(top.as_os_str().as_encoded_bytes());
             rest.is_some_and(|rest| matches!(rest.first(), None | Some(b'/')))
         };
-        self.is_on()
-            && (self.project.iter().any(is_in)
-                || !self.strays.is_empty() && path.ancestors().any(|up| self.strays.contains(up)))
+        self.is_on() && (self.project.iter().any(is_in) || self.has_strayed(path))
+    }
+
+    pub fn has_strayed(&self, path: &Path) -> bool {
+        !self.strays.is_empty() && path.ancestors().any(|up| self.strays.contains(up))
     }
 
     fn recorder(&mut self) -> io::Result<&mut Recorder> {
@@ -106,15 +109,18 @@ impl Undo {
         accepts_loss: bool,
         perform: impl FnOnce() -> Result<T, Errno>,
     ) -> io::Result<Result<T, Errno>> {
-        // It destroys nothing. Unrecorded, it passes for the user's, and an undo leaves it.
-        let is_addition = matches!(call, Call::Make(at, _) if at.found.is_none());
-        match self.recorder().and_then(|it| it.before(call, accepts_loss).map(|()| it)) {
+        let ready = self.recorder().and_then(|it| {
+            it.before_marking(call, accepts_loss)?;
+            it.before(call, accepts_loss).map(|()| it)
+        });
+        match ready {
             Ok(recorder) => {
                 let result = perform();
                 recorder.after(call, result.is_ok());
                 Ok(result)
             }
-            Err(_) if accepts_loss || is_addition => Ok(perform()),
+            // Unrecorded, an addition passes for the user's, and an undo leaves it.
+            Err(_) if accepts_loss || call.is_addition() => Ok(perform()),
             Err(error) => {
                 self.failed = Some((call.target().path.into(), error.to_string()));
                 Err(error)

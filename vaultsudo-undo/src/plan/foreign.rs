@@ -91,7 +91,7 @@ impl Survey<'_> {
     }
 
     /// Whether nothing in the folder was changed after its move, except by the session.
-    fn is_as_moved(
+    pub(super) fn is_as_moved(
         &self,
         fd: &OwnedFd,
         path: &Path,

@@ -2,6 +2,7 @@
 
 mod changes;
 mod foreign;
+mod history;
 mod survey;
 
 use std::collections::HashSet;
@@ -40,6 +41,8 @@ pub enum Obstacle {
     NotKept,
     Rebuildable,
     Damaged,
+    /// Git's objects, on which a commit or an index from outside may rest.
+    Needed,
     /// It goes with another change that has an obstacle.
     Dependent,
 }
@@ -182,6 +185,29 @@ impl Steps {
         self.need(other, one);
     }
 
+    /// Whether it puts back, or takes out of git, what others could have come to use since the
+    /// survey. The recorder notices any other change.
+    pub fn rests_on_more_than_names(&self) -> bool {
+        self.all.iter().filter(|it| it.is_due()).any(|step| match step.act {
+            Act::Put { .. } => step.node.is_some_and(|it| self.live.contains(&it)),
+            Act::Take { .. } => history::git_folder(&step.path).is_some(),
+            Act::Fix { .. } => false,
+        })
+    }
+
+    /// Whether a later survey holds back such a step.
+    pub fn is_outdated_by(&self, later: &Self) -> bool {
+        use Obstacle::{HoldsOtherFiles, Needed, SessionRunning};
+        let held = |steps: &Self| -> HashSet<PathBuf> {
+            let is_held = |it: &&Step| {
+                it.is_chosen
+                    && matches!(it.obstacle, Some(HoldsOtherFiles | SessionRunning | Needed))
+            };
+            steps.all.iter().filter(is_held).map(|it| it.path.clone()).collect()
+        };
+        !held(later).is_subset(&held(self))
+    }
+
     /// Holds back all that cannot do without this step.
     pub fn block_after(&mut self, step: usize) {
         let mut waiting = self.all[step].needed_by.clone();
@@ -220,6 +246,7 @@ impl std::fmt::Display for Obstacle {
             Self::NotKept => "its old version was not kept",
             Self::Rebuildable => "it can be rebuilt, and was not kept",
             Self::Damaged => "its old version is damaged or missing in the store",
+            Self::Needed => "git may need it for what was done outside the session",
             Self::Dependent => "it goes with another change that stays",
         })
     }

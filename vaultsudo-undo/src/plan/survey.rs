@@ -73,6 +73,7 @@ pub fn survey(record: &Record, shelf: &File, model: &Model, scope: &Scope) -> io
     survey.walk_now(ROOT, Some(inode::pin(root)?), root, None, 0)?;
     survey.find_other_names();
     survey.walk_before(ROOT, root, None, 0);
+    survey.spare_history();
     survey.check_takes();
     survey.steps.choose(&scope.paths);
     Ok(Steps { live: survey.live.into_keys().collect(), ..survey.steps })

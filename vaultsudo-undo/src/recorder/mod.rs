@@ -1,6 +1,7 @@
 //! Writes a session's journal. All that a call would destroy is on record before the call is made,
 //! so a kill at any moment loses nothing, and nothing needs a sync.
 
+mod exposed;
 mod names;
 mod settle;
 
@@ -40,6 +41,8 @@ pub enum Call<'a> {
         to: Spot<'a>,
     },
     Remove(Spot<'a>),
+    /// Comes before a move to a place that is cleared with no call of this session's, as `/tmp` is.
+    Abandon(Spot<'a>),
     Move {
         from: Spot<'a>,
         to: Spot<'a>,
@@ -54,9 +57,15 @@ impl<'a> Call<'a> {
         | Self::AlterKnown(it, _)
         | Self::Make(it, _)
         | Self::Remove(it)
+        | Self::Abandon(it)
         | Self::Link { to: it, .. }
         | Self::Move { to: it, .. }) = self;
         it
+    }
+
+    /// Whether it can cost nothing that is there, now or later.
+    pub fn is_addition(&self) -> bool {
+        matches!(self, Self::Make(at, _) if at.found.is_none() && at.name() != names::TAG.as_bytes())
     }
 }
 
@@ -151,6 +160,7 @@ impl Recorder {
                 let node = file.found.and_then(|it| self.model.with_inode(&it.id));
                 node.map_or(Ok(()), |node| {
                     self.check_untouched(node, &file)?;
+                    self.guard_outside_work(&file, Some(node))?;
                     self.touch(node, &file, how)
                 })
             }
@@ -170,6 +180,7 @@ impl Recorder {
                 let [(place, old)] = self.identify([&at])?;
                 self.intend(Op::Remove, place, old, &at)
             }
+            Call::Abandon(top) => self.keep_all(top.path),
             Call::Move { from, to, exchange } => {
                 let [(source, moved), (place, old)] = self.identify([&from, &to])?;
                 // Between two names of one inode, the kernel does nothing.
@@ -330,6 +341,7 @@ impl Recorder {
     /// than the session, so it is no work of its own, and only the latest checkpoint would have it.
     fn is_just_unpacked(&self, node: &Node) -> bool {
         self.is_automatic
+            && !node.past.is_meddled
             && node.kind == Kind::File
             && node.made_in.is_some_and(|made| made + 1 == self.model.epoch)
             && matches!(node.left, Left::At(it) if it.modified.seconds < self.record().about.started.seconds - JUST_NOW_SECONDS

@@ -11,25 +11,37 @@ use crate::fact::*;
 use crate::gist;
 use crate::inode::{Spot, Stat, open_to_read};
 
-const PACKAGES: &[u8] = b"node_modules";
-const TAG: &str = "CACHEDIR.TAG";
+pub(super) const PACKAGES: &[u8] = b"node_modules";
+pub(super) const TAG: &str = "CACHEDIR.TAG";
 const SIGNATURE: &[u8; 43] = b"Signature: 8a477f597d28d172789f06886806bc55";
 
 type Named = (Place, Option<NodeId>);
 
 impl Recorder {
-    /// A version from outside that the session is about to destroy gets a checkpoint of its own.
     pub(super) fn identify<const N: usize>(&mut self, spots: [&Spot; N]) -> io::Result<[Named; N]> {
         let mut all = std::array::from_fn(|_| (Place { folder: ROOT, name: Vec::new() }, None));
         for (spot, named) in spots.into_iter().zip(&mut all) {
             self.is_disturbed = false;
             *named = self.name(spot)?;
-            if self.is_disturbed && !gist::is_in_git(spot.path) && !self.is_rebuildable(spot.path) {
-                let name = Bytes::from(spot.name());
-                let _ = self.checkpoint_if_changed(&format!("after {name} was changed outside"));
-            }
+            self.guard_outside_work(spot, named.1)?;
         }
         Ok(all)
+    }
+
+    /// A version from outside that the session is about to destroy gets a checkpoint of its own,
+    /// however many the session has used up.
+    pub(super) fn guard_outside_work(
+        &mut self,
+        spot: &Spot,
+        node: Option<NodeId>,
+    ) -> io::Result<()> {
+        let is_at_risk = std::mem::take(&mut self.is_disturbed) && self.model.is_dirty;
+        // The node says it, since the session chooses the name that it comes by.
+        if is_at_risk && node.and_then(|it| self.model.node(it)).is_some_and(|it| !it.is_spare) {
+            let name = Bytes::from(spot.name());
+            self.take_checkpoint(&format!("after {name} was changed outside"))?;
+        }
+        Ok(())
     }
 
     fn name(&mut self, spot: &Spot) -> io::Result<Named> {
@@ -123,18 +135,23 @@ impl Recorder {
     /// it. So no tag and no move into `node_modules` makes an old file cheap to lose.
     fn meet(&mut self, folder: NodeId, path: &Path, id: Id, kind: Kind) -> io::Result<NodeId> {
         let is_marked = kind == Kind::Folder && self.is_marked(path);
+        // No checkpoint has a folder that was made since the last, nor so what was put in it.
+        self.is_disturbed |= self.node(folder)?.made_in == Some(self.model.epoch);
         let (node, is_spare) = (self.model.next, is_marked || self.node(folder)?.is_spare);
         self.note(Fact::Met { node, id, kind, is_spare }).map(|()| node)
     }
 
+    pub(super) fn holds_workspace(&self, folder: &Path) -> bool {
+        self.record().about.workspace.as_ref().is_some_and(|it| it.as_path().starts_with(folder))
+    }
+
     fn is_marked(&self, folder: &Path) -> bool {
-        let workspace = &self.record().about.workspace;
         let has_tag = || {
             let mut start = [0; SIGNATURE.len()];
             open_to_read(&folder.join(TAG)).is_ok_and(|mut tag| tag.read_exact(&mut start).is_ok())
                 && start == *SIGNATURE
         };
-        !workspace.as_ref().is_some_and(|it| it.as_path().starts_with(folder))
+        !self.holds_workspace(folder)
             && (folder.file_name().is_some_and(|name| name.as_bytes() == PACKAGES) || has_tag())
     }
 

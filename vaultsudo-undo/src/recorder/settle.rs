@@ -101,6 +101,11 @@ impl Recorder {
                 "a session can have {MAX_CHECKPOINTS} checkpoints"
             )));
         }
+        self.check_length()?;
+        self.take_checkpoint(label)
+    }
+
+    pub(super) fn take_checkpoint(&mut self, label: &str) -> io::Result<(u32, usize)> {
         self.recall();
         self.settle(usize::MAX);
         let number = self.model.epoch.checked_add(1).ok_or(Errno::OVERFLOW)?;

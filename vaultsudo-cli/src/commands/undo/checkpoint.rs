@@ -95,7 +95,7 @@ impl Checkpoint {
     }
 
     fn list(&self) -> Result<()> {
-        let record = find(self.session.as_deref())?;
+        let record = find(self.session.as_deref(), true)?;
         let all = record.checkpoints().map_err(|error| unusable(&record, &error))?;
         let described = all.into_iter().map(|it| {
             let seconds = Duration::from_secs(u32::try_from(it.time.seconds).unwrap_or(0).into());

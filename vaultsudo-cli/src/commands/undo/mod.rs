@@ -62,7 +62,7 @@ pub struct Undo {
 
 impl Diff {
     pub fn run(self) -> Result<()> {
-        let record = find(self.session.as_deref())?;
+        let record = find(self.session.as_deref(), self.since > 0)?;
         let scope = Scope { checkpoint: self.since, paths: resolve(&self.paths)?, force: false };
         let plan = record.changes(scope).map_err(|error| unusable(&record, &error))?;
         if self.format.json {
@@ -79,6 +79,7 @@ impl Diff {
             let mut patches =
                 plan.changes.iter().filter(|_| self.patch).filter_map(|it| plan.patch(it));
             patches.try_for_each(|patch| print(&patch))?;
+            elevated(&record.about.session).inspect(|note| eprintln!("vaultsudo: {note}"));
         }
         check_whole(plan.gaps, &plan.shelf())
     }
@@ -87,7 +88,7 @@ impl Diff {
 impl Undo {
     pub fn run(self) -> Result<()> {
         Call::new(&Command::Undo(None))?.done()?;
-        let record = find(self.session.as_deref())?;
+        let record = find(self.session.as_deref(), self.to > 0)?;
         let id = &record.about.session;
         if self.forget {
             ensure!(!record.is_in_use(), unusable(&record, &ErrorKind::ResourceBusy.into()));
@@ -101,10 +102,12 @@ impl Undo {
         let plan = record.plan(scope).map_err(|error| unusable(&record, &error))?;
         // Nothing is done on a plan that nobody saw, and that is no success.
         print(&listing::summary(&plan, self.to, true)).map_err(|error| anyhow!("{error}"))?;
+        elevated(id).inspect(|note| eprintln!("vaultsudo: {note}"));
         let (gaps, shelf) = (plan.gaps, plan.shelf());
         let obstacles: Vec<_> = plan.changes.iter().filter_map(|change| change.obstacle).collect();
         let failed = self.apply(plan)?;
-        let stay = obstacles.iter().filter(|it| **it != Obstacle::Rebuildable).count();
+        let is_loss = |it: &&Obstacle| !matches!(it, Obstacle::Rebuildable | Obstacle::Needed);
+        let stay = obstacles.iter().filter(is_loss).count();
         let can_force = obstacles.contains(&Obstacle::ChangedOutside);
         let advice =
             if can_force { " `--force` also replaces what was changed outside." } else { "" };
@@ -157,10 +160,20 @@ impl Undo {
 
 /// For `vaultsudo-run`, as soon as the session is over.
 pub fn exit_line(id: &str) -> Option<String> {
-    let changes = listing::tally(store().record(id)?.conclude().ok()?)?;
-    Some(format!(
-        "files: {changes}. See `vaultsudo diff {id}`, or take it back with `vaultsudo undo {id}`."
-    ))
+    let changes = store().record(id).and_then(|it| listing::tally(it.conclude().ok()?));
+    let own = changes.map(|changes| {
+        format!("{changes}. See `vaultsudo diff {id}`, or take it back with `vaultsudo undo {id}`.")
+    });
+    let parts: Vec<_> = own.into_iter().chain(elevated(id)).collect();
+    (!parts.is_empty()).then(|| format!("files: {}", parts.join(" ")))
+}
+
+fn elevated(id: &str) -> Option<String> {
+    let commands = |it: Record| format!("`vaultsudo undo {}`", it.about.session);
+    let all: Vec<_> =
+        store().elevated(id).into_iter().filter(|it| !it.is_blank()).map(commands).collect();
+    (!all.is_empty())
+        .then(|| format!("What elevated commands changed is undone apart: {}.", all.join(", ")))
 }
 
 fn announce(id: &str, deed: Deed) -> Result<()> {
@@ -171,7 +184,9 @@ fn store() -> Store {
     Store::at(&Layout::from_env().undo_store(rustix::process::geteuid().as_raw()))
 }
 
-fn find(session: Option<&str>) -> Result<Record> {
+/// A session that made files and deleted them again has left no change, but has them in its
+/// checkpoints.
+fn find(session: Option<&str>, for_checkpoints: bool) -> Result<Record> {
     let store = store();
     let records = store.records().context("cannot read the undo store, which no session can")?;
     if let Some(id) = session {
@@ -184,8 +199,13 @@ fn find(session: Option<&str>) -> Result<Record> {
         });
     }
     let here = Here::find()?;
-    let mut records = records.into_iter().filter(|it| !it.is_blank());
-    records.find(|it| here.is_in(it.about.workspace.as_ref())).context(
+    let counts = |it: &Record| {
+        !it.is_blank() || for_checkpoints && it.checkpoints().is_ok_and(|all| all.len() > 1)
+    };
+    let mut records = records.into_iter().filter(|it| here.is_in(it.about.workspace.as_ref()));
+    // An elevated command began after the session that it ran for.
+    let parent = |it: &Record| store.record(it.about.parent.as_ref()?).filter(counts);
+    records.find(counts).map(|it| parent(&it).unwrap_or(it)).context(
         "no session of yours has changed a file in this workspace, or what was kept has expired. \
          Go to the workspace, or name a session.",
     )
