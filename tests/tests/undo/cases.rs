@@ -121,8 +121,8 @@ fn what_was_moved_to_tmp_outlasts_a_reboot() {
         Site::new("mkdir -p src/empty; echo old > src/file; ln -s file src/link; echo old > one")
             .in_tmp();
     let before = site.snapshot();
-    site.agent("mv src /tmp/src; mv one /tmp/src");
-    site.outside("rm -r /tmp/src");
+    site.agent("mv src /tmp/src; mv one /tmp/one");
+    site.outside("rm -r /tmp/src /tmp/one");
     site.undo("--force");
     site.is_as(&before);
 }

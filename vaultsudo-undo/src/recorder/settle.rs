@@ -162,10 +162,19 @@ impl Recorder {
     pub(crate) fn mend(mut self, ended: Time) -> io::Result<()> {
         if let Some(intent) = &self.model.pending {
             let path = self.model.path_to(&intent.place).ok_or(Errno::NOENT);
-            let now = path.and_then(|path| Stat::of(inode::pin(&path)?)).ok().map(|it| it.id);
+            let found = path.and_then(|path| Stat::of(inode::pin(&path)?)).ok();
+            let now = found.map(|it| it.id);
+            let is_as_left = found.is_some_and(|it| it.stamp.changed <= ended);
+            let shelved = intent.shelved.filter(|_| is_as_left).and(self.model.at(&intent.place));
             match (now, intent.found) {
                 (None, None) => self.withdraw()?,
-                (Some(now), Some(then)) if now.is(&then) => self.withdraw()?,
+                (Some(now), Some(then)) if now.is(&then) => {
+                    self.withdraw()?;
+                    // Taking its link off the shelf has just changed it.
+                    if let Some(node) = shelved {
+                        self.note(Fact::Left { node, left: Left::By(Time::now()), gist: None })?;
+                    }
+                }
                 _ => self.note(Fact::Done(now.unwrap_or_default()))?,
             }
         }
