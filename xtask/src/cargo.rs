@@ -45,11 +45,19 @@ pub fn cargo() -> Command {
 
 /// Builds the programs and the `extra` binaries, and returns their folder.
 pub fn build(extra: &[&str]) -> Result<PathBuf> {
+    build_in("release", extra)
+}
+
+pub fn build_for_tests() -> Result<PathBuf> {
+    build_in("quick", &[])
+}
+
+fn build_in(profile: &str, extra: &[&str]) -> Result<PathBuf> {
     setup::for_building()?;
     // Naming the whole workspace every time keeps the features, and so the dependencies, the same.
     let binaries = PROGRAMS.iter().chain(extra).flat_map(|name| ["--bin", name]);
-    cargo().args(["build", "--release", "--workspace"]).args(binaries).run()?;
-    release()
+    cargo().args(["build", "--profile", profile, "--workspace"]).args(binaries).run()?;
+    Ok(target()?.join(profile))
 }
 
 pub fn lint() -> Result<()> {

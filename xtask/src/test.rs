@@ -10,7 +10,7 @@ use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cargo::{build, cargo};
+use crate::cargo::{build_for_tests, cargo};
 use crate::command::{Run, as_root};
 use crate::suite::Suite;
 use crate::{setup, tools, vm};
@@ -23,7 +23,7 @@ const ALONE: &str = "load";
 pub fn all(filter: &[OsString]) -> Result<()> {
     setup::packages(setup::TESTING)?;
     let tools = tools::install()?;
-    let programs = build(&[])?;
+    let programs = build_for_tests()?;
     let mut compile = cargo();
     compile.args(["test", "--no-run"]);
     let mut suites = Suite::all(compile, filter)?;
@@ -56,13 +56,13 @@ pub fn frameworks() -> Result<()> {
     let tools = tools::install()?;
     tools::install_libraries("frameworks")?;
     let suite = one("frameworks", &[])?;
-    command(&suite, &build(&[])?, &tools)?.run()
+    command(&suite, &build_for_tests()?, &tools)?.run()
 }
 
 pub fn attacks() -> Result<()> {
     setup::packages(setup::TESTING)?;
     let suite = one("hostile", &["--ignored", "--nocapture", "docs::publish"])?;
-    command(&suite, &build(&[])?, &tools::install()?)?.run()
+    command(&suite, &build_for_tests()?, &tools::install()?)?.run()
 }
 
 fn one(name: &str, arguments: &[&str]) -> Result<Suite> {

@@ -86,7 +86,7 @@ pub fn vm(options: Options) -> Result<()> {
     install(arch)?;
     let plan = if arch == Arch::HOST {
         setup::packages(setup::TESTING)?;
-        let programs = programs.map_or_else(|| cargo::build(&[]), Ok)?;
+        let programs = programs.map_or_else(cargo::build_for_tests, Ok)?;
         let suites = Suite::build(native_build(), &suite, &filter)?;
         Plan { cpus, ..Plan::native(&programs, &tools::install()?, suites)? }
     } else {

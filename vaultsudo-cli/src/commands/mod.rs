@@ -50,16 +50,8 @@ enum Order {
     },
     /// Follow the requests as they open, and answer them
     Watch(Format),
-    /// Let a held call go ahead, once
     /// Let a held call go ahead: once, or with a grant for what the request offers
-    Approve {
-        id: String,
-        /// Approve only if the action has this SHA-256, as `show` prints it
-        #[arg(long)]
-        hash: Option<Digest>,
-        #[command(flatten)]
-        widening: grants::Widening,
-    },
+    Approve(Approval),
     /// Make a held call fail
     Deny {
         id: String,
@@ -120,6 +112,22 @@ enum Order {
     Drill(drill::Part),
 }
 
+#[derive(Parser)]
+struct Approval {
+    id: String,
+    /// Approve only if the action has this SHA-256, as `show` prints it
+    #[arg(long)]
+    hash: Option<Digest>,
+    #[command(flatten)]
+    widening: grants::Widening,
+}
+
+impl Approval {
+    fn give(self) -> Result<()> {
+        requests::approve(self.id, self.hash, self.widening.reach())
+    }
+}
+
 #[derive(Args, Clone, Copy)]
 struct Format {
     /// Print JSON
@@ -134,7 +142,15 @@ pub fn main() -> ExitCode {
     {
         crate::run::elevate::main(door);
     }
-    let result = if name.ends_with(OPENER) { browse::run() } else { obey(Order::parse()) };
+    status(if name.ends_with(OPENER) { browse::run() } else { obey(Order::parse()) })
+}
+
+/// `vaultsudo approve` alone, so that `vaultsudo-run` need not carry the other commands.
+pub fn approve() -> ExitCode {
+    status(Approval::parse_from(std::env::args_os().skip(1)).give())
+}
+
+fn status(result: Result<()>) -> ExitCode {
     match result {
         Err(error) if !error.is::<output::Closed>() => {
             let _ = writeln!(io::stderr(), "vaultsudo: {error:#}");
@@ -149,7 +165,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Pending(format) => requests::pending(format),
         Order::Show { id, format } => requests::show(&id, format),
         Order::Watch(format) => watch::run(format),
-        Order::Approve { id, hash, widening } => requests::approve(id, hash, widening.reach()),
+        Order::Approve(approval) => approval.give(),
         Order::Deny { id, note } => requests::deny(id, note),
         Order::Grants(format) => grants::list(format),
         Order::Revoke { id } => grants::revoke(id),

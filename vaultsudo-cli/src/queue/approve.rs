@@ -19,7 +19,7 @@ use vaultsudo_common::request::Request;
 
 use crate::{outside, sys};
 
-/// Under this name, either program is `vaultsudo`.
+/// Under this name, either program can `approve`.
 pub const NAME: &str = "vaultsudo";
 
 pub fn approve(request: &Request, reach: Reach, keyboard: BorrowedFd) -> Result<()> {

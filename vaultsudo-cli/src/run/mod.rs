@@ -80,7 +80,7 @@ struct Options {
 
 pub fn main() -> ExitCode {
     if env::args_os().next().is_some_and(|name| name == queue::APPROVER) {
-        return commands::main();
+        return commands::approve();
     }
     let options = Options::try_parse().unwrap_or_else(|error| {
         let _ = error.print();
