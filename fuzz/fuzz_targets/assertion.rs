@@ -15,8 +15,9 @@ libfuzzer_sys::fuzz_target!(|input: (&str, &[u8], &[u8], &[u8])| {
     let encode = |bytes: &[u8]| URL_SAFE_NO_PAD.encode(bytes);
     let terms = Terms { purpose: Purpose::SignIn, nonce: String::new(), expires: String::new() };
     let challenge = encode(&terms.challenge().0);
-    let client =
-        format!(r#"{{"type":"webauthn.get","challenge":"{challenge}","origin":"{ORIGIN}"{members}"#);
+    let client = format!(
+        r#"{{"type":"webauthn.get","challenge":"{challenge}","origin":"{ORIGIN}"{members}"#
+    );
     let assertion = Assertion {
         terms,
         credential: "AA".into(),

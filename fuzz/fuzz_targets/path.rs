@@ -29,6 +29,12 @@ use supervisor::{call, caller, sys, view, walk};
 mod calls {
     pub struct Commit;
 }
+/// As in a session that is not elevated.
+mod elevated {
+    pub fn without_tracing<T>(open: impl FnOnce() -> T) -> T {
+        open()
+    }
+}
 
 /// Each byte of a path stands for one of these, so that few bytes make a path that exists.
 const PIECES: [&[u8]; 16] = [
