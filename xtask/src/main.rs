@@ -69,12 +69,6 @@ enum Task {
     /// The part of `bench` that needs root
     #[command(hide = true)]
     Measure(bench::Options),
-    /// The part of `bench` that needs a release build of this program
-    #[command(hide = true)]
-    MeasurePolicy,
-    /// As `measure-policy`
-    #[command(hide = true)]
-    MeasureChain,
 }
 
 fn main() -> ExitCode {
@@ -104,7 +98,5 @@ fn perform(task: Task) -> Result<()> {
         Task::StartDaemon => run::start_daemon(),
         Task::KeepDaemon => run::keep_daemon(),
         Task::Measure(options) => bench::measure(&options),
-        Task::MeasureChain => bench::chain::measure(),
-        Task::MeasurePolicy => bench::policy::measure(),
     }
 }

@@ -46,7 +46,8 @@ pub const TESTING: &[&str] = &[
     "tpm2-tools",
     "tzdata",
 ];
-pub const BENCHMARKING: &[&str] = &["bubblewrap", "curl", "iproute2", "openssl", "socat"];
+pub const BENCHMARKING: &[&str] =
+    &["bubblewrap", "chromium", "curl", "iproute2", "openssl", "socat"];
 
 const BPF_LINKER: &str = "0.13.0";
 

@@ -1,6 +1,6 @@
 //! `cargo xtask bench`. docs/performance.md gives the method.
 
-pub mod chain;
+mod chain;
 mod contender;
 mod elevation;
 mod held;
@@ -8,7 +8,7 @@ mod load;
 mod memory;
 mod models;
 mod network;
-pub mod policy;
+mod policy;
 mod report;
 mod sql;
 mod stage;
@@ -17,11 +17,11 @@ mod undo;
 mod web;
 
 use std::env;
-use std::path::Path;
 use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Context, Result};
+use clap::ValueEnum;
 use clap::builder::PossibleValuesParser;
 
 use self::contender::{BARE, CONTENDERS, Contender, VAULTSUDO};
@@ -39,97 +39,68 @@ pub struct Options {
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(CONTENDERS.iter().map(|one| one.name)))]
     only: Vec<String>,
-    /// Only the policy engine, which needs no root
-    #[arg(long, conflicts_with_all = ["only", "rounds"])]
-    policy: bool,
-    /// Only the audit chain, which needs no root
-    #[arg(long, conflicts_with_all = ["only", "rounds", "policy"])]
-    chain: bool,
-    /// Only the gateway
-    #[arg(long, conflicts_with_all = ["only", "policy", "chain"])]
-    network: bool,
-    /// Only the verdict on a tool call
-    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network"])]
-    tools: bool,
-    /// Only the reading of a model's stream
-    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network", "tools"])]
-    models: bool,
-    /// Only the start of a command through `sudo`
-    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network", "tools", "models"])]
-    elevation: bool,
-    /// Only undo, beside nono's rollback. It makes a million files
-    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network"])]
-    undo: bool,
-    /// Only the web page, over a chain of a million records
-    #[arg(long, conflicts_with_all = ["only", "policy", "chain", "network", "tools", "models"])]
-    web: bool,
+    /// Only these parts
+    parts: Vec<Part>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    /// The policy engine
+    Policy,
+    /// The audit chain
+    Chain,
+    /// A session's start, its file calls, approvals and memory
+    Sessions,
+    /// The gateway
+    Network,
+    /// A command's start through `sudo`
+    Elevation,
+    /// Undo, beside nono's rollback. It makes a million files
+    Undo,
+    /// The verdict on a tool call, and the MCP proxy
+    Tools,
+    /// The reading of a model's stream
+    Models,
+    /// The web page, over a chain of a million records
+    Web,
 }
 
 pub fn bench(options: &Options) -> Result<()> {
-    if options.web {
-        return web::start(options.rounds);
-    }
-    // This program is built for debugging, and the engine and the chain run inside it.
-    for (task, is_left_out) in
-        [("measure-policy", options.chain), ("measure-chain", options.policy)]
-    {
-        if !is_left_out
-            && !options.network
-            && !options.tools
-            && !options.models
-            && !options.elevation
-            && !options.undo
-        {
-            Command::new(cargo::build(&["probe", "xtask"])?.join("xtask")).arg(task).run()?;
-        }
-    }
-    if options.policy || options.chain {
-        return Ok(());
-    }
     setup::packages(setup::BENCHMARKING)?;
     servers::install()?;
-    cargo::build(&["probe"])?;
-    apart(&env::current_exe()?, options.rounds)?
-        .args(options.network.then_some("--network"))
-        .args(options.tools.then_some("--tools"))
-        .args(options.models.then_some("--models"))
-        .args(options.elevation.then_some("--elevation"))
-        .args(options.undo.then_some("--undo"))
-        .args(options.only.iter().flat_map(|name| ["--only", name]))
-        .run()
+    // This program is built for debugging, and the engine and the chain run inside it.
+    let xtask = cargo::build(&["probe", "xtask"])?.join("xtask");
+    let parts = if options.parts.is_empty() { Part::value_variants() } else { &options.parts };
+    for part in parts.iter().filter_map(Part::to_possible_value) {
+        as_root()?
+            .arg(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?))
+            .args(["unshare", "--mount", "--net"])
+            .arg(&xtask)
+            .args(["measure", part.get_name(), "--rounds", &options.rounds.to_string()])
+            .args(options.only.iter().flat_map(|name| ["--only", name]))
+            .run()?;
+    }
+    Ok(())
 }
 
-/// The command that has `xtask` call [`measure`].
-fn apart(xtask: &Path, rounds: u32) -> Result<Command> {
-    let mut command = as_root()?;
-    command.arg(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?));
-    command.args(["unshare", "--mount", "--net"]).arg(xtask);
-    command.args(["measure", "--rounds", &rounds.to_string()]);
-    Ok(command)
-}
-
-/// Runs as root, in mount and network namespaces of its own.
+/// Runs one part as root, in mount and network namespaces of its own.
 pub fn measure(options: &Options) -> Result<()> {
     Command::new("ip").args(["link", "set", "lo", "up"]).run()?;
-    let stage = Stage::build()?;
-    if options.undo {
-        return undo::measure(&stage, options.rounds);
+    let on_stage = |part: fn(&Stage, u32) -> Result<()>| part(&Stage::build()?, options.rounds);
+    match options.parts.first().context("no part is named")? {
+        Part::Policy => policy::measure(),
+        Part::Chain => chain::measure(),
+        Part::Sessions => measure_sessions(&Stage::build()?, options),
+        Part::Network => on_stage(measure_gateway),
+        Part::Elevation => on_stage(elevation::measure),
+        Part::Undo => on_stage(undo::measure),
+        Part::Tools => on_stage(tools::measure),
+        Part::Models => on_stage(models::measure),
+        Part::Web => on_stage(web::measure),
     }
-    if options.network {
-        return measure_gateway(&stage, options.rounds);
-    }
-    if options.tools {
-        return tools::measure(&stage, options.rounds);
-    }
-    if options.web {
-        return web::measure(&stage, options.rounds);
-    }
-    if options.models {
-        return models::measure(&stage, options.rounds);
-    }
-    if options.elevation {
-        return elevation::measure(&stage, options.rounds);
-    }
+}
+
+fn measure_sessions(stage: &Stage, options: &Options) -> Result<()> {
     let mut notes = Notes::new();
     let mut rows = Vec::new();
     for contender in CONTENDERS.iter().filter(|contender| options.includes(contender)) {
@@ -144,25 +115,25 @@ pub fn measure(options: &Options) -> Result<()> {
     }
 
     let daemon = options.includes(contender::vaultsudo()).then(|| stage.daemon()).transpose()?;
-    let memory = daemon.as_ref().map(|daemon| memory::measure(&stage, daemon)).transpose()?;
+    let memory = daemon.as_ref().map(|daemon| memory::measure(stage, daemon)).transpose()?;
     for round in 1..=options.rounds {
         eprintln!("xtask: round {round} of {}", options.rounds);
         for row in &mut rows {
-            row.rounds.push(turn(&stage, row.contender, &mut notes)?);
+            row.rounds.push(turn(stage, row.contender, &mut notes)?);
         }
     }
-    let resumes = daemon.as_ref().map(|_| held::measure(&stage, options.rounds)).transpose()?;
-    let listing = daemon.as_ref().map(|_| load::measure(&stage, options.rounds)).transpose()?;
+    let resumes = daemon.as_ref().map(|_| held::measure(stage, options.rounds)).transpose()?;
+    let listing = daemon.as_ref().map(|_| load::measure(stage, options.rounds)).transpose()?;
 
     report::times(&rows, &notes);
     if let (Some(memory), Some(resumes), Some(listing)) = (memory, resumes, listing) {
         report::vaultsudo(&memory, resumes, &listing);
         report::targets(&rows, &memory, &listing);
-        chain::approval(&stage, options.rounds)?;
+        chain::approval(stage, options.rounds)?;
         drop(daemon);
-        tools::measure(&stage, options.rounds)?;
-        elevation::measure(&stage, options.rounds)?;
-        measure_gateway(&stage, options.rounds)?;
+        tools::measure(stage, options.rounds)?;
+        elevation::measure(stage, options.rounds)?;
+        measure_gateway(stage, options.rounds)?;
     }
     Ok(())
 }

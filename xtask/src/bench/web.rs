@@ -16,7 +16,6 @@ use super::report::{median, outcomes};
 use super::stage::{Medium, Stage, numbers};
 use crate::command::Run;
 use crate::daemon::Daemon;
-use crate::{cargo, setup};
 
 const SESSIONS: usize = 1000;
 const RECORDS_EACH: usize = 1000;
@@ -30,13 +29,6 @@ const SEARCH: &str = "async (query) => {
         if (found >= 50 || next === null) return performance.now() - began;
     }
 }";
-
-/// With a release build of this program, which writes the chain.
-pub fn start(rounds: u32) -> Result<()> {
-    setup::packages(&["chromium", "iproute2"])?;
-    let xtask = cargo::build(&["probe", "xtask"])?.join("xtask");
-    super::apart(&xtask, rounds)?.arg("--web").run()
-}
 
 pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
     fill(&Layout::under(&stage.root.0))?;
