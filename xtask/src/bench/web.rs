@@ -14,7 +14,6 @@ use vaultsudo_tests::Browser;
 use super::contender::vaultsudo;
 use super::report::{median, outcomes};
 use super::stage::{Medium, Stage, numbers};
-use crate::command::Run;
 use crate::daemon::Daemon;
 
 const SESSIONS: usize = 1000;
