@@ -150,7 +150,7 @@ fn another_name_in_another_project_is_held_too() {
 
 /// A mapping outlives its descriptor, and overlayfs does not count it as a writer.
 #[test]
-fn a_mapped_file_is_refused_or_else_warned_of() {
+fn a_mapped_file_is_refused_on_overlayfs_too() {
     let map = r#"import ctypes, os, subprocess, sys
 file = os.open(sys.argv[1], os.O_RDWR | os.O_CREAT)
 os.write(file, b"true")
@@ -162,6 +162,7 @@ subprocess.run(["sudo", "cat", sys.argv[1]])"#;
     let mount = "cd ~sam/project; mount -t tmpfs tmpfs layers; mkdir -m 777 layers/{a,b,c}
         mount -t overlay -o lowerdir=layers/a,upperdir=layers/b,workdir=layers/c overlay over";
     crate::as_root(&host, mount);
-    let (_, questions) = host.denying(host.run("python3 map.py over/a"));
-    assert_mentions(&questions[0], "over/a is on overlayfs");
+    host.unasked("python3 map.py over/a").mentions("over/a is on overlayfs");
+    let copied = host.run("echo shown > over/b; cp over/b /dev/shm/b; sudo cat /dev/shm/b");
+    assert_eq!(host.approving(copied).0.stdout, "shown\n");
 }

@@ -41,7 +41,9 @@ fn what_root_hands_to_another_user_has_that_users_rights() {
 fn a_denied_command_does_not_run_and_a_shell_says_what_it_is() {
     let host = Host::new();
     let job = host.run("sudo bash -c 'touch /srv/a'");
-    host.next_request().mentions("as root").mentions("amounts to all that root can do").deny();
+    let request = host.next_request().mentions("as root");
+    assert_mentions(request.json["allows"].as_str().unwrap(), "cannot be undone");
+    request.mentions("amounts to all that root can do").deny();
     job.exits(1).mentions("denied: run /usr/bin/bash -c");
     assert!(!host.exists("/srv/a"));
 }

@@ -99,7 +99,7 @@ impl<'a> Setting<'a> {
         });
         Ok(Examined {
             command,
-            warning: files.warn(warning),
+            warning,
             shown: files.shown(),
             held: files.held,
             person: Some(person),
@@ -186,7 +186,7 @@ impl<'a> Setting<'a> {
             named: files.named(),
             is_read,
         };
-        let warning = files.warn(warning.or(exposure));
+        let warning = warning.or(exposure);
         Ok(Examined { command, warning, shown: files.shown(), held: files.held, person: None })
     }
 

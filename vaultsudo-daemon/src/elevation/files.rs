@@ -49,8 +49,6 @@ pub struct Files<'a> {
     pub named: BTreeMap<PathBuf, Found>,
     /// The lines of each file that is to be shown, unless it is binary or there is no room.
     texts: BTreeMap<PathBuf, Option<String>>,
-    /// A file of which it cannot be told that nobody is writing it.
-    unsure: Option<Bytes>,
     steps: usize,
     hashed: u64,
 }
@@ -73,7 +71,6 @@ impl<'a> Files<'a> {
             held,
             named,
             texts,
-            unsure: None,
             steps: 0,
             hashed: 0,
         };
@@ -238,7 +235,10 @@ impl<'a> Files<'a> {
             && rustix::fs::fstatfs(&file)?.f_type as u64 == OVERLAYFS_SUPER_MAGIC
             && self.is_in_zone(path)
         {
-            self.unsure.get_or_insert(name);
+            bail!(
+                "{name} is on overlayfs, which cannot say that it will stay as shown. Copy it to \
+                 another file system, such as /dev/shm, and name that."
+            );
         }
         self.hashed = self.hashed.saturating_add(file.metadata()?.len());
         ensure!(self.hashed <= HASHED_BYTES, "the files that the command names are over 1 GiB");
@@ -260,14 +260,6 @@ impl<'a> Files<'a> {
         let named =
             |(path, is): (&PathBuf, &Found)| Named { path: path.as_path().into(), is: is.clone() };
         self.named.iter().map(named).collect()
-    }
-
-    /// Adds to a request's warning what cannot be vouched for.
-    pub fn warn(&self, warning: Option<String>) -> Option<String> {
-        let unsure = self.unsure.as_ref().map(|name| {
-            format!("{name} is on overlayfs, where the agent can change it even after you approve")
-        });
-        warning.into_iter().chain(unsure).reduce(|a, b| format!("{a}; {b}"))
     }
 
     /// As a diff that adds each file. Safe to print.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use tokio::sync::watch;
 use vaultsudo_common::action::Rider;
 use vaultsudo_common::demand::Demanded;
+use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::grant::{Grant, Reach, Scope};
 
 use vaultsudo_common::lease::Lease;
@@ -266,6 +267,9 @@ impl Pending {
             }
             Action::ConnectUnix { .. } if self.case.question.rule.is_on_engines() => {
                 "connect, and its process and that one's children connect again for 10 minutes"
+            }
+            Action::Elevate { command } if matches!(command.rights, Rights::User { .. }) => {
+                "run exactly this command, which cannot be undone. The session gains nothing"
             }
             Action::Elevate { .. } => "run exactly this command, and the session gains nothing",
             Action::Run { .. } => "start this command",
