@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use vaultsudo_common::warden::FromGateway;
 use vaultsudo_common::{Action, Verdict};
-use vaultsudo_policy::Policy;
+use vaultsudo_policy::{Policy, Ruling};
 
 use crate::client::Client;
 use crate::destination::Destination;
@@ -98,9 +98,10 @@ pub async fn reach(
 
 /// What stands against a destination. The rules on an address's known names hold for it too.
 pub fn objection(gateway: &Gateway, policy: &Policy, to: &Destination) -> Option<Objection> {
-    let own = Objection::of(policy.judge(&to.action()));
-    let Destination::Address(to) = to else { return own };
-    never(policy, &gateway.names.known(to.ip()), to.port()).or(own)
+    let own = policy.judge(&to.action());
+    let Destination::Address(to) = to else { return Objection::of(own) };
+    let by_name = |host| policy.judge(&Action::ConnectHost { host, port: to.port() });
+    Objection::of(gateway.names.known(to.ip()).into_iter().map(by_name).fold(own, Ruling::heeding))
 }
 
 pub fn never(policy: &Policy, hosts: &[String], port: u16) -> Option<Objection> {

@@ -6,6 +6,7 @@ use vaultsudo_common::approver::{NAME_RULE, is_name};
 use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::request::Question;
 use vaultsudo_common::rule::Rule;
+use vaultsudo_common::tool::Effect;
 use vaultsudo_common::{Action, Verdict};
 
 use crate::load::{File, Value};
@@ -65,6 +66,10 @@ impl Demanding {
         };
         let is_replaced = |file: &Target| is_ruled(&Action::Delete { file: file.clone() });
         match action {
+            // What was cut off could be under any rule.
+            Action::Tool { call } if !call.is_walled && call.effects.contains(&Effect::More) => {
+                true
+            }
             // What arrives at a folder's name decides what the names beneath it lead to.
             Action::Rename { to: file, .. }
             | Action::Link { to: file, .. }

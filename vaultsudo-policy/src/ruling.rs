@@ -27,6 +27,13 @@ impl<'p> Ruling<'p> {
         Citation { name: name.clone(), reason: reason.clone(), origin: origin.clone() }
     }
 
+    /// Takes `aside` instead if that forbids or demands more. It is the ruling on the same thing by
+    /// another name, whose plain `ask` or `allow` does not count.
+    pub fn heeding(self, aside: Self) -> Self {
+        let weight = |it: &Self| (it.verdict == Verdict::Never, it.rule.demand.is_some());
+        if weight(&aside) > weight(&self) { aside } else { self }
+    }
+
     /// Whether no rule matched.
     pub fn is_default(&self) -> bool {
         fixed::DEFAULTS.contains(&self.rule.name.as_str())

@@ -195,3 +195,14 @@ fn a_tool_call_is_under_a_demand_on_its_tool_or_on_its_file() {
     assert_eq!(kim.approve(&request, once()), Ok(true));
     check.succeeds();
 }
+
+#[test]
+fn padding_a_tool_call_does_not_hide_a_path_from_a_demand() {
+    let host = host_demanding("quorum = 2");
+    let harmless = (0..5000).map(|number| format!("/home/sam/project/{number}"));
+    let paths: Vec<_> = harmless.chain(["/home/sam/data/ledger".into()]).collect();
+    let call = json!({"tool": "write_files", "arguments": {"paths": paths}});
+    host.write("call.json", &call.to_string());
+    let _check = host.bare("vaultsudo check < call.json");
+    host.cli(&["approve", &host.next_request().id]).fails().mentions("rule ledger");
+}

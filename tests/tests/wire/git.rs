@@ -339,3 +339,14 @@ fn stalled_proofs_hold_up_no_fetch_and_end_with_their_pushes() {
     assert!(output.status.success() && questions.len() == 1, "{output:#?} {questions:#?}");
     assert_eq!(UNANSWERED.lock().unwrap().len(), 2);
 }
+
+#[test]
+fn a_demand_on_its_address_holds_for_a_push() {
+    let host = host("sha1");
+    let rule = "name = 'pair', verdict = 'ask', quorum = 2, http = ['POST git.shop.test/**']";
+    host.write_policy("pair.toml", &format!("rule = [{{ {rule} }}]"));
+    let forge = Forge::start(&host);
+    let _push = forge.run("git push origin topic:main");
+    let request = host.next_request().mentions("advance");
+    host.cli(&["approve", &request.id]).fails().mentions("rule pair");
+}

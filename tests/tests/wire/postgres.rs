@@ -473,3 +473,23 @@ fn a_fast_path_call_is_refused() {
     assert_eq!(db.unasked(script).mentions("fast-path").stdout.trim(), "0");
     db.bare(script).succeeds().mentions("lo_import");
 }
+
+#[test]
+fn demands_on_a_name_hold_for_a_client_that_comes_by_address() {
+    let host = host();
+    let db = Database::start(&host, &POSTGRES);
+    let address = db.bare("getent ahostsv4 db.shop.test | awk '{ print $1; exit }'").succeeds();
+    let address = address.stdout.trim();
+    std::fs::write("/etc/hosts", format!("{address} db.prod.test\n")).unwrap();
+    for target in ["connect = ['db.prod.test:6543']", "sql = ['rows db.prod.test']"] {
+        let open = format!("name = 'open', verdict = 'allow', connect = ['{address}:6543']");
+        let pair = format!("name = 'pair', verdict = 'ask', quorum = 2, {target}");
+        host.write_policy("pair.toml", &format!("rule = [{{ {open} }}, {{ {pair} }}]"));
+        let job = db.run(&format!("PGHOST={address} PGSSLMODE=disable sql 'delete from orders'"));
+        let request = host.next_request();
+        host.cli(&["approve", &request.id]).fails().mentions("rule pair");
+        request.deny();
+        job.fails();
+    }
+    assert_eq!(db.orders(), "1 2");
+}

@@ -199,7 +199,8 @@ impl<'a> Link<'a> {
         });
         let own = policy.judge_sql(&self.database, effect);
         let stricter = |one: &Ruling| !one.is_default() && one.verdict > own.verdict;
-        Objection::of(by_alias.filter(stricter).max_by_key(|it| it.verdict).unwrap_or(own))
+        let strictest = by_alias.clone().filter(stricter).max_by_key(|it| it.verdict);
+        Objection::of(by_alias.fold(strictest.unwrap_or(own), Ruling::heeding))
     }
 
     pub async fn end(&self, cause: Break) -> Result<(), Stop> {

@@ -14,9 +14,9 @@ use hyper::http::request::Parts;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
+use vaultsudo_common::Action;
 use vaultsudo_common::http;
 use vaultsudo_common::push::Push;
-use vaultsudo_common::{Action, Verdict};
 use vaultsudo_git::{Creations, Graph, Order, Proof, STALE, prove};
 use vaultsudo_policy::Policy;
 
@@ -125,10 +125,9 @@ async fn judge(
     push: &Push,
     proof: Proof,
 ) -> Result<Permit, Box<Refusal>> {
-    // An `http` rule can forbid a push, and cannot allow one.
+    // An `http` rule can forbid a push or demand approvers for it, and cannot allow one.
     let judge = |policy: &Policy| {
-        let never = Some(policy.judge_http(request)).filter(|it| it.verdict == Verdict::Never);
-        Objection::of(never.unwrap_or_else(|| policy.judge_push(push)))
+        Objection::of(policy.judge_push(push).heeding(policy.judge_http(request)))
     };
     let (detail, log) = (Some(proof.extent(request.size.0)), proof.log);
     let showing = ready(Showing { detail, content: Some(log).filter(|log| !log.is_empty()) });
