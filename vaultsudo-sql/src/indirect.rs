@@ -35,6 +35,15 @@ impl<'a> Indirect<'a> {
             return None;
         }
         let (dialect, text) = (reading.dialect, str::from_utf8(bytes).ok());
+        // A dump's rows can hold either word, in more tokens than are parsed.
+        let is_inert =
+            |it: Token| it.kind != Kind::Doubt && !it.is_any(&[";", "execute", "prepare"]);
+        if !reading.odd_backslashes
+            && !reading.odd_encoding
+            && text.is_some_and(|text| Lexer::new(text, dialect).all(is_inert))
+        {
+            return None;
+        }
         let lexer = Lexer::new(text.unwrap_or_default(), dialect);
         let tokens: Vec<_> = lexer.take(MAX_TOKENS + 1).collect();
         let mut head = tokens.iter().take(12).take_while(|it| !it.is(";"));
@@ -75,11 +84,24 @@ fn postgres<'a>(text: &'a str, tokens: &[Token]) -> Option<Indirect<'a>> {
     }
     let mut places = (0..tokens.len()).filter(|&at| executes(tokens, at));
     let at = places.next().filter(|_| places.next().is_none())?;
-    let least = match at == 0 || tokens[0].is("explain") {
+    let least = match at == 0 || only_explains(&tokens[..at]) {
         true => calls::effect(&tokens[at + 2..], dialect),
         false => Effect::Other,
     };
     Some(Indirect::Execute { name: name_of(&tokens[at + 1], dialect)?, least })
+}
+
+/// Whether these are `EXPLAIN` and its options, and no part of another statement.
+fn only_explains(tokens: &[Token]) -> bool {
+    match tokens {
+        [verb, open, options @ .., close] if verb.is("explain") && open.is("(") => {
+            close.is(")") && !options.iter().any(|it| it.is_any(&["(", ")"]))
+        }
+        [verb, options @ ..] if verb.is("explain") => {
+            options.iter().all(|it| it.is_any(&["analyze", "analyse", "verbose"]))
+        }
+        _ => false,
+    }
 }
 
 fn mysql<'a>(text: &'a str, tokens: &[Token]) -> Option<Indirect<'a>> {

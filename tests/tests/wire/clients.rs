@@ -76,11 +76,13 @@ fn a_command_that_may_not_reach_an_inspected_host_asks_by_its_rule() {
         export NPM_TOKEN=none GH_TOKEN=none
         npm publish --registry https://registry.npmjs.org.a.test; npm publish other
         npm_config_registry=https://a.test npm publish --tag b
+        NPM_CONFIG_GLOBALCONFIG=mine/.npmrc npm publish --tag d
+        UV_PUBLISH_TOKEN=none uv publish --directory mine
         GH_HOST=a.test gh issue close 2; gh api -X POST https://a.test/b; gh auth token
         cd mine; npm publish --tag c
         gh repo delete a/b --yes"#;
     let (output, questions) = host.denying(host.run(script));
-    assert_eq!(questions.len(), 9, "{questions:?}");
+    assert_eq!(questions.len(), 11, "{questions:?}");
     assert!(questions.iter().all(|it| it.contains("wants to run")), "{questions:?}");
     output.mentions("remote-deletion");
 }

@@ -145,6 +145,19 @@ fn a_transaction_that_reads_and_writes_stays_whole() {
 }
 
 #[test]
+fn a_read_does_not_commit_a_transaction_that_began_within_one_message() {
+    let host = host();
+    let db = Database::start(&host, &MARIADB);
+    let job = db.run(
+        "count='select count(*) from orders'
+        sql 'set autocommit = 0; delete from orders' \"$count\" rollback \"$count\"",
+    );
+    let (output, questions) = host.approving(job);
+    assert_eq!((questions.len(), output.stdout.trim()), (1, "0\n2"), "{output:#?}");
+    assert_eq!(db.orders(), "1 2");
+}
+
+#[test]
 fn a_transaction_keeps_its_isolation_level_and_its_table_locks() {
     let host = host();
     let db = Database::start(&host, &MARIADB);

@@ -114,9 +114,10 @@ fn psql_asks_once_unless_the_session_itself_may_be_its_server() {
             '-h /tmp/a.b' '-h db.shop.test -h /tmp' '-h db.shop.test host=/tmp' \
             '-h db.shop.test -d postgres://localhost' '-h db.shop.test -f a' '-h db.shop.test -c \c'
         do psql $way -c 'drop table orders'; done
+        psql -h @pg -p 6543 -c 'drop table orders'
         PGHOSTADDR=127.0.0.1 psql -h db.shop.test -c 'drop table orders'"#;
     let questions = host.denying(db.run(&(listen(3001) + doubtful))).1;
-    assert_eq!(questions.len(), 12, "{questions:?}");
+    assert_eq!(questions.len(), 13, "{questions:?}");
     assert!(questions.iter().all(|it| it.contains("psql")), "{questions:?}");
 }
 

@@ -69,6 +69,13 @@ impl Guard {
         }
     }
 
+    /// Call when all results have come. One of them may have come before the transaction began.
+    pub fn note_write(&mut self, class: &Class, status: Option<u16>) {
+        if class.effect > Effect::Read && status.is_none_or(|it| it & IN_TRANSACTION != 0) {
+            self.transaction = Transaction::Written;
+        }
+    }
+
     /// In a serializable transaction a read locks its rows, and beginning anew would release them.
     pub fn locks_rows(&self, class: &Class, status: u16) -> bool {
         let is_alone = status & (AUTOCOMMIT | IN_TRANSACTION) == AUTOCOMMIT;

@@ -157,7 +157,9 @@ impl<'s, 'l> Session<'s, 'l> {
     ) -> Result<(), Break> {
         self.is_stale |= class.effect > Effect::Rows || class.role == Role::Plain;
         self.follow_names(class, text);
-        match self.results(opens_cursor).await? {
+        let ended = self.results(opens_cursor).await?;
+        self.guard.note_write(class, self.has_status.then_some(self.status));
+        match ended {
             Some(_) => self.guard.after(class, text, self.status),
             None => Ok(()),
         }

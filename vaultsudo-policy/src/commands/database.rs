@@ -10,6 +10,7 @@ use super::wire::Situation;
 /// These take the place of `--host` or `--socket`.
 const STEERING: [&str; 3] = ["PGHOSTADDR", "PGSERVICE", "MYSQL_UNIX_PORT"];
 const OPTION_FILES: [&str; 3] = ["--defaults-file", "--defaults-extra-file", "--login-path"];
+const SYSTEM_OPTIONS: [&str; 2] = ["/etc/my.cnf", "/etc/mysql/my.cnf"];
 const HOSTS_BYTES: usize = 1 << 20;
 
 /// The gateway sees every server but one in the session, which may be a tunnel, and one at a socket
@@ -18,6 +19,11 @@ pub(super) fn is_judged(it: &Situation<impl Disk>) -> bool {
     let is_steered = STEERING.iter().any(|name| it.variable(name).is_some());
     let (is_plain, port) = match it.reading.named.tool().name {
         "psql" => {
+            let hosts = it.values("--host").into_iter().map(String::from);
+            // An abstract socket.
+            if hosts.chain(it.variable("PGHOST")).any(|host| host.contains('@')) {
+                return false;
+            }
             let commands = it.values("--command");
             let operands = it.reading.operands.iter().map(String::as_str);
             // A script or a meta-command can connect elsewhere, and a database's name can hold a host.
@@ -36,6 +42,7 @@ pub(super) fn is_judged(it: &Situation<impl Disk>) -> bool {
                 || !it.values("--socket").iter().all(is_known)
                 || OPTION_FILES.iter().any(|name| !it.values(name).is_empty())
                 || it.has_line(&it.home.join(".my.cnf"), |line| line.contains("socket"))
+                || SYSTEM_OPTIONS.iter().any(|file| it.has_line(Path::new(file), names_odd_socket))
             {
                 return false;
             }
@@ -53,6 +60,11 @@ pub(super) fn is_judged(it: &Situation<impl Disk>) -> bool {
     let own = (it.listeners)();
     !own.has_port(port.filter(|_| is_plain))
         && !own.sockets.iter().any(|path| it.policy.database_at(path).is_some())
+}
+
+fn names_odd_socket(line: &str) -> bool {
+    line.trim_start().starts_with("socket")
+        && !["mysql", "mariadb"].iter().any(|it| line.contains(it))
 }
 
 /// The gateway answers for every name but those of `localhost` and `/etc/hosts`.

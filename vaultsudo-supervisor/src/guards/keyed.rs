@@ -105,7 +105,10 @@ impl Keyed {
         to: &Path,
         has_stand_ins: impl FnOnce() -> bool,
     ) -> Option<Objection> {
-        (!self.files.is_empty() && is_loaded(to) && has_stand_ins()).then_some(())?;
+        // A build or a backup takes a new copy elsewhere, and that displaces no key.
+        let displaces =
+            || self.files.iter().any(|it| it.path.parent() == to.parent()) || to.exists();
+        (!self.files.is_empty() && is_loaded(to) && displaces() && has_stand_ins()).then_some(())?;
         never(
             "the copy would have stand-ins, which fail outside the session; write only the settings \
              that differ, link to the file with `ln -s`, or copy it outside the session",

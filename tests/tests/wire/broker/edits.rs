@@ -92,6 +92,8 @@ fn a_copy_that_would_fail_outside_is_refused_with_the_remedy() {
     assert_eq!(host.read(".env.test"), "A=1");
     shell.succeeds("ln -s .env .env.local; echo PORT=1 > .env.test; cp .env.test .env.dev");
     assert_eq!(host.read(".env.local"), saved(REAL));
+    shell.succeeds("mkdir build; cp .env build; cmp .env build/.env");
+    assert!(!host.read("build/.env").contains(REAL));
 
     // A shell opens the new file before anything reads the old.
     let unseen = quietly(&host, host.session(&[], "rm .env.local; cat .env > .env.local"));
