@@ -73,7 +73,7 @@ impl Host {
     }
 
     pub fn second_daemon(&self) -> Daemon {
-        Daemon::new(self.console.clone(), "second", None)
+        Daemon::new(self.console.clone(), "second", Some(NO_SENTINEL))
     }
 
     /// `~` is Sam's home, and a relative path starts from Sam's workspace.

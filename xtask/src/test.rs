@@ -1,5 +1,5 @@
 //! `cargo xtask test`. Most tests spend much of their time waiting for another process, so suites
-//! run side by side, and beside the guests.
+//! run side by side. The guests go last, since a starved one spends its time polling.
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
@@ -41,9 +41,9 @@ pub fn all(filter: &[OsString]) -> Result<()> {
         for _ in 0..LANES {
             scope.spawn(|| std::iter::from_fn(next).for_each(run));
         }
-        guests.iter().for_each(|guests| note(guests.run_on_each_kernel()));
     });
     alone.into_iter().for_each(run);
+    guests.iter().for_each(|guests| note(guests.run_on_each_kernel()));
     note(cargo().args(["test", "--workspace", "--doc", "--quiet", "--"]).args(filter).run());
 
     let failures: Vec<_> = failures.into_inner()?.iter().map(|it| format!("{it:#}")).collect();

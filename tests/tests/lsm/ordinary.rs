@@ -88,10 +88,10 @@ for _ in 1, 2: s.socket(s.AF_UNIX).connect(\"/run/docker.sock\"); time.sleep(0.5
 sys.exit(ctypes.CDLL(None).renameat2(-100, b\"{long}/a\", -100, b\"{long}/b\", 2))'"
     );
     // So does the approval of its command.
-    host.write("~/bin/docker", &format!("#!/bin/sh\n{}", connect("/run/podman")));
-    fs::set_permissions(host.path("~/bin/docker"), Permissions::from_mode(0o755)).unwrap();
+    host.write("~/bin/podman", &format!("#!/bin/sh\n{}", connect("/run/podman")));
+    fs::set_permissions(host.path("~/bin/podman"), Permissions::from_mode(0o755)).unwrap();
     let files = ["rm -r ~/old", "sed -i s/a/b/ ~/text", "mv ~/text ~/moved", &exchange];
-    for command in files.into_iter().chain([&*path, &*name, engine, "~/bin/docker rm box"]) {
+    for command in files.into_iter().chain([&*path, &*name, engine, "~/bin/podman rm box"]) {
         session.begin(command);
         host.next_request().approve();
         session.end().expect(command);

@@ -93,7 +93,6 @@ cases! { any_calls_are_undone:
 fn kills_lose_nothing(disks: Disks, default: Range<u64>) {
     const ROUNDS: u64 = 8;
     let site = Site::on(disks, "");
-    let mut undos_cut_short = 0;
     for seed in seeds(default).step_by(ROUNDS as usize) {
         let (calls, dice) = (prepare(&site, seed..seed + ROUNDS), &mut Dice::new(seed));
         let start = site.snapshot();
@@ -104,7 +103,11 @@ fn kills_lose_nothing(disks: Disks, default: Range<u64>) {
         player.finish().mentions("vaultsudo undo");
         assert_ne!(site.snapshot(), start);
 
-        for _ in 0..4 {
+        // The later kills go by the clock, and on a busy machine they can all come too late.
+        let kill = format!("inject=unlinkat:signal=KILL:when={}", 1 + dice.below(5));
+        let traced = ["strace", "-fo/dev/null", "-e", &kill, "vaultsudo", "undo", "--yes"];
+        assert_eq!(site.command(&traced).cwd(&site.workspace).start().status().code(), None);
+        for _ in 0..3 {
             let begun = site.journals_size();
             let mut undo = site.vaultsudo("undo --yes");
             while site.journals_size() == begun && undo.is_running() {
@@ -114,12 +117,11 @@ fn kills_lose_nothing(disks: Disks, default: Range<u64>) {
             if undo.is_running() {
                 undo.signal(Signal::KILL);
             }
-            undos_cut_short += usize::from(undo.status().code().is_none());
+            undo.status();
         }
         site.undo("");
         site.is_as(&start);
     }
-    assert!(undos_cut_short > 0);
 }
 
 cases! { kills_lose_nothing:
