@@ -45,7 +45,8 @@ fn one_that_an_editor_replaces_from_outside_is_covered_again() {
 fn one_with_no_known_key_is_left_alone() {
     let text = "\u{feff}export A='b'\r\nGH_TOKEN=${OTHER_TOKEN_NAME}\r\nNPM_TOKEN=\r\n";
     let host = Host::new().with_file(".env", text);
-    assert_eq!(host.works("cat .env; echo C=d >> .env; sed -i s/=d/=e/ .env").text(), text);
+    let output = host.works("cat .env; echo C=d >> .env; sed -i s/=d/=e/ .env");
+    assert_eq!(output.stdout + &output.stderr, text);
     assert_eq!(host.read(".env"), format!("{text}C=e\n"));
 }
 
@@ -91,7 +92,8 @@ fn a_placeholder_is_no_key() {
     let text = "# GH_TOKEN: https://github.com/settings/tokens\nOPENAI_API_KEY=your-api-key-here\n\
         NPM_TOKEN=<paste-it-here>\nANTHROPIC_API_KEY=sk-ant-...\n";
     let host = Host::new().with_file(".env", text);
-    assert_eq!(host.works("cat .env; echo C=d >> .env").text(), text);
+    let output = host.works("cat .env; echo C=d >> .env");
+    assert_eq!(output.stdout + &output.stderr, text);
     host.write(".env", &format!("GH_TOKEN=<{REAL}>"));
     quietly(&host, host.session(&[], "cat .env"));
 }
