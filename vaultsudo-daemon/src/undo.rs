@@ -32,6 +32,7 @@ const UNITS: [(&str, u64); 9] = [
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Settings {
+    version: u32,
     enabled: bool,
     quota: String,
     keep: String,
@@ -39,7 +40,7 @@ struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { enabled: true, quota: "10 GB".into(), keep: "7 days".into() }
+        Self { version: 1, enabled: true, quota: "10 GB".into(), keep: "7 days".into() }
     }
 }
 
@@ -70,7 +71,9 @@ pub fn fresh_id(daemon: &Daemon, user: &Account) -> String {
 }
 
 fn parse(text: &str) -> Result<Option<(u64, u64)>> {
-    let Settings { enabled, quota, keep } = toml::from_str(text.trim_start_matches('\u{feff}'))?;
+    let Settings { version, enabled, quota, keep } =
+        toml::from_str(text.trim_start_matches('\u{feff}'))?;
+    ensure!(version == 1, "this release reads only `version = 1`");
     let quota = size(&quota).context("`quota` must be a size, such as \"10 GB\"")?;
     let keep =
         humantime::parse_duration(&keep).context("`keep` must be a time, such as \"7 days\"")?;
@@ -108,7 +111,8 @@ mod tests {
         assert_eq!(parse("").unwrap(), Some((10_000_000_000, 7 * 86_400)));
         let saved = "\u{feff}quota = \"2MiB\"\r\n\r\nkeep = \"1h\"\r\n";
         assert_eq!(parse(saved).unwrap(), Some((2 << 20, 3600)));
-        assert_eq!(parse("enabled = false").unwrap(), None);
+        assert_eq!(parse("version = 1\nenabled = false").unwrap(), None);
+        assert!(parse("version = 2").is_err());
         for bad in ["quota = '5'", "quota = '99999999999 TB'", "keep = 'ever'", "qouta = '1 GB'"] {
             assert!(parse(bad).is_err(), "{bad}");
         }
