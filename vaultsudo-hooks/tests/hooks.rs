@@ -31,15 +31,12 @@ fn other_machine<T: Send>(work: impl FnOnce() -> T + Send) -> T {
         enter_new_network();
         ip(&format!("link add far type veth peer name near netns {here}"));
         configure("far", 2);
-        (UdpSocket::bind("[::]:0").unwrap(), work())
+        (udp(at(FAR[0])), work())
     };
-    let (probe, made) = std::thread::scope(|scope| scope.spawn(far).join().unwrap());
+    let (anchor, made) = std::thread::scope(|scope| scope.spawn(far).join().unwrap());
+    // A network goes with its last socket, and takes the cable and this end's addresses along.
+    std::mem::forget(anchor);
     configure("near", 1);
-    // IPv6 gets its routes only when the kernel has noticed that the link is up.
-    let own = UdpSocket::bind("[::]:0").unwrap();
-    let is_routed = || probe.connect(NEAR[1]).and(own.connect(FAR[1])).is_ok();
-    let mut tries = (0..1000).inspect(|_| std::thread::sleep(std::time::Duration::from_millis(10)));
-    assert!(tries.any(|_| is_routed()), "the link never came up");
     made
 }
 

@@ -71,7 +71,7 @@ cases! { asks_once:
 #[test]
 fn a_command_that_may_not_reach_an_inspected_host_asks_by_its_rule() {
     let mine = "mkdir mine; echo registry=https://a.test > mine/.npmrc";
-    let host = Host::with_tools().with_setup(PACKAGE).with_setup(mine);
+    let host = Host::with_tools_alone().with_setup(PACKAGE).with_setup(mine);
     let script = r#"npm publish --tag a; gh issue close 1
         export NPM_TOKEN=none GH_TOKEN=none
         npm publish --registry https://registry.npmjs.org.a.test; npm publish other
