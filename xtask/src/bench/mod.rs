@@ -130,10 +130,6 @@ fn measure_sessions(stage: &Stage, options: &Options) -> Result<()> {
         report::vaultsudo(&memory, resumes, &listing);
         report::targets(&rows, &memory, &listing);
         chain::approval(stage, options.rounds)?;
-        drop(daemon);
-        tools::measure(stage, options.rounds)?;
-        elevation::measure(stage, options.rounds)?;
-        measure_gateway(stage, options.rounds)?;
     }
     Ok(())
 }
@@ -141,7 +137,6 @@ fn measure_sessions(stage: &Stage, options: &Options) -> Result<()> {
 fn measure_gateway(stage: &Stage, rounds: u32) -> Result<()> {
     let servers = servers::folder()?;
     sql::measure(stage, &servers, rounds)?;
-    models::measure(stage, rounds)?;
     network::measure(stage, &servers, rounds)
 }
 
