@@ -47,7 +47,7 @@ pub const TESTING: &[&str] = &[
     "tzdata",
 ];
 pub const BENCHMARKING: &[&str] =
-    &["bubblewrap", "chromium", "curl", "iproute2", "openssl", "socat"];
+    &["bubblewrap", "chromium", "curl", "git", "iproute2", "nodejs", "npm", "openssl", "socat"];
 
 const BPF_LINKER: &str = "0.13.0";
 

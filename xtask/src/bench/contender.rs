@@ -2,6 +2,7 @@
 
 pub const BARE: &str = "bare";
 pub const VAULTSUDO: &str = "vaultsudo";
+pub const BUBBLEWRAP: &str = "bubblewrap";
 pub const NONO: &str = "nono";
 
 pub struct Contender {
@@ -18,7 +19,7 @@ pub const CONTENDERS: &[Contender] = &[
     Contender { name: BARE, words: &["env"] },
     Contender { name: VAULTSUDO, words: &["vaultsudo-run --"] },
     Contender {
-        name: "bubblewrap",
+        name: BUBBLEWRAP,
         words: &["bwrap --ro-bind / / --bind {work} {work} --dev /dev --unshare-pid --proc /proc"],
     },
     Contender { name: "srt", words: &["srt -s {home}/srt.json --"] },

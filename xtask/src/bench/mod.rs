@@ -15,6 +15,7 @@ mod stage;
 mod tools;
 mod undo;
 mod web;
+mod work;
 
 use std::env;
 use std::process::Command;
@@ -35,6 +36,9 @@ pub struct Options {
     /// How many times each contender takes its turn
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
+    /// Make the files of `sessions` and the tree of `work` so many times more
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
+    scale: u32,
     /// Only these contenders, beside bare
     #[arg(long, value_name = "NAME,...", value_delimiter = ',')]
     #[arg(value_parser = PossibleValuesParser::new(CONTENDERS.iter().map(|one| one.name)))]
@@ -43,7 +47,7 @@ pub struct Options {
     parts: Vec<Part>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
     /// The policy engine
     Policy,
@@ -51,6 +55,8 @@ enum Part {
     Chain,
     /// A session's start, its file calls, approvals and memory
     Sessions,
+    /// A build, its tests, git and npm
+    Work,
     /// The gateway
     Network,
     /// A command's start through `sudo`
@@ -71,12 +77,16 @@ pub fn bench(options: &Options) -> Result<()> {
     // This program is built for debugging, and the engine and the chain run inside it.
     let xtask = cargo::build(&["probe", "xtask"])?.join("xtask");
     let parts = if options.parts.is_empty() { Part::value_variants() } else { &options.parts };
+    if parts.contains(&Part::Work) {
+        work::fetch()?;
+    }
     for part in parts.iter().filter_map(Part::to_possible_value) {
         as_root()?
             .arg(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?))
             .args(["unshare", "--mount", "--net"])
             .arg(&xtask)
             .args(["measure", part.get_name(), "--rounds", &options.rounds.to_string()])
+            .args(["--scale", &options.scale.to_string()])
             .args(options.only.iter().flat_map(|name| ["--only", name]))
             .run()?;
     }
@@ -86,11 +96,13 @@ pub fn bench(options: &Options) -> Result<()> {
 /// Runs one part as root, in mount and network namespaces of its own.
 pub fn measure(options: &Options) -> Result<()> {
     Command::new("ip").args(["link", "set", "lo", "up"]).run()?;
-    let on_stage = |part: fn(&Stage, u32) -> Result<()>| part(&Stage::build()?, options.rounds);
+    let stage = || Stage::build(options.scale);
+    let on_stage = |part: fn(&Stage, u32) -> Result<()>| part(&stage()?, options.rounds);
     match options.parts.first().context("no part is named")? {
         Part::Policy => policy::measure(),
         Part::Chain => chain::measure(),
-        Part::Sessions => measure_sessions(&Stage::build()?, options),
+        Part::Sessions => measure_sessions(&stage()?, options),
+        Part::Work => on_stage(work::measure),
         Part::Network => on_stage(measure_gateway),
         Part::Elevation => on_stage(elevation::measure),
         Part::Undo => on_stage(undo::measure),
@@ -156,20 +168,29 @@ fn turn(stage: &Stage, contender: &Contender, notes: &mut Notes) -> Result<Round
         Ok(before.elapsed().as_secs_f64() * 1e3)
     };
     let starts = || Ok([report::median((0..STARTS).map(start).collect::<Result<_>>()?)]);
-    let calls = || numbers(&stage.probe(contender, "calls")?.read()?);
-    let job = |medium| {
-        let [nanoseconds] =
-            numbers(&stage.under(contender, medium)?.args(["sh", "../job.sh"]).read()?)?;
-        Ok([nanoseconds / 1e6])
-    };
+    let scaled = |task| stage.probe(contender, task)?.arg(stage.scale.to_string()).read();
+    let job = |medium| stage.job(contender, medium).map(|time| [time]);
     let storm = || numbers(&stage.probe(contender, "storm")?.read()?);
 
     let [start] = excuse(contender, starts(), notes)?;
-    let [create, read, unlink, spawn] = excuse(contender, calls(), notes)?;
+    let calls = scaled("calls").and_then(|printed| numbers(&printed));
+    let [create, read, rename, unlink, spawn] = excuse(contender, calls, notes)?;
+    let writers = excuse(contender, scaled("writers").and_then(|it| numbers(&it)), notes)?;
     let [job_on_tmpfs] = excuse(contender, job(Medium::Tmpfs), notes)?;
     let [job_on_disk] = excuse(contender, job(Medium::Disk), notes)?;
     let interrupted = (!contender.is_peer()).then(storm).transpose()?;
-    Ok(Round { start, create, read, unlink, spawn, job_on_tmpfs, job_on_disk, interrupted })
+    Ok(Round {
+        start,
+        create,
+        read,
+        rename,
+        unlink,
+        spawn,
+        writers,
+        job_on_tmpfs,
+        job_on_disk,
+        interrupted,
+    })
 }
 
 /// A peer that fails one task still has its other figures. The failed ones are NaN.

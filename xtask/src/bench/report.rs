@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::contender::{BARE, Contender, NONO, VAULTSUDO};
+use super::contender::{BARE, BUBBLEWRAP, Contender, NONO, VAULTSUDO};
 use super::load::{self, Listing};
 use super::memory::{Memory, SESSIONS};
 
@@ -11,8 +11,11 @@ pub struct Round {
     pub start: f64,
     pub create: f64,
     pub read: f64,
+    pub rename: f64,
     pub unlink: f64,
     pub spawn: f64,
+    /// Microseconds for a file, with one writer and with one for each core.
+    pub writers: [f64; 2],
     pub job_on_tmpfs: f64,
     pub job_on_disk: f64,
     /// EINTR, as a percentage of the calls and of the signals.
@@ -29,12 +32,15 @@ pub type Notes = BTreeMap<&'static str, String>;
 
 type Figure = fn(&Round) -> f64;
 
-const COLUMNS: [(&str, Figure); 7] = [
+const COLUMNS: [(&str, Figure); 10] = [
     ("start ms", |round| round.start),
     ("create µs", |round| round.create),
     ("read µs", |round| round.read),
+    ("rename µs", |round| round.rename),
     ("unlink µs", |round| round.unlink),
     ("spawn µs", |round| round.spawn),
+    ("one writer µs", |round| round.writers[0]),
+    ("all cores µs", |round| round.writers[1]),
     ("job on tmpfs ms", |round| round.job_on_tmpfs),
     ("job on disk ms", |round| round.job_on_disk),
 ];
@@ -104,11 +110,26 @@ pub fn vaultsudo(memory: &Memory, resume: f64, listing: &Listing) {
 
 pub fn targets(rows: &[Row], memory: &Memory, listing: &Listing) {
     let ratio = |name, figure| find(rows, VAULTSUDO)?.ratio(rows, name, figure);
+    // A peer that does not trap a call takes about as long as bare.
+    let trapping = |figure| {
+        let traps = |row: &&Row| row.ratio(rows, BARE, figure).is_some_and(|ratio| ratio > 2.0);
+        let peers = rows.iter().filter(|row| row.contender.is_peer()).filter(traps);
+        peers.filter_map(|row| ratio(row.contender.name, figure)).reduce(f64::max)
+    };
     let targets = [
-        ("start ÷ nono's", 0.5, ratio(NONO, |round| round.start)),
+        ("start ÷ nono's", 0.25, ratio(NONO, |round| round.start)),
+        ("start ÷ bubblewrap's", 2.0, ratio(BUBBLEWRAP, |round| round.start)),
+        ("create ÷ the fastest peer's that traps it", 0.5, trapping(|round| round.create)),
+        ("rename ÷ the same", 0.5, trapping(|round| round.rename)),
+        ("unlink ÷ the same", 0.5, trapping(|round| round.unlink)),
+        (
+            "bare's gain from all cores ÷ ours",
+            1.1,
+            ratio(BARE, |round| round.writers[1] / round.writers[0]),
+        ),
         ("read ÷ bare", 1.1, ratio(BARE, |round| round.read)),
-        ("job on tmpfs ÷ bare", 1.7, ratio(BARE, |round| round.job_on_tmpfs)),
-        ("job on disk ÷ bare", 1.7, ratio(BARE, |round| round.job_on_disk)),
+        ("job on tmpfs ÷ bare", 1.35, ratio(BARE, |round| round.job_on_tmpfs)),
+        ("job on disk ÷ bare", 1.35, ratio(BARE, |round| round.job_on_disk)),
         ("`pending` under load, ms", 100.0, Some(listing.text.max(listing.json))),
         ("idle daemon, MB", 20.0, Some(memory.idle_daemon)),
         ("each session, MB", 10.0, Some(memory.first_session.max(memory.later_session))),

@@ -24,8 +24,9 @@ pub const NOBODY: u32 = 65534;
 
 /// Prints the nanoseconds that it took, so that the sandbox's start is not counted.
 const JOB: &str = r#"set -e; export TMPDIR="$PWD"; start=$(date +%s%N)
-mkdir job; tar -xf ../tree.tar -C job; grep -r -c include job >/dev/null
-for i in 1 2 3; do cc -O1 -o job/program ../program.c; done
+for i in $(seq "$1"); do mkdir -p job/$i; tar -xf ../tree.tar -C job/$i; done
+grep -r -c include job >/dev/null
+for i in $(seq $((3 * $1))); do cc -O1 -o job/program ../program.c; done
 rm -rf job; echo $(($(date +%s%N) - start))"#;
 
 /// What the job compiles.
@@ -47,11 +48,11 @@ impl Medium {
         })
     }
 
-    fn home(self) -> PathBuf {
+    pub fn home(self) -> PathBuf {
         self.folder().join("home")
     }
 
-    fn data(self) -> PathBuf {
+    pub fn data(self) -> PathBuf {
         self.folder().join("data")
     }
 
@@ -83,11 +84,13 @@ impl Medium {
 pub struct Stage {
     /// On disk, so that an approval pays for a real sync.
     pub root: Root,
+    /// How many times the usual size a task is.
+    pub scale: u32,
     _lock: File,
 }
 
 impl Stage {
-    pub fn build() -> Result<Self> {
+    pub fn build(scale: u32) -> Result<Self> {
         rustix::process::umask(Mode::from(0o022));
         fs::create_dir_all(STAGE)?;
         let lock = File::open(STAGE)?;
@@ -95,7 +98,7 @@ impl Stage {
         for leftover in fs::read_dir(STAGE)? {
             fs::remove_dir_all(leftover?.path())?;
         }
-        let stage = Self { root: Root(Path::new(STAGE).join("daemon")), _lock: lock };
+        let stage = Self { root: Root(Path::new(STAGE).join("daemon")), scale, _lock: lock };
         install::programs(&cargo::release()?, &stage.root.programs())?;
         fs::create_dir(Medium::Tmpfs.folder())?;
         mount("bench", Medium::Tmpfs.folder(), "tmpfs", MountFlags::empty(), c"mode=755")?;
@@ -139,6 +142,14 @@ impl Stage {
             .env("VAULTSUDO_ROOT", &self.root.0)
             .env("NONO_NO_UPDATE_CHECK", "1");
         Ok(command)
+    }
+
+    /// The file-heavy job, in milliseconds.
+    pub fn job(&self, contender: &Contender, medium: Medium) -> Result<f64> {
+        let mut job = self.under(contender, medium)?;
+        let [nanoseconds] =
+            numbers(&job.args(["sh", "../job.sh", &self.scale.to_string()]).read()?)?;
+        Ok(nanoseconds / 1e6)
     }
 
     pub fn probe(&self, contender: &Contender, task: &str) -> Result<Command> {

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::contender::{CONTENDERS, Contender, NONO, ROLLING_BACK, vaultsudo};
 use super::report::{heading, median, outcomes};
-use super::stage::{Medium, NOBODY, Stage, numbers};
+use super::stage::{Medium, NOBODY, Stage};
 use crate::command::{Run, on_path};
 
 const OLD_FILES: usize = 100_000;
@@ -63,8 +63,7 @@ pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
 fn round(stage: &Stage, medium: Medium) -> Result<[f64; 7]> {
     let job = |is_on| {
         switch(stage, is_on)?;
-        let printed = stage.under(vaultsudo(), medium)?.args(["sh", "../job.sh"]).read()?;
-        numbers(&printed).map(|[nanoseconds]| nanoseconds / 1e6)
+        stage.job(vaultsudo(), medium)
     };
     let (job_without, job) = (job(false)?, job(true)?);
     switch(stage, false)?;

@@ -32,7 +32,7 @@ pub fn endure() -> Result<()> {
         std::thread::sleep(PAUSE);
     }
     let (mut calls, mut interrupted) = (0, 0);
-    let steps = [crate::create, |name: &str| rustix::fs::unlink(name)];
+    let steps = [crate::calls::create, |name: &str| rustix::fs::unlink(name)];
     while SIGNALS.load(Relaxed) < STORM {
         ensure!(pest.try_wait()?.is_none(), "the process that sends the signals ended early");
         for step in steps {
