@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::io::{self, Read, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Mutex;
 use std::{env, thread};
@@ -21,9 +21,7 @@ const LANES: usize = 2;
 const ALONE: &str = "load";
 
 pub fn all(filter: &[OsString]) -> Result<()> {
-    setup::packages(setup::TESTING)?;
-    let tools = tools::install()?;
-    let programs = build_for_tests()?;
+    let (programs, tools) = prepare()?;
     let mut compile = cargo();
     compile.args(["test", "--no-run"]);
     let mut suites = Suite::all(compile, filter)?;
@@ -51,18 +49,27 @@ pub fn all(filter: &[OsString]) -> Result<()> {
     Ok(())
 }
 
+/// The folders of the programs and of the tools, which download while the programs build.
+fn prepare() -> Result<(PathBuf, PathBuf)> {
+    // First, so that only one thread runs apt.
+    setup::for_building()?;
+    thread::scope(|scope| {
+        let tools = scope.spawn(|| setup::packages(setup::TESTING).and_then(|()| tools::install()));
+        Ok((build_for_tests()?, tools.join().expect("installing does not panic")?))
+    })
+}
+
 pub fn frameworks() -> Result<()> {
-    setup::packages(setup::TESTING)?;
-    let tools = tools::install()?;
+    let (programs, tools) = prepare()?;
     tools::install_libraries("frameworks")?;
     let suite = one("frameworks", &[])?;
-    command(&suite, &build_for_tests()?, &tools)?.run()
+    command(&suite, &programs, &tools)?.run()
 }
 
 pub fn attacks() -> Result<()> {
-    setup::packages(setup::TESTING)?;
+    let (programs, tools) = prepare()?;
     let suite = one("hostile", &["--ignored", "--nocapture", "docs::publish"])?;
-    command(&suite, &build_for_tests()?, &tools::install()?)?.run()
+    command(&suite, &programs, &tools)?.run()
 }
 
 fn one(name: &str, arguments: &[&str]) -> Result<Suite> {
