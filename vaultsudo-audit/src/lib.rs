@@ -34,7 +34,7 @@ pub use ed25519_dalek::VerifyingKey;
 pub use error::{Error, Fault};
 pub use lines::MAX_LINE;
 pub use prune::Pruning;
-pub use reader::{Reader, read, read_near};
+pub use reader::{Reader, read, read_near, seq_before};
 pub use record::Record;
 pub use seal::to_ascii;
 pub use search::{LONGEST_FOUND, search};

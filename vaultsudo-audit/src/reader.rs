@@ -1,6 +1,6 @@
 //! Reads records for showing them, with no check of signatures or order.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use vaultsudo_common::layout::Layout;
 
@@ -28,6 +28,14 @@ pub fn read_near(layout: &Layout, seq: u64) -> Result<Reader, Error> {
     let at = segment.map_or(Position::START, |segment| Position { segment, offset: 0 });
     let last = u64::MAX;
     Ok(Reader { layout: layout.clone(), lines: Some(Lines::open(layout, at)?), at, last })
+}
+
+/// A record's number, up to which all were written before `time`. It goes by whole segments.
+pub fn seq_before(layout: &Layout, time: SystemTime) -> Result<u64, Error> {
+    let firsts = segments::list(layout)?;
+    let changed = |first| segments::path(layout, first).metadata()?.modified();
+    let recent = firsts.iter().find(|first| !changed(**first).is_ok_and(|at| at < time));
+    Ok(recent.or(firsts.last()).map_or(0, |first| first - 1))
 }
 
 pub struct Reader {
@@ -62,7 +70,8 @@ impl Reader {
         })
     }
 
-    fn catch_up(&mut self) -> Result<(), Error> {
+    /// Lets it go on to the records that have been committed by now.
+    pub fn catch_up(&mut self) -> Result<(), Error> {
         // Past the note lies a write that may yet be taken back.
         self.last = Head::load(&self.layout, |_| true)?.map_or(u64::MAX, |(note, _)| note.seq);
         self.lines = Some(Lines::open(&self.layout, self.at)?);

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-use vaultsudo_common::client::{Command, Launch, Reply, Status};
+use vaultsudo_common::client::{Check, Command, Launch, Reply, Status};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::session::Session;
 use vaultsudo_common::text::printable;
@@ -87,6 +87,11 @@ impl Call {
     pub fn status(&self) -> Result<Status> {
         let Reply::Status(status) = self.reply()? else { return Err(mismatch()) };
         Ok(status)
+    }
+
+    pub fn checks(&self) -> Result<Vec<Check>> {
+        let Reply::Checks(checks) = self.reply()? else { return Err(mismatch()) };
+        Ok(checks)
     }
 }
 

@@ -38,6 +38,12 @@ pub enum Command {
     },
     /// Answered by [`Reply::Approvers`].
     Approvers(Box<crate::approver::Order>),
+    /// Answered by [`Reply::Checks`]. An approval waits for `Status`, so this is no part of it.
+    CourierStatus,
+    /// Answered by [`Reply::Checks`].
+    AlertTest {
+        receiver: Option<String>,
+    },
     /// Answered by a [`Reply::Grant`] for each, then [`Reply::Done`].
     Grants,
     Revoke {
@@ -240,6 +246,7 @@ pub enum Reply {
     /// For whoever watches one session from outside: any that is in force, and each change.
     Restrained(Restraint),
     Status(Status),
+    Checks(Vec<Check>),
     Tools(Context),
     Scope(ScopeInUse),
     /// One line of the chain or of a bundle, as stored.

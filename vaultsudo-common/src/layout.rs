@@ -8,7 +8,7 @@ pub const CACHE_FAULTS: &str = "faults";
 pub const OPENER: &str = "xdg-open";
 
 /// VaultSudo's programs. They find each other by being in one folder.
-pub const PROGRAMS: [&str; 9] = [
+pub const PROGRAMS: [&str; 10] = [
     "vaultsudo",
     "vaultsudo-run",
     "vaultsudod",
@@ -18,6 +18,7 @@ pub const PROGRAMS: [&str; 9] = [
     "vaultsudo-keys",
     "vaultsudo-tpm",
     "vaultsudo-web",
+    "vaultsudo-courier",
 ];
 
 /// The host's daemon uses the usual system folders. A private one keeps all under its root.
@@ -67,6 +68,16 @@ impl Layout {
 
     pub fn undo_settings(&self) -> PathBuf {
         self.config.join("undo.toml")
+    }
+
+    /// Settings that hold secrets. It is a folder because a session's mask on a lone file would be
+    /// lost when an editor replaces that.
+    pub fn private_settings(&self) -> PathBuf {
+        self.config.join("private")
+    }
+
+    pub fn courier_settings(&self) -> PathBuf {
+        self.private_settings().join("courier.toml")
     }
 
     /// The rule files of `--always` grants: the one part of the policy that the daemon writes.
@@ -148,5 +159,9 @@ impl Layout {
 
     pub fn launcher_socket(&self) -> PathBuf {
         self.private().join("launcher.sock")
+    }
+
+    pub fn courier_socket(&self) -> PathBuf {
+        self.private().join("courier.sock")
     }
 }

@@ -7,6 +7,7 @@ pub mod broker;
 mod canonical;
 pub mod client;
 pub mod control;
+pub mod courier;
 pub mod demand;
 mod describe;
 pub mod disk;

@@ -158,6 +158,12 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
             let response = crate::approvers::obey(daemon, peer, *order).await?;
             return send_in_time(socket, Reply::Approvers(response)).await;
         }
+        Command::CourierStatus => {
+            return send(socket, Reply::Checks(crate::courier::checks(daemon, peer).await)).await;
+        }
+        Command::AlertTest { receiver } => {
+            return send(socket, crate::courier::test(daemon, peer, receiver).await?).await;
+        }
         Command::Revoke { id } => authority::revoke(daemon, peer, &id).await?,
         Command::Why => {
             for setback in daemon.requests.setbacks(&peer.party) {

@@ -20,6 +20,7 @@ use crate::approvers::Approvers;
 use crate::broker::{self, Broker};
 use crate::bus::{self, Bus};
 use crate::cgroup::{Tree, Whereabouts};
+use crate::courier::{self, Courier};
 use crate::folders::{self, Claim};
 use crate::grants::{Grants, uses};
 use crate::journal::Journal;
@@ -52,6 +53,7 @@ pub struct Daemon {
     pub anchor: Anchor,
     pub broker: Broker,
     pub approvers: Approvers,
+    pub courier: Courier,
     pub rulebook: Rulebook,
     pub sessions: Sessions,
     pub visits: crate::tools::visits::Visits,
@@ -99,7 +101,8 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
 
     // The service's sandbox would pass to a child and on to every session, so there the launcher
     // is a unit of its own.
-    let mut launcher = match layout.is_system() && std::env::var_os("NOTIFY_SOCKET").is_some() {
+    let has_units = layout.is_system() && std::env::var_os("NOTIFY_SOCKET").is_some();
+    let mut launcher = match has_units {
         true => None,
         false => Some(OwnLauncher::start(&daemon.programs, layout).await?),
     };
@@ -135,13 +138,15 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
         let on_signal = async {
             while reload.recv().await.is_some() {
                 daemon.rulebook.refresh();
+                daemon.courier.refresh();
             }
         };
-        tokio::join!(daemon.rulebook.watch(), on_signal)
+        tokio::join!(daemon.rulebook.watch(|| daemon.courier.refresh()), on_signal)
     };
     let keep_bus = bus::stay_connected(daemon);
     tokio::select! {
         _ = async { tokio::join!(wardens, clients, keep_launcher, follow_policy, keep_bus) } => {}
+        () = courier::serve(daemon, has_units) => {}
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
@@ -179,6 +184,7 @@ impl Daemon {
             gateway_user: Account { uid, gid, groups: Vec::new() },
             broker: Broker::default(),
             approvers: Approvers::default(),
+            courier: Courier::new(layout, recorder.clone(), journal.clone()),
             rulebook: Rulebook::open(layout, recorder.clone(), journal.clone())?,
             cgroups: Tree::find(layout)?,
             hooks: load_hooks(&journal)?,

@@ -23,6 +23,10 @@ impl Claim {
             None => Layout::system(),
         };
         make_shared(&layout.policy())?;
+        // The service sees it read-only, and its unit has made it.
+        if !layout.private_settings().exists() {
+            make_own(&layout.private_settings(), 0o700)?;
+        }
         make_own(layout.run(), 0o755)?;
         make_own(&layout.private(), 0o700)?;
 

@@ -18,6 +18,7 @@ mod bus;
 mod cgroup;
 mod clients;
 mod closers;
+mod courier;
 mod daemon;
 mod dbus;
 mod deputy;

@@ -7,7 +7,7 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, TrySendError, sync
 use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
-use tokio::sync::oneshot;
+use tokio::sync::{oneshot, watch};
 use vaultsudo_audit::{Chain, Error, Record};
 use vaultsudo_common::record::{Entry, Event};
 
@@ -23,6 +23,7 @@ const FULL: &str = "too many records are waiting for the disk";
 pub struct Recorder {
     jobs: SyncSender<Box<Job>>,
     trouble: Arc<Mutex<Trouble>>,
+    written: watch::Receiver<u64>,
 }
 
 #[derive(Default)]
@@ -48,8 +49,9 @@ impl Recorder {
     pub fn start(chain: Chain, journal: Journal) -> Self {
         let (jobs, queue) = sync_channel(QUEUE);
         let trouble = Arc::<Mutex<_>>::default();
-        let recorder = Self { jobs, trouble: trouble.clone() };
-        std::thread::spawn(move || write(chain, &queue, &journal, &trouble));
+        let (last, written) = watch::channel(chain.head().0);
+        let recorder = Self { jobs, trouble: trouble.clone(), written };
+        std::thread::spawn(move || write(chain, &queue, &journal, &trouble, &last));
         recorder
     }
 
@@ -99,6 +101,11 @@ impl Recorder {
         self.queue([]).settled().await;
     }
 
+    /// The number of the chain's last record.
+    pub fn written(&self) -> watch::Receiver<u64> {
+        self.written.clone()
+    }
+
     /// Why records are being lost, if they are.
     pub fn fault(&self) -> Option<String> {
         self.trouble.lock().unwrap().fault.clone()
@@ -127,6 +134,7 @@ fn write(
     queue: &Receiver<Box<Job>>,
     journal: &Journal,
     trouble: &Mutex<Trouble>,
+    last: &watch::Sender<u64>,
 ) {
     loop {
         // The counts are only in memory, so they do not wait for another record to come.
@@ -141,6 +149,7 @@ fn write(
         let mut jobs: Vec<_> = first.into_iter().chain(queue.try_iter().take(QUEUE)).collect();
         let entries = jobs.iter_mut().flat_map(|job| job.entries.drain(..)).collect();
         let result = commit(&mut chain, entries, journal, trouble);
+        last.send_replace(chain.head().0);
         let mut errands = Vec::new();
         for job in jobs {
             let _ = job.done.send(result.clone());
@@ -148,6 +157,7 @@ fn write(
         }
         for errand in errands {
             errand(&mut chain).into_iter().for_each(|record| journal.mirror(record));
+            last.send_replace(chain.head().0);
         }
     }
 }

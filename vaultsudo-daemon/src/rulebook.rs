@@ -111,15 +111,16 @@ impl Rulebook {
         self.current.subscribe()
     }
 
-    pub async fn watch(&self) {
-        let Err(error) = self.refresh_on_change().await;
+    /// `also` is called with each change too, for the other settings.
+    pub async fn watch(&self, also: impl Fn()) {
+        let Err(error) = self.refresh_on_change(also).await;
         self.journal.warn(format!(
             "cannot watch the policy folder: {error}. Changes count from the next launch, \
              question or SIGHUP."
         ));
     }
 
-    async fn refresh_on_change(&self) -> Result<Infallible> {
+    async fn refresh_on_change(&self, also: impl Fn()) -> Result<Infallible> {
         let events = sys::watch(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?)?;
         let folder = self.layout.policy();
         let arrivals = WatchFlags::CREATE | WatchFlags::MOVED_TO;
@@ -130,7 +131,9 @@ impl Rulebook {
         inotify::add_watch(&events, folder.join(".."), changes)?;
         loop {
             let _ = inotify::add_watch(&events, &folder, changes);
+            let _ = inotify::add_watch(&events, self.layout.private_settings(), changes);
             self.refresh();
+            also();
             let mut ready = events.readable().await?;
             tokio::time::sleep(SETTLE).await;
             drain(ready.get_inner());

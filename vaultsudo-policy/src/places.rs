@@ -29,9 +29,9 @@ pub fn arrange(
 
     let mut layouts = vec![layout.clone(), Layout::system()];
     layouts.dedup();
-    let hidden = layouts
-        .iter()
-        .flat_map(|at| [at.audit(), at.state(), at.undo(), at.private(), at.wardens()]);
+    let hidden = layouts.iter().flat_map(|at| {
+        [at.audit(), at.state(), at.undo(), at.private(), at.wardens(), at.private_settings()]
+    });
     let public = layouts.iter().flat_map(|at| {
         [at.policy(), at.undo_settings(), at.run().into(), at.public_key(), at.web_settings()]
     });

@@ -21,12 +21,14 @@ const LINKS: [(&str, &str); 3] = [
     ("vaultsudod", "usr/local/sbin"),
 ];
 /// Each file of the source, and where it goes. polkit and D-Bus do not look in /usr/local.
-const DATA: [(&str, &str); 5] = [
+const DATA: [(&str, &str); 7] = [
     ("systemd/vaultsudo.service", "usr/local/lib/systemd/system/vaultsudo.service"),
     (
         "systemd/vaultsudo-launcher.service",
         "usr/local/lib/systemd/system/vaultsudo-launcher.service",
     ),
+    ("systemd/vaultsudo-courier.socket", "usr/local/lib/systemd/system/vaultsudo-courier.socket"),
+    ("systemd/vaultsudo-courier@.service", "usr/local/lib/systemd/system/vaultsudo-courier@.service"),
     ("systemd/vaultsudo.sysusers", "usr/local/lib/sysusers.d/vaultsudo.conf"),
     ("polkit/org.vaultsudo.policy", "usr/share/polkit-1/actions/org.vaultsudo.policy"),
     ("dbus/org.vaultsudo.Daemon1.conf", "usr/share/dbus-1/system.d/org.vaultsudo.Daemon1.conf"),

@@ -8,7 +8,11 @@ use super::{Format, drill, output};
 use crate::daemon::Call;
 
 pub fn run(format: Format) -> Result<()> {
-    let checks = examine();
+    print(&examine(), format)
+}
+
+/// It fails if any of them did.
+pub fn print(checks: &[Check], format: Format) -> Result<()> {
     let width = checks.iter().map(|check| check.name.len()).max().unwrap_or_default();
     let text = |check: &&Check| {
         let health = match check.health {
@@ -32,6 +36,8 @@ fn examine() -> Vec<Check> {
         Ok(status) => {
             checks.push(check("daemon", Ok(format!("version {}", status.version))));
             checks.extend(status.checks);
+            let courier = Call::new(&Command::CourierStatus).and_then(|call| call.checks());
+            checks.extend(courier.unwrap_or_else(|error| vec![check("courier", Err(error))]));
             checks.extend([
                 check("floor wall", drill::floor()),
                 check("supervisor wall", drill::delete()),

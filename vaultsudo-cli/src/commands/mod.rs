@@ -1,5 +1,6 @@
 //! `vaultsudo`: see and answer requests, and look after sessions and the chain.
 
+mod alert;
 mod anchor;
 mod approver;
 mod audit;
@@ -99,6 +100,9 @@ enum Order {
     /// Register the people who approve by passkey
     #[command(subcommand)]
     Approver(approver::Order),
+    /// Try the receivers of alerts
+    #[command(subcommand)]
+    Alert(alert::Order),
     /// Store keys that your sessions use and never hold
     #[command(subcommand)]
     Secret(secret::Order),
@@ -186,6 +190,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
         Order::Approver(order) => approver::obey(order),
+        Order::Alert(order) => alert::obey(order),
         Order::Secret(order) => secret::obey(order),
         Order::Audit(order) => audit::obey(order),
         Order::Salt { session } => salt::run(&session),

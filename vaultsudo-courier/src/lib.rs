@@ -1,0 +1,3 @@
+//! The HTTP client that VaultSudo's unprivileged programs share.
+
+pub mod http;
