@@ -23,8 +23,9 @@ impl Record {
         let session = self.entry.session.as_deref().unwrap_or("?");
         printable(&match &self.entry.event {
             Event::DaemonStarted { version } => format!("daemon started, version {version}"),
-            Event::PolicyLoaded { policy, rules } => {
-                format!("policy {:.SHORT$} loaded, with {rules} rules", policy.to_string())
+            Event::PolicyLoaded { policy, rules, release } => {
+                let signed = String::from_iter(release.iter().map(|it| format!(", {it}")));
+                format!("policy {:.SHORT$} loaded, with {rules} rules{signed}", policy.to_string())
             }
             Event::PolicyRejected { cause } => format!("policy rejected: {cause}"),
             Event::SessionStarted { session, .. } => {

@@ -58,6 +58,16 @@ impl Layout {
         self.config.join("policy.d")
     }
 
+    /// If it exists, policy must be signed with one of the keys in it.
+    pub fn signers(&self) -> PathBuf {
+        self.config.join("signers.d")
+    }
+
+    /// The latest signed policy that has been in force. Anyone may read it.
+    pub fn latest_release(&self) -> PathBuf {
+        self.state.join("policy-release.json")
+    }
+
     pub fn tpm_settings(&self) -> PathBuf {
         self.config.join("tpm.toml")
     }

@@ -23,6 +23,8 @@ pub enum Event {
     PolicyLoaded {
         policy: Digest,
         rules: usize,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        release: Option<Release>,
     },
     PolicyRejected {
         cause: String,
@@ -215,6 +217,25 @@ pub enum Event {
     },
     Checkpoint(Checkpoint),
     Recovered(Recovery),
+}
+
+/// Who signed the administrator's policy files, and when.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Release {
+    /// The name of the key's file.
+    pub signer: String,
+    /// As minisign writes a public key.
+    pub key: String,
+    /// By the signer's clock.
+    pub time: String,
+    /// Of the `SHA256SUMS` that was signed.
+    pub list: Digest,
+}
+
+impl std::fmt::Display for Release {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "signed by {} at {}", self.signer, self.time)
+    }
 }
 
 /// The TPM's counter is about to be raised to `counter`.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use nix::unistd::User;
 use sd_notify::NotifyState;
 use tokio::signal::unix::{SignalKind, signal};
-use vaultsudo_audit::anchor::Custody;
+use vaultsudo_audit::anchor::{Custody, Settings};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::session::Account;
@@ -17,6 +17,7 @@ use vaultsudo_hooks::{Hooks, Log};
 
 use crate::anchor::Anchor;
 use crate::approvers::Approvers;
+use crate::beacon::Beacon;
 use crate::broker::{self, Broker};
 use crate::bus::{self, Bus};
 use crate::cgroup::{Tree, Whereabouts};
@@ -80,16 +81,20 @@ pub struct Guest {
 pub async fn run(root: Option<&Path>, journal: Journal) -> Result<()> {
     let claim = Claim::stake(root)?;
     let (chain, custody) = Custody::open(&claim.layout)?;
+    let interval = Settings::load(&claim.layout)?.interval;
     crate::secrets::open(&claim.layout)?;
     let recorder = Recorder::start(chain, journal.clone());
     let anchor = Anchor::start(custody, recorder.clone(), journal.clone()).await?;
     recorder.note(Event::DaemonStarted { version: env!("CARGO_PKG_VERSION").into() });
+    let beacon = Beacon { recorder: recorder.clone(), journal: journal.clone() };
+    tokio::spawn(beacon.clone().shine(interval));
     let result = match Daemon::new(&claim.layout, recorder.clone(), anchor.clone(), journal) {
         Ok(daemon) => serve(&Arc::new(daemon), &claim).await,
         Err(error) => Err(error),
     };
     recorder.flush().await;
     anchor.stop().await;
+    beacon.stop().await;
     result
 }
 
@@ -100,8 +105,10 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
     let mut reload = signal(SignalKind::hangup())?;
 
     // The service's sandbox would pass to a child and on to every session, so there the launcher
-    // is a unit of its own.
-    let has_units = layout.is_system() && std::env::var_os("NOTIFY_SOCKET").is_some();
+    // is a unit of its own. A container's manager sets the variable too, with no systemd inside.
+    let has_units = layout.is_system()
+        && std::env::var_os("NOTIFY_SOCKET").is_some()
+        && Path::new("/run/systemd/system").is_dir();
     let mut launcher = match has_units {
         true => None,
         false => Some(OwnLauncher::start(&daemon.programs, layout).await?),

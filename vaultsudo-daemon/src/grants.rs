@@ -2,6 +2,7 @@
 //! Wardens follow the [`Roll`] to end what a grant has already let through.
 
 mod lasting;
+mod receipts;
 pub mod uses;
 
 use std::fs::{self, File, Permissions};
@@ -47,6 +48,8 @@ pub struct Grants {
 /// The rule files as last read, and what they grant.
 struct Lasting {
     files: Result<Vec<Text>, String>,
+    /// Whether policy had to be signed.
+    is_strict: bool,
     grants: Vec<Grant>,
 }
 
@@ -58,7 +61,8 @@ struct Stored {
 
 impl Grants {
     pub fn new(layout: &Layout, recorder: Recorder, journal: Journal) -> Self {
-        let lasting = Mutex::new(Lasting { files: Ok(Vec::new()), grants: Vec::new() });
+        let lasting =
+            Mutex::new(Lasting { files: Ok(Vec::new()), is_strict: false, grants: Vec::new() });
         let (passing, changes) = (Mutex::default(), watch::Sender::new(()));
         Self { layout: layout.clone(), recorder, journal, passing, lasting, changes }
     }
@@ -178,6 +182,7 @@ impl Grants {
         let cannot = || format!("cannot write {}", path.display());
         if let Term::Always { workspace } = &grant.term {
             let text = lasting::render(&grant, workspace);
+            receipts::keep(&self.layout, &grant.id, &text)?;
             publish(&path, &text, live.dossier.user.gid).with_context(cannot)?;
             let is_in_force = self.with_lasting(|grants| grants.contains(&grant));
             if !is_in_force {
@@ -203,6 +208,7 @@ impl Grants {
         fs::remove_file(&path)
             .and_then(|()| sync_folder_of(&path))
             .with_context(|| format!("cannot remove {}. Remove it as root", path.display()))?;
+        receipts::discard(&self.layout, &grant.id);
         self.lasting.lock().unwrap().grants.retain(|other| other != grant);
         Ok(())
     }
@@ -224,18 +230,20 @@ impl Grants {
             true => sources::read(&folder, self.layout.is_system()).map_err(|e| format!("{e:#}")),
             false => Ok(Vec::new()),
         };
+        let is_strict = self.layout.signers().symlink_metadata().is_ok();
         let mut lasting = self.lasting.lock().unwrap();
-        if files != lasting.files {
+        if files != lasting.files || is_strict != lasting.is_strict {
             for gone in lasting.grants.iter().filter(|grant| !self.path(grant).exists()) {
+                receipts::discard(&self.layout, &gone.id);
                 self.recorder.queue([revoked(gone, None)]);
             }
-            *lasting = Lasting { grants: self.parse(&files), files };
+            *lasting = Lasting { grants: self.parse(&files, is_strict), files, is_strict };
             self.changes.send_replace(());
         }
         look(&lasting.grants)
     }
 
-    fn parse(&self, files: &Result<Vec<Text>, String>) -> Vec<Grant> {
+    fn parse(&self, files: &Result<Vec<Text>, String>, is_strict: bool) -> Vec<Grant> {
         let warn = |text: String| self.journal.warn(printable(&text));
         let files = files.as_deref().unwrap_or_else(|cause| {
             warn(format!("no --always grant holds until this is fixed: {cause}"));
@@ -243,7 +251,11 @@ impl Grants {
         });
         let parse = |file: &Text| {
             let complain = |error| warn(format!("{} grants nothing: {error:#}", file.name));
-            lasting::parse(file).map_err(complain).ok()
+            let vouch = |grant: Grant| match is_strict {
+                true => receipts::check(&self.layout, &grant.id, file).map(|()| grant),
+                false => Ok(grant),
+            };
+            lasting::parse(file).and_then(vouch).map_err(complain).ok()
         };
         files.iter().filter_map(parse).collect()
     }

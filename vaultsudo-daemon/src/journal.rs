@@ -32,6 +32,7 @@ pub struct Journal(SyncSender<Line>);
 enum Line {
     Record(Box<Record>),
     Message { priority: u8, text: String },
+    Checkpoint(String),
     Flush(SyncSender<()>),
 }
 
@@ -54,6 +55,10 @@ impl Journal {
             return;
         }
         let _ = self.0.try_send(Line::Record(Box::new(record)));
+    }
+
+    pub fn checkpoint(&self, line: String) {
+        let _ = self.0.try_send(Line::Checkpoint(line));
     }
 
     pub fn info(&self, text: String) {
@@ -94,6 +99,17 @@ fn write(line: Line, journald: Option<&UnixDatagram>) {
         Line::Message { priority, text } => {
             let text = printable(&conceal(&text));
             (text.clone(), vec![("MESSAGE", text), ("PRIORITY", priority.to_string())])
+        }
+        // The message has it too, for a forwarder that drops the other fields.
+        Line::Checkpoint(line) => {
+            let text = format!("checkpoint {line}");
+            let fields = vec![
+                ("MESSAGE", text.clone()),
+                ("PRIORITY", "6".into()),
+                ("VAULTSUDO_EVENT", "signed_head".into()),
+                ("VAULTSUDO_CHECKPOINT", line),
+            ];
+            (text, fields)
         }
         Line::Flush(done) => return done.send(()).unwrap_or_default(),
     };

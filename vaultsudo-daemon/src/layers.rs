@@ -172,7 +172,7 @@ async fn take_up(daemon: &Daemon, live: &Live, shelf: Arc<Shelf>) {
         if let Ok(all) = all {
             daemon.throttles.admit(session.uid, Some(live), all.unkept()).await;
             all.keep().await;
-            events.push(Event::PolicyLoaded { policy: all.digest, rules: all.rules.len() });
+            events.push(all.loaded());
         }
     }
     let fault =

@@ -12,6 +12,7 @@ mod anchor;
 mod approvers;
 mod audit;
 mod authority;
+mod beacon;
 mod broker;
 mod browser;
 mod bus;

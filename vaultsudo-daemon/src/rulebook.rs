@@ -8,22 +8,26 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::sync::watch;
-use vaultsudo_audit::policies;
+use tokio::time::{Instant, timeout_at};
+use vaultsudo_audit::{disk, policies};
+use vaultsudo_common::disk::Local;
 use vaultsudo_common::layout::Layout;
-use vaultsudo_common::record::Event;
+use vaultsudo_common::record::{Event, Release};
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::{Digest, web};
-use vaultsudo_policy::Source;
+use vaultsudo_policy::signed::{self, Proof};
 
 use crate::advice::Advise;
 use crate::journal::Journal;
 use crate::recorder::Recorder;
-use crate::sources::{self, Text};
+use crate::sources::{self, Guarded, Text};
 use crate::sys;
 
 /// Lets an editor finish its write, rename and chmod before the folder is read.
 const SETTLE: Duration = Duration::from_millis(20);
+/// A signed policy arrives file by file, so its fault goes on record only once it has lasted so long.
+const ROLL_OUT: Duration = Duration::from_secs(5);
 
 /// One version of the rules, with the built-in ones.
 #[derive(Clone)]
@@ -31,6 +35,8 @@ pub struct Edition {
     pub rules: Vec<Rule>,
     /// Of `text`, which is the rules in JSON. Records name the policy by it.
     pub digest: Digest,
+    /// Who signed the administrator's files among them.
+    pub release: Option<Release>,
     text: String,
     layout: Layout,
     journal: Journal,
@@ -46,14 +52,24 @@ pub struct Rulebook {
 
 /// What the folder held when it was last read.
 struct Seen {
-    files: Result<Vec<Text>, String>,
+    files: Result<Files, String>,
     fault: Option<String>,
+    /// When a fault that is not on record yet must be.
+    due: Option<Instant>,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+struct Files {
+    written: Vec<Text>,
+    /// The rule that `web.toml` implies. It only tightens, so it needs no signature.
+    implied: Option<Text>,
+    proof: Option<Proof>,
 }
 
 impl Rulebook {
     pub fn open(layout: &Layout, recorder: Recorder, journal: Journal) -> Result<Self> {
         let files = read(layout);
-        let (edition, fault) = match accept(&files, layout, &journal) {
+        let (edition, fault) = match accept(&files, None, layout, &journal) {
             Ok(edition) => (edition, None),
             Err(cause) => {
                 recorder.note(Event::PolicyRejected { cause: cause.clone() });
@@ -70,7 +86,7 @@ impl Rulebook {
             recorder,
             journal,
             current: watch::Sender::new(Arc::new(edition)),
-            seen: Mutex::new(Seen { files, fault }),
+            seen: Mutex::new(Seen { files, fault, due: None }),
         })
     }
 
@@ -85,19 +101,27 @@ impl Rulebook {
             files = read(&self.layout);
         }
         if files != seen.files {
-            let accepted = accept(&files, &self.layout, &self.journal);
-            let fault = accepted.as_ref().err().cloned();
+            let in_force = self.current.borrow().release.clone();
+            let accepted = accept(&files, in_force, &self.layout, &self.journal);
+            let (fault, mut due) = (accepted.as_ref().err().cloned(), seen.due);
             match accepted {
                 Ok(edition) => {
                     self.recorder.note(edition.loaded());
                     self.current.send_replace(Arc::new(edition));
+                    due = None;
                 }
                 Err(cause) if fault != seen.fault && !cause.ends_with(sources::UNFINISHED) => {
-                    self.recorder.note(Event::PolicyRejected { cause });
+                    let is_signed = self.layout.signers().exists();
+                    due.get_or_insert(Instant::now() + ROLL_OUT * u32::from(is_signed));
                 }
                 Err(_) => {}
             }
-            *seen = Seen { files, fault };
+            *seen = Seen { files, fault, due };
+        }
+        if seen.due.take_if(|due| *due <= Instant::now()).is_some()
+            && let Some(cause) = seen.fault.clone()
+        {
+            self.recorder.note(Event::PolicyRejected { cause });
         }
         self.current.borrow().clone()
     }
@@ -130,11 +154,19 @@ impl Rulebook {
         // lies beside it.
         inotify::add_watch(&events, folder.join(".."), changes)?;
         loop {
-            let _ = inotify::add_watch(&events, &folder, changes);
-            let _ = inotify::add_watch(&events, self.layout.private_settings(), changes);
+            for folder in [&folder, &self.layout.signers(), &self.layout.private_settings()] {
+                let _ = inotify::add_watch(&events, folder, changes);
+            }
             self.refresh();
             also();
-            let mut ready = events.readable().await?;
+            let due = self.seen.lock().unwrap().due;
+            let mut ready = match due {
+                None => events.readable().await?,
+                Some(due) => match timeout_at(due, events.readable()).await {
+                    Ok(ready) => ready?,
+                    Err(_) => continue,
+                },
+            };
             tokio::time::sleep(SETTLE).await;
             drain(ready.get_inner());
             ready.clear_ready();
@@ -143,15 +175,15 @@ impl Rulebook {
 }
 
 impl Edition {
-    fn new(rules: Vec<Rule>, layout: &Layout, journal: &Journal) -> Self {
+    fn new(rules: Vec<Rule>, release: Option<Release>, layout: &Layout, journal: &Journal) -> Self {
         let text = serde_json::to_string(&rules).expect("rules are plain data");
         let (layout, journal) = (layout.clone(), journal.clone());
-        Self { rules, digest: Digest::of(text.as_bytes()), text, layout, journal }
+        Self { rules, digest: Digest::of(text.as_bytes()), release, text, layout, journal }
     }
 
     /// An edition with other rules, such as a session's.
     pub fn with(&self, rules: Vec<Rule>) -> Self {
-        Self::new(rules, &self.layout, &self.journal)
+        Self::new(rules, self.release.clone(), &self.layout, &self.journal)
     }
 
     /// How many bytes [`Self::keep`] would write.
@@ -176,56 +208,76 @@ impl Edition {
         }
     }
 
-    fn parse(files: &[Text], layout: &Layout, journal: &Journal) -> Result<Self, String> {
-        let source =
-            |file: &Text| Source { name: file.name.clone(), bytes: file.content.0.clone() };
-        let sources: Vec<_> = files.iter().map(source).collect();
-        let rules =
-            vaultsudo_policy::load(&sources).map_err(|error| printable(&error.to_string()))?;
-        let edition = Self::new(rules, layout, journal);
+    fn parse(
+        files: &[Text],
+        release: Option<Release>,
+        layout: &Layout,
+        journal: &Journal,
+    ) -> Result<Self, String> {
+        let rules = vaultsudo_policy::load(&sources::as_sources(files));
+        let rules = rules.map_err(|error| printable(&error.to_string()))?;
+        let edition = Self::new(rules, release, layout, journal);
         edition.keep_now();
         Ok(edition)
     }
 
-    fn loaded(&self) -> Event {
-        Event::PolicyLoaded { policy: self.digest, rules: self.rules.len() }
+    pub fn loaded(&self) -> Event {
+        let release = self.release.clone();
+        Event::PolicyLoaded { policy: self.digest, rules: self.rules.len(), release }
     }
 }
 
-fn read(layout: &Layout) -> Result<Vec<Text>, String> {
-    let files = sources::read(&layout.policy(), layout.is_system());
-    let mut files = files.map_err(|error| format!("{error:#}"))?;
+fn read(layout: &Layout) -> Result<Files, String> {
+    let root_only = layout.is_system();
+    let written =
+        sources::read(&layout.policy(), root_only).map_err(|error| format!("{error:#}"))?;
     let web = web::Settings::load(layout).map_err(|error| error.to_string())?.policy();
     let name = layout.web_settings().display().to_string();
-    files.extend(web.map(|text| Text { name, content: text.as_str().into() }));
-    Ok(files)
+    let implied = web.map(|text| Text { name, content: text.as_str().into() });
+    let proof = Proof::read(&Guarded { root_only }, &layout.signers(), &layout.policy());
+    Ok(Files { written, implied, proof: proof.map_err(|error| error.to_string())? })
 }
 
-fn has_lost_a_file(old: &Result<Vec<Text>, String>, new: &Result<Vec<Text>, String>) -> bool {
+fn has_lost_a_file(old: &Result<Files, String>, new: &Result<Files, String>) -> bool {
     let (Ok(old), Ok(new)) = (old, new) else { return false };
-    let is_kept =
-        |name: &String| new.iter().any(|file| file.name == *name && !file.content.0.is_empty());
-    old.iter().any(|file| !is_kept(&file.name))
+    let is_kept = |name: &String| {
+        let mut files = new.written.iter().chain(&new.implied);
+        files.any(|file| file.name == *name && !file.content.0.is_empty())
+    };
+    old.written.iter().chain(&old.implied).any(|file| !is_kept(&file.name))
+        || old.proof.is_some() && new.proof.is_none()
 }
 
-/// Parses the files and, if they are good, keeps them for a restart that finds worse.
+/// Verifies and parses the files and, if they are good, keeps them for a restart that finds worse.
 fn accept(
-    files: &Result<Vec<Text>, String>,
+    files: &Result<Files, String>,
+    in_force: Option<Release>,
     layout: &Layout,
     journal: &Journal,
 ) -> Result<Edition, String> {
-    let files = files.clone()?;
-    let edition = Edition::parse(&files, layout, journal)?;
-    if let Err(error) = sources::keep_as_last_good(layout, files) {
+    let Files { written: mut files, implied, proof } = files.clone()?;
+    let verify = |proof: Proof| {
+        // The one in force too, since a full disk may have kept it from being noted.
+        let earlier = Vec::from_iter(signed::latest(&Local, layout)?.into_iter().chain(in_force));
+        proof.verify(&sources::as_sources(&files), &earlier)
+    };
+    let release = proof.map(verify).transpose().map_err(|error| error.to_string())?;
+    files.extend(implied);
+    let edition = Edition::parse(&files, release.clone(), layout, journal)?;
+    if let Some(text) = release.clone().map(signed::as_latest)
+        && let Err(error) = disk::replace(&layout.latest_release(), text.as_bytes(), 0o644)
+    {
+        journal.warn(format!("after a restart, an older signed policy would pass: {error}"));
+    }
+    if let Err(error) = sources::keep_as_last_good(layout, files, release) {
         journal.warn(format!("cannot keep a copy of the policy: {error}"));
     }
     Ok(edition)
 }
 
 fn last_good(layout: &Layout, journal: &Journal) -> Result<Edition> {
-    let files =
-        sources::last_good(layout)?.context("there is no earlier policy to fall back on")?;
-    Edition::parse(&files, layout, journal)
+    let kept = sources::last_good(layout)?.context("there is no earlier policy to fall back on")?;
+    Edition::parse(&kept.files, kept.release, layout, journal)
         .map_err(|cause| anyhow!("the last good policy no longer loads: {cause}"))
 }
 

@@ -9,7 +9,10 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
 use vaultsudo_common::Bytes;
+use vaultsudo_common::disk::{Disk, Local, Look};
 use vaultsudo_common::layout::Layout;
+use vaultsudo_common::record::Release;
+use vaultsudo_policy::Source;
 
 use crate::{folders, limits, sys};
 
@@ -26,9 +29,30 @@ pub struct Text {
 }
 
 #[derive(Serialize, Deserialize)]
-struct LastGood {
+pub struct LastGood {
     version: u32,
-    files: Vec<Text>,
+    pub files: Vec<Text>,
+    #[serde(default)]
+    pub release: Option<Release>,
+}
+
+/// Reads the signers' keys. For the host's daemon, it refuses what anyone but root can change.
+pub struct Guarded {
+    pub root_only: bool,
+}
+
+impl Disk for Guarded {
+    fn look(&self, path: &Path, look: Look) -> io::Result<Bytes> {
+        if self.root_only && !matches!(look, Look::Link) {
+            only_root_writes(&fs::metadata(path)?).map_err(io::Error::other)?;
+        }
+        Local.look(path, look)
+    }
+}
+
+pub fn as_sources(files: &[Text]) -> Vec<Source> {
+    let source = |file: &Text| Source { name: file.name.clone(), bytes: file.content.0.clone() };
+    files.iter().map(source).collect()
 }
 
 /// Reads `*.toml` in order of name.
@@ -92,7 +116,7 @@ fn last_good_path(layout: &Layout) -> PathBuf {
     layout.state().join("last-good-policy.json")
 }
 
-pub fn last_good(layout: &Layout) -> Result<Option<Vec<Text>>> {
+pub fn last_good(layout: &Layout) -> Result<Option<LastGood>> {
     let path = last_good_path(layout);
     let read = || {
         let stored: LastGood = match fs::read(&path) {
@@ -100,16 +124,20 @@ pub fn last_good(layout: &Layout) -> Result<Option<Vec<Text>>> {
             result => serde_json::from_slice(&result?)?,
         };
         ensure!(stored.version == VERSION, "version {} is unknown", stored.version);
-        Ok(Some(stored.files))
+        Ok(Some(stored))
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }
 
-pub fn keep_as_last_good(layout: &Layout, files: Vec<Text>) -> io::Result<()> {
+pub fn keep_as_last_good(
+    layout: &Layout,
+    files: Vec<Text>,
+    release: Option<Release>,
+) -> io::Result<()> {
     let path = last_good_path(layout);
     let staged = path.with_extension("new");
     let mut file = folders::create_private(&staged)?;
-    file.write_all(&serde_json::to_vec(&LastGood { version: VERSION, files })?)?;
+    file.write_all(&serde_json::to_vec(&LastGood { version: VERSION, files, release })?)?;
     fs::rename(staged, path)?;
     // A launch may be waiting. A copy that a power cut tears first is refused, not half applied.
     std::thread::Builder::new().spawn(move || file.sync_all()).map(drop)

@@ -16,7 +16,10 @@ pub async fn report(daemon: &Arc<Daemon>, peer: &Peer) -> Status {
     let own = daemon.sessions.all().into_iter().filter(|live| live.is_seen_by(&peer.party));
     let mut faults = own.filter_map(|live| live.current.fault.lock().unwrap().clone());
     let policy = match daemon.rulebook.fault().or_else(|| faults.next()) {
-        None => Ok(format!("{} rules in force", edition.rules.len())),
+        None => {
+            let signed = String::from_iter(edition.release.iter().map(|it| format!(", {it}")));
+            Ok(format!("{} rules in force{signed}", edition.rules.len()))
+        }
         Some(cause) => {
             Err(format!("{cause}. The last good policy stays in force until it is fixed."))
         }

@@ -33,6 +33,7 @@ mod ruling;
 pub mod scope;
 pub mod sentinel;
 pub mod shelf;
+pub mod signed;
 mod spelling;
 mod sql;
 mod suggest;

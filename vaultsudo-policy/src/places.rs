@@ -35,6 +35,7 @@ pub fn arrange(
     let public = layouts.iter().flat_map(|at| {
         [at.policy(), at.undo_settings(), at.run().into(), at.public_key(), at.web_settings()]
     });
+    let public = public.chain(layouts.iter().flat_map(|at| [at.signers(), at.latest_release()]));
     // A workspace that holds the programs is VaultSudo's own source, and must be able to build.
     let programs = PROGRAMS.iter().map(|name| programs.join(name)).filter(|program| {
         workspace.as_ref().is_none_or(|workspace| !program.starts_with(workspace))

@@ -135,7 +135,7 @@ fn project(disk: &dyn Disk, workspace: &Path) -> Result<Option<Source>, Error> {
     Ok(bytes.map(|bytes| Source { name: PROJECT_FILE.into(), bytes }))
 }
 
-fn unreadable(name: &str, error: &io::Error) -> Error {
+pub(crate) fn unreadable(name: &str, error: &io::Error) -> Error {
     Error::new(name.into(), format!("cannot read it: {error}"))
 }
 

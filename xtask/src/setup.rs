@@ -26,6 +26,7 @@ pub const TESTING: &[&str] = &[
     "make",
     "mariadb-client-core",
     "mariadb-server-core",
+    "minisign",
     "mmdebstrap",
     "mount",
     "nodejs",

@@ -1,6 +1,8 @@
 //! Reading, exporting and pruning the chain, as root and as users.
 
+mod fleet;
 mod second_verifier;
+mod signed_policy;
 
 use std::fs;
 

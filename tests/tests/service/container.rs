@@ -21,7 +21,7 @@ exec unshare --mount --cgroup --pid --fork --mount-proc sh -ec '
     mount -t tmpfs tmpfs /run
     exec systemd-nspawn --boot --directory "$0" --machine test --register=no --keep-unit \
         --private-network --console=read-only --link-journal=no \
-        --capability=CAP_BPF,CAP_PERFMON --system-call-filter="bpf pidfd_getfd"' "$2""#;
+        --capability=CAP_BPF,CAP_PERFMON --system-call-filter="bpf pidfd_getfd fanotify_init fanotify_mark"' "$2""#;
 
 pub struct Container {
     folder: PathBuf,

@@ -7,6 +7,7 @@ mod container;
 mod elevation;
 mod image;
 mod polkit;
+mod recipe;
 mod sentinel;
 mod terminal;
 mod units;

@@ -1,7 +1,7 @@
 //! The service under systemd: starting, the journal, and restarts.
 
 use serde_json::Value;
-use vaultsudo_tests::{assert_mentions, wait_for};
+use vaultsudo_tests::{assert_mentions, example, wait_for, wait_until};
 
 use crate::container::Container;
 use crate::terminal::Terminal;
@@ -69,6 +69,25 @@ fn a_session_outlasts_restarts_and_can_ask_again() {
     assert_eq!(session.run("rm ~/notes.txt"), 1);
     assert!(notes.exists() && system.path("/home/sam/shop/work.txt").exists());
     system.sh("systemctl start vaultsudo; vaultsudo audit verify");
+}
+
+#[test]
+fn the_journals_checkpoints_expose_a_chain_that_was_put_back() {
+    let system = Container::serving();
+    system.sh("cp -a /var/lib/vaultsudo /early; vaultsudo doctor; systemctl stop vaultsudo");
+    let last = system.sh("cat /var/lib/vaultsudo/audit/*.jsonl").lines().count();
+    let fetch = example("fleet", "journalctl");
+    wait_until("the checkpoint of the stop", || {
+        system.sh(&format!("{fetch} cat web1.checkpoints")).contains(&format!(r#""seq":{last},"#))
+    });
+    let verify = "vaultsudo audit verify --checkpoint web1.checkpoints";
+    for form in ["-o cat", "-o json", "-o short -q"] {
+        let findings = system.sh(&format!("{} {verify}", fetch.replace("-o cat", form)));
+        assert_mentions(&findings, &format!("up to record {last} it is as it was"));
+    }
+
+    system.sh("rm -r /var/lib/vaultsudo; mv /early /var/lib/vaultsudo; vaultsudo audit verify");
+    assert_mentions(&system.sh(&format!("! {verify} 2>&1")), "rolled back, cut or replaced");
 }
 
 #[test]

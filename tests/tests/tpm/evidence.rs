@@ -64,13 +64,12 @@ fn a_checkpoint_reads_the_same_however_it_was_saved() {
         assert_eq!(against(&host, saved).succeeds().text(), clean);
     }
 
-    against(&host, "\r\n").fails().mentions("from 1 to 128 checkpoints");
-    against(&host, kept.repeat(129)).fails().mentions("from 1 to 128 checkpoints");
-    against(&host, kept.repeat(128)).succeeds();
+    against(&host, "\r\n").fails().mentions("holds no checkpoint");
+    against(&host, kept.repeat(200)).succeeds();
     host.bare("vaultsudo audit verify --checkpoint /srv/kept").succeeds();
     against(&host, kept.replace("\"seq\":", "\"seq\":1")).fails().mentions("line 1: it is not");
     against(&host, host.file("state/audit.head")).fails().mentions("not a checkpoint");
-    host.cli(&["audit", "verify", "--checkpoint", "/dev/zero"]).fails().mentions("over 1 MiB");
+    host.cli(&["audit", "verify", "--checkpoint", "/dev/zero"]).fails().mentions("over 64 MiB");
     host.cli(&["audit", "verify", "--checkpoint", "/srv/none"]).fails().mentions("does not exist");
 }
 

@@ -18,7 +18,7 @@ pub use recovery::recover;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use settings::Settings;
-pub use witness::{Attestation, Witness, read_text};
+pub use witness::{Attestation, MAX_CHECKPOINT_FILE, Witness, read_text};
 
 use crate::{Error, disk};
 

@@ -94,16 +94,12 @@ impl Trail {
         chain: &Verified,
         witnesses: &[&Witness],
     ) -> Result<Option<String>, Error> {
-        let Some(Witness { seq, time, .. }) = witnesses.last() else { return Ok(None) };
+        let Some(latest @ Witness { seq, time, .. }) = witnesses.last() else { return Ok(None) };
         let pruned = witnesses.iter().filter(|witness| witness.seq < chain.first).count();
         let dispute = if let Some(dispute) = &self.dispute {
             dispute.clone()
         } else if *seq > chain.records {
-            format!(
-                "it ends at record {}, and had {seq} records at {time}. It was rolled back, cut or \
-                 replaced",
-                chain.records
-            )
+            latest.outruns(chain.records)
         } else if pruned == witnesses.len() {
             format!("record {seq} has been pruned, so there is nothing to compare. Use a later one")
         } else {

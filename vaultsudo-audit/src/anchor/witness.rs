@@ -1,6 +1,7 @@
 //! Checkpoints to keep off the host, and the TPM's quote over one. A live root can sign another
 //! history with the same key, but cannot change what has already left the machine.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -13,8 +14,8 @@ use vaultsudo_common::tpm::Quote;
 use crate::seal::{Purpose, Sealed, seal};
 use crate::{Chain, Error, Seen, disk};
 
-/// As many as fit in one command to the daemon.
-const MAX_CHECKPOINTS: usize = 128;
+/// Years of a host's checkpoints from a central log.
+pub const MAX_CHECKPOINT_FILE: usize = 64 << 20;
 const MAX_FILE: usize = 1 << 20;
 
 /// A checkpoint whose signature holds.
@@ -64,18 +65,24 @@ impl Witness {
         Ok(Self { seq, head, time: printable(&time), line: line.into(), key })
     }
 
-    /// One checkpoint or attestation to a line.
+    /// One to a line. Of those that say the same, as an idle host's do, the first is kept.
     pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
         let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
-        if !(1..=MAX_CHECKPOINTS).contains(&lines.clone().count()) {
-            return Err(format!("it must hold from 1 to {MAX_CHECKPOINTS} checkpoints"));
+        let (mut witnesses, mut known) = (Vec::new(), HashSet::new());
+        for (number, line) in lines {
+            let witness = Self::parse(&carried(line));
+            let witness = witness.map_err(|why| format!("line {number}: {why}"))?;
+            if known.insert((witness.seq, witness.head, witness.key.to_bytes())) {
+                witnesses.push(witness);
+            }
         }
-        let parse = |(number, line): (u32, &str)| {
-            let attested = Attestation::parse(line).map(|it| it.checkpoint);
-            Self::parse(attested.as_deref().unwrap_or(line))
-                .map_err(|why| format!("line {number}: {why}"))
-        };
-        lines.map(parse).collect()
+        if witnesses.is_empty() { Err("it holds no checkpoint".into()) } else { Ok(witnesses) }
+    }
+
+    /// None if there is no such file.
+    pub fn read_all(path: &Path) -> Result<Option<Vec<Self>>, Error> {
+        let parse = |text: String| Self::parse_all(&text).map_err(|it| Error::unusable(path, &it));
+        read_up_to(path, MAX_CHECKPOINT_FILE)?.map(parse).transpose()
     }
 
     /// What the TPM is asked to sign.
@@ -85,8 +92,8 @@ impl Witness {
     }
 
     /// How the record with this checkpoint's number differs, if it does.
-    pub(super) fn dispute(&self, seen: &Seen) -> Option<String> {
-        let Self { seq, time, key, .. } = self;
+    pub(crate) fn dispute(&self, seen: &Seen) -> Option<String> {
+        let Self { seq, key, .. } = self;
         let in_force = seen.next_key().or_else(|| seen.signer());
         if in_force.is_some_and(|in_force| in_force != *key) {
             let key = hex::encode(key);
@@ -95,10 +102,35 @@ impl Witness {
                  was replaced, or the checkpoint is for another"
             ));
         }
-        (seen.hash != self.head || in_force.is_none()).then(|| {
-            format!("record {seq} is not the one that it had at {time}. History was rewritten")
-        })
+        (seen.hash != self.head || in_force.is_none()).then(|| self.rewritten())
     }
+
+    pub(crate) fn rewritten(&self) -> String {
+        let Self { seq, time, .. } = self;
+        format!("record {seq} is not the one that it had at {time}. History was rewritten")
+    }
+
+    /// What is wrong with a chain that ends at `last`, before this checkpoint's record.
+    pub(crate) fn outruns(&self, last: u64) -> String {
+        let Self { seq, time, .. } = self;
+        format!(
+            "it ends at record {last}, and had {seq} records at {time}. It was rolled back, cut or \
+             replaced"
+        )
+    }
+}
+
+/// The checkpoint in an attestation, in an entry of `journalctl -o json`, at the end of a log's
+/// line, or on its own.
+fn carried(line: &str) -> String {
+    #[derive(Deserialize)]
+    struct Entry {
+        #[serde(rename = "VAULTSUDO_CHECKPOINT")]
+        checkpoint: String,
+    }
+    let entry = || serde_json::from_str(line).ok().map(|entry: Entry| entry.checkpoint);
+    let text = || line.rsplit_once("checkpoint ").map_or(line, |(_, rest)| rest).to_owned();
+    Attestation::parse(line).map(|it| it.checkpoint).or_else(entry).unwrap_or_else(text)
 }
 
 impl Attestation {
@@ -110,9 +142,13 @@ impl Attestation {
 /// A small text file as an editor or a shell saved it: in UTF-8 or UTF-16, with or without a byte
 /// order mark. None if there is no such file.
 pub fn read_text(path: &Path) -> Result<Option<String>, Error> {
-    let Some(bytes) = disk::read_small(path, MAX_FILE + 1)? else { return Ok(None) };
-    if bytes.len() > MAX_FILE {
-        return Err(Error::unusable(path, "it is over 1 MiB"));
+    read_up_to(path, MAX_FILE)
+}
+
+fn read_up_to(path: &Path, limit: usize) -> Result<Option<String>, Error> {
+    let Some(bytes) = disk::read_small(path, limit + 1)? else { return Ok(None) };
+    if bytes.len() > limit {
+        return Err(Error::unusable(path, &format!("it is over {} MiB", limit >> 20)));
     }
     let wide = |unit: fn([u8; 2]) -> u16| {
         String::from_utf16_lossy(&Vec::from_iter(bytes.as_chunks().0.iter().copied().map(unit)))

@@ -93,7 +93,7 @@ impl<'a> Bundle<'a> {
     }
 
     /// With their numbers in the file.
-    fn lines(&self) -> impl Iterator<Item = (usize, &'a [u8])> + use<'a> {
+    pub(super) fn lines(&self) -> impl Iterator<Item = (usize, &'a [u8])> + use<'a> {
         (2..).zip(self.lines.split_inclusive(is_newline).map(|line| &line[..line.len() - 1]))
     }
 

@@ -42,6 +42,8 @@ pub fn export(
     let mut out = Output { layout, emit, tally: Tally::default() };
     out.line(HEADER)?;
 
+    // Before the head is read, so that no checkpoint from before this time is past the bundle's end.
+    let made = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
     // What the note covers never changes, so none of it goes out twice if verifying begins again.
     let key = &checked.trusted;
     let (end, _) = Head::load(layout, |signer| signer == key)?.ok_or(Error::Export(CHANGED))?;
@@ -64,7 +66,7 @@ pub fn export(
         return Err(Error::NoSession(vaultsudo_common::text::printable(session)));
     }
     let manifest = Manifest {
-        made: humantime::format_rfc3339_micros(SystemTime::now()).to_string(),
+        made,
         by,
         uid,
         selection: selection.clone(),

@@ -6,6 +6,7 @@ mod endorsements;
 mod export;
 mod facts;
 mod ledger;
+mod testimony;
 
 use serde::{Deserialize, Serialize};
 use vaultsudo_common::Digest;
@@ -13,6 +14,7 @@ use vaultsudo_common::client::Selection;
 
 pub use self::check::{Bundle, Flaw, trusted_key};
 pub use self::export::{Draft, export};
+pub use self::testimony::Testimony;
 
 pub const MAX_BUNDLE: usize = 256 << 20;
 

@@ -108,6 +108,28 @@ fn a_time_range_brings_the_requests_that_were_open_at_its_start() {
 }
 
 #[test]
+fn a_checkpoint_vouches_only_as_far_back_as_the_links_are_unbroken() {
+    let mut story = Story::of(&[entry("a"), stranger("b")]);
+    let mut kept = vec![anchor::Witness::parse(&story.writer.witness()).unwrap()];
+    story.writer.append(&[entry("c"), entry("d")]).unwrap();
+    kept.push(anchor::Witness::parse(&story.writer.witness()).unwrap());
+    let vouched = |bundle: &Bundle, kept| {
+        bundle.testimony(kept).map(|it| (it.agreed, it.vouched)).map_err(|it| it.to_string())
+    };
+    let whole = story.export(0, &Selection::default()).unwrap();
+    assert_eq!(vouched(&story.verify(&whole).unwrap(), &kept[..]), Ok((2, 4)));
+    assert_eq!(vouched(&story.verify(&whole).unwrap(), &kept[..1]), Ok((1, 2)));
+
+    let own = story.bundle();
+    let mut own = story.verify(&own).unwrap();
+    assert_eq!(vouched(&own, &kept[..]), Ok((1, 2)));
+    assert!(vouched(&own, &kept[..1]).unwrap_err().contains("nothing to compare"));
+    // What a host's root would sign, to hide record 2.
+    own.manifest.uid = None;
+    assert!(vouched(&own, &kept[..]).unwrap_err().contains("leaves some out"));
+}
+
+#[test]
 fn no_byte_of_a_bundle_can_change() {
     let mut story = Story::of(&approved_delete()[..1]);
     let mut text = story.bundle().into_bytes();

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, Subcommand};
 use vaultsudo_audit::VerifyingKey;
 use vaultsudo_audit::anchor::{self, Attestation, Witness};
@@ -15,6 +15,9 @@ use vaultsudo_common::tpm::{Counter, Tpm};
 use super::output::{self, print};
 use super::quote::{self, Nonce};
 use crate::daemon::{self, Call};
+
+/// As many checkpoints as fit in one command to the daemon.
+const MOST_IN_A_COMMAND: usize = 128;
 
 #[derive(Subcommand)]
 pub enum Order {
@@ -50,9 +53,10 @@ pub enum Order {
 /// What `audit verify` compares the chain with.
 #[derive(Args)]
 pub struct Evidence {
-    /// Also compare the chain with what `checkpoint` or `attest` printed earlier
+    /// Also compare with checkpoints from the log, `checkpoint` or `attest`. With --keys, a folder
+    /// that has a HOST.checkpoints for each host
     #[arg(long, value_name = "FILE")]
-    checkpoint: Option<PathBuf>,
+    pub checkpoint: Option<PathBuf>,
     /// Leave out the TPM's counter, as for a chain that was copied here
     #[arg(long)]
     no_tpm: bool,
@@ -87,13 +91,13 @@ pub fn obey(order: Order) -> Result<()> {
 
 pub fn verify(key: Option<VerifyingKey>, evidence: Evidence) -> Result<()> {
     let Evidence { checkpoint, no_tpm } = evidence;
-    let read = |path: PathBuf| {
-        Witness::parse_all(&text(&path)?)
-            .map_err(|cause| anyhow!("cannot use {}: {cause}", Bytes::from(path)))
-    };
-    let witnesses = checkpoint.map(read).transpose()?.unwrap_or_default();
+    let witnesses = checkpoint.as_deref().map(witnesses).transpose()?.unwrap_or_default();
     let findings = match anchor::check(&Layout::from_env(), key, &witnesses, !no_tpm) {
         Err(error) if error.is_permission_denied() => {
+            ensure!(
+                witnesses.len() <= MOST_IN_A_COMMAND,
+                "only root can compare over {MOST_IN_A_COMMAND} different checkpoints. Try sudo."
+            );
             let checkpoints = witnesses.into_iter().map(|witness| witness.line).collect();
             let key = key.map(hex::encode);
             match Call::new(&Command::AuditVerify { key, checkpoints, use_tpm: !no_tpm })?
@@ -129,6 +133,14 @@ fn anchored(witnesses: &[Witness]) -> Result<(Tpm, Counter)> {
     checked.anchor.context("no TPM anchors this chain. `vaultsudo audit checkpoint` needs none.")
 }
 
+pub fn witnesses(path: &Path) -> Result<Vec<Witness>> {
+    present(path, Witness::read_all(path)?)
+}
+
 fn text(path: &Path) -> Result<String> {
-    anchor::read_text(path)?.with_context(|| format!("{} does not exist", Bytes::from(path)))
+    present(path, anchor::read_text(path)?)
+}
+
+fn present<T>(path: &Path, content: Option<T>) -> Result<T> {
+    content.with_context(|| format!("{} does not exist", Bytes::from(path)))
 }

@@ -2,12 +2,13 @@
 
 mod bundle;
 mod filter;
+mod fleet;
 mod listing;
 pub mod moment;
 
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Subcommand;
 use vaultsudo_audit::Record;
 use vaultsudo_common::client::{Command, Reply};
@@ -31,16 +32,19 @@ pub enum Order {
         #[arg(long, short, conflicts_with_all = ["json", "until"])]
         follow: bool,
     },
-    /// Check the chain or a bundle, and name the first thing that is wrong
+    /// Check the chain or bundles, and name the first thing that is wrong
     Verify {
-        /// A file from `audit export`. Checking one needs no daemon, TPM or root
-        #[arg(requires = "key", conflicts_with_all = ["checkpoint", "no_tpm"])]
-        bundle: Option<PathBuf>,
+        /// A file from `audit export` or, with --keys, files and folders of them. Checking them
+        /// needs no daemon, TPM or root
+        #[arg(value_name = "BUNDLE", conflicts_with = "no_tpm")]
+        bundles: Vec<PathBuf>,
         /// The key that you trust: a copy of audit.pub, or its 64 digits. A bundle needs it
         #[arg(long, value_name = "FILE|HEX")]
         key: Option<PathBuf>,
         #[command(flatten)]
         evidence: anchor::Evidence,
+        #[command(flatten)]
+        fleet: fleet::Fleet,
     },
     /// Write the evidence for a session or a time range to one signed file
     Export {
@@ -61,9 +65,16 @@ pub enum Order {
 pub fn obey(order: Order) -> Result<()> {
     match order {
         Order::Log { filter, form, follow } => listing::list(source(follow)?, filter, form, follow),
-        Order::Verify { bundle: Some(bundle), key: Some(key), .. } => bundle::verify(&bundle, &key),
-        Order::Verify { key, evidence, .. } => {
-            anchor::verify(key.as_deref().map(bundle::read_key).transpose()?, evidence)
+        Order::Verify { bundles, key, evidence, fleet } => {
+            let kept = evidence.checkpoint.as_deref();
+            match (&bundles[..], key, &fleet.keys) {
+                (_, _, Some(keys)) => fleet::verify(keys, &bundles, kept, &fleet),
+                ([], key, _) => {
+                    anchor::verify(key.as_deref().map(bundle::read_key).transpose()?, evidence)
+                }
+                ([bundle], Some(key), _) if !bundle.is_dir() => bundle::verify(bundle, &key, kept),
+                _ => bail!("give --key for one bundle, or --keys for several or for a folder"),
+            }
         }
         Order::Export { bundle, span } => bundle::export(&bundle, span),
         Order::Prune { before } => prune(before),

@@ -7,7 +7,9 @@ use std::path::Path;
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::NamedTempFile;
 use vaultsudo_audit::VerifyingKey;
-use vaultsudo_audit::bundle::{Bundle, Flaw, Keeping, MAX_BUNDLE, Manifest, trusted_key};
+use vaultsudo_audit::bundle::{
+    Bundle, Flaw, Keeping, MAX_BUNDLE, Manifest, Testimony, trusted_key,
+};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::client::{Command, Selection};
 use vaultsudo_common::layout::Layout;
@@ -15,6 +17,7 @@ use vaultsudo_common::text::printable;
 
 use super::filter::Span;
 use super::{lines, listing};
+use crate::commands::anchor;
 use crate::commands::output::print;
 
 /// The file appears whole or not at all, and only its owner can read it.
@@ -45,7 +48,7 @@ pub fn read_key(key: &Path) -> Result<VerifyingKey> {
     }
 }
 
-pub fn verify(path: &Path, key: &Path) -> Result<()> {
+pub fn verify(path: &Path, key: &Path, checkpoints: Option<&Path>) -> Result<()> {
     let trusted = read_key(key)?;
     let fails = |flaw| anyhow!("{} does not verify: {flaw}.", Bytes::from(path));
     if path.metadata().is_ok_and(|file| file.len() > MAX_BUNDLE as u64) {
@@ -53,16 +56,19 @@ pub fn verify(path: &Path, key: &Path) -> Result<()> {
     }
     let bytes = read(path, MAX_BUNDLE + 1)?;
     let bundle = Bundle::verify(&bytes, &trusted).map_err(fails)?;
+    let witnesses = checkpoints.map(anchor::witnesses).transpose()?;
+    let testimony = witnesses.map(|witnesses| bundle.testimony(&witnesses)).transpose()?;
     for record in bundle.records() {
         let unknown = |why| format!("A newer VaultSudo is needed to show {why}\n");
         print(&record.map_or_else(unknown, |record| listing::text(&record)))?;
     }
-    findings(&bundle).iter().try_for_each(|line| print(&format!("{}\n", printable(line))))
+    findings(&bundle, testimony)
+        .iter()
+        .try_for_each(|line| print(&format!("{}\n", printable(line))))
 }
 
-fn findings(bundle: &Bundle) -> Vec<String> {
-    let Bundle { manifest, key, policies, unmatched, .. } = bundle;
-    let Manifest { made, by, uid, selection, first, last, head, records, .. } = manifest;
+/// The selection that the bundle is complete for.
+pub fn holds(Manifest { uid, selection, .. }: &Manifest) -> String {
     let Selection { session, since, until } = selection;
     let conditions = [
         uid.map(|uid| format!(" of uid {uid}")),
@@ -70,9 +76,15 @@ fn findings(bundle: &Bundle) -> Vec<String> {
         since.as_ref().map(|time| format!(" from {time} on")),
         until.as_ref().map(|time| format!(" before {time}")),
     ];
+    format!("every record{}", String::from_iter(conditions.into_iter().flatten()))
+}
+
+fn findings(bundle: &Bundle, testimony: Option<Testimony>) -> Vec<String> {
+    let Bundle { manifest, key, policies, .. } = bundle;
+    let Manifest { made, by, first, last, head, records, .. } = manifest;
     let mut lines = vec![
         format!("the bundle is intact, and signed with key {key}"),
-        format!("  holds     every record{}", String::from_iter(conditions.into_iter().flatten())),
+        format!("  holds     {}", holds(manifest)),
         format!("  records   {records}"),
         format!("  policies  {policies}"),
         format!("  made      {made}, for uid {by}"),
@@ -84,20 +96,27 @@ fn findings(bundle: &Bundle) -> Vec<String> {
             Keeping::File => "  key       in a file, with no TPM to rule out a rollback".into(),
         },
     ];
-    if let Some(reason) = &manifest.recovery {
-        lines.push(format!("warning: the chain began by a recovery: {reason}"));
-    }
+    lines.extend(testimony.map(|testimony| format!("  compared  {testimony}")));
+    lines.extend(warnings(bundle).iter().map(|warning| format!("warning: {warning}")));
+    lines
+}
+
+pub fn warnings(Bundle { manifest, losses, unmatched, .. }: &Bundle) -> Vec<String> {
+    let Manifest { recovery, first, lost_policies, .. } = manifest;
+    let began = |reason| format!("the chain began by a recovery: {reason}");
+    let mut lines = Vec::from_iter(recovery.as_ref().map(began));
     if *first > 1 {
-        lines.push(format!("warning: the records before {first} had been pruned"));
+        lines.push(format!("the records before {first} had been pruned"));
     }
-    let lost = manifest.lost_policies.iter();
-    lines.extend(lost.map(|hash| format!("warning: the daemon had no text for policy {hash}")));
-    lines.extend(bundle.losses.iter().map(|seq| {
-        format!("warning: record {seq} says that records could not be written, so some are missing")
+    lines.extend(lost_policies.iter().map(|it| format!("the daemon had no text for policy {it}")));
+    lines.extend(losses.iter().map(|seq| {
+        format!("record {seq} says that records could not be written, so some are missing")
     }));
-    lines.extend(unmatched.iter().map(|seq| {
-        format!("warning: the question or approval behind record {seq} is not in the bundle")
-    }));
+    lines.extend(
+        unmatched.iter().map(|seq| {
+            format!("the question or approval behind record {seq} is not in the bundle")
+        }),
+    );
     lines
 }
 

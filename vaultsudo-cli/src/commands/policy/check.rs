@@ -2,22 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 use vaultsudo_common::Bytes;
 use vaultsudo_common::disk::{Disk, Local};
+use vaultsudo_common::layout::Layout;
 use vaultsudo_common::rule::{Layer, Rule};
 use vaultsudo_common::session::Places;
 use vaultsudo_policy::shelf::{PROJECT_FILE, USER_FOLDER};
 use vaultsudo_policy::{Error, MAX_BYTES, Shelf, Source, lint, load, loosens, read_lower};
 
-use super::{Here, base, places, resolve};
+use super::{Here, base, places, read_signed, resolve};
 use crate::commands::{Format, output};
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// Check these with the built-in rules alone [default: every layer of this workspace]
+    /// Check these files, or one folder as a policy.d, with the built-in rules alone [default:
+    /// every layer of this workspace]
     files: Vec<PathBuf>,
+    /// The folder must be signed with a key in DIR [default: this machine's signers.d, if any]
+    #[arg(long, value_name = "DIR")]
+    signers: Option<PathBuf>,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
@@ -41,9 +46,19 @@ pub fn run(options: &Options) -> Result<()> {
     // With no workspace, the rules on one would go unchecked.
     let workspace = workspace.unwrap_or_else(|| "/{workspace}".into());
     let places = places(home, Some(workspace))?;
-    let (layers, untrusted) = match options.files.is_empty() {
-        true => installed(&places),
-        false => (given(&options.files)?, false),
+    let mut signed = String::new();
+    let (layers, untrusted) = match (&options.files[..], &options.signers) {
+        ([folder], signers) if folder.is_dir() => {
+            let rules =
+                read_signed(folder, &choose(signers.as_deref())?).and_then(|(files, by)| {
+                    signed.extend(by.map(|release| format!(" They were {release}.")));
+                    load(&files)
+                });
+            ([rules, Ok(Vec::new()), Ok(Vec::new())], false)
+        }
+        (_, Some(_)) => bail!("--signers checks a whole folder: name one, and no files"),
+        ([], None) => installed(&places),
+        (files, None) => (given(files)?, false),
     };
 
     let mut errors = Vec::new();
@@ -61,12 +76,19 @@ pub fn run(options: &Options) -> Result<()> {
     let warnings = warnings.into_iter().map(|message| Finding { level: "warning", message });
     let written =
         rules.iter().filter(|it| it.layer() != Layer::BuiltIn && it.sentinel.is_none()).count();
-    let sound = format!("No problem in {written} rule(s) beside the built-in ones.");
+    let sound = format!("No problem in {written} rule(s) beside the built-in ones.{signed}");
     let text = |it: &Finding| format!("{}: {}\n", it.level, it.message);
     output::list(options.format, errors.chain(warnings).map(Ok), text, &sound)?;
     let passes = counts.0 == 0 && !(options.strict && counts.1 > 0);
     ensure!(passes, "the policy has {} error(s) and {} warning(s)", counts.0, counts.1);
     Ok(())
+}
+
+/// Only this machine's own folder of signers may be absent.
+fn choose(signers: Option<&Path>) -> Result<PathBuf> {
+    let Some(signers) = signers else { return Ok(Layout::from_env().signers()) };
+    ensure!(signers.is_dir(), "{} is not a folder of signers' keys", Bytes::from(signers));
+    Ok(signers.into())
 }
 
 /// Also says whether the project's file wants trust that it lacks.

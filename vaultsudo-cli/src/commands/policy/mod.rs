@@ -15,10 +15,12 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use vaultsudo_common::disk::{Disk, Local};
 use vaultsudo_common::layout::Layout;
+use vaultsudo_common::record::Release;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::Places;
 use vaultsudo_policy::shelf::read_folder;
-use vaultsudo_policy::{Error, Links, Lower, Policy, Profile, Shelf, arrange, load, stack};
+use vaultsudo_policy::signed::{self, Proof};
+use vaultsudo_policy::{Error, Links, Lower, Policy, Profile, Shelf, Source, arrange, load, stack};
 
 use crate::run::workspace;
 
@@ -80,14 +82,24 @@ pub fn resolve(path: &Path) -> Option<PathBuf> {
     Local.resolve(path).ok()
 }
 
+/// A folder's files, which must be signed if `signers` exists.
+fn read_signed(folder: &Path, signers: &Path) -> Result<(Vec<Source>, Option<Release>), Error> {
+    let sources = read_folder(&Local, folder)?;
+    let verify = |proof: Proof| {
+        proof.verify(&sources, signed::latest(&Local, &Layout::from_env())?.as_slice())
+    };
+    let release = Proof::read(&Local, signers, folder)?.map(verify).transpose()?;
+    Ok((sources, release))
+}
+
 /// The built-in rules and the administrator's.
 pub fn base() -> Result<Vec<Rule>, Error> {
     let layout = Layout::from_env();
-    let mut sources = read_folder(&Local, &layout.policy())?;
+    let (mut sources, _) = read_signed(&layout.policy(), &layout.signers())?;
     // The daemon reports a `web.toml` that it cannot use.
     let web = vaultsudo_common::web::Settings::load(&layout).ok().and_then(|it| it.policy());
     let name = layout.web_settings().display().to_string();
-    sources.extend(web.map(|text| vaultsudo_policy::Source { name, bytes: text.into() }));
+    sources.extend(web.map(|text| Source { name, bytes: text.into() }));
     load(&sources)
 }
 
