@@ -37,6 +37,6 @@ pub use prune::Pruning;
 pub use reader::{Reader, read, read_near, seq_before};
 pub use record::Record;
 pub use seal::to_ascii;
-pub use search::{LONGEST_FOUND, search};
+pub use search::{LONGEST_FOUND, is_among, search};
 pub use seen::Seen;
 pub use verify::{Verified, verify, verify_with};

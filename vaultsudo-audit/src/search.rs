@@ -23,19 +23,24 @@ pub const LONGEST_FOUND: usize = 1 << 20;
 /// A page ends once it has this much, or [`Search::limit`] records.
 const PAGE_BYTES: usize = 1 << 20;
 
-/// One page. With `uid`, only that user's records. Once `patience` is used up, the page ends with
-/// the segment in hand.
+/// Whether a record of `uid` is one of those users'. With no list, every record is.
+pub fn is_among(users: Option<&[u32]>, uid: Option<u32>) -> bool {
+    users.is_none_or(|users| uid.is_some_and(|uid| users.contains(&uid)))
+}
+
+/// One page. With `users`, only their records. Once `patience` is used up, the page ends with the
+/// segment in hand.
 pub fn search(
     layout: &Layout,
     query: &Search,
-    uid: Option<u32>,
+    users: Option<&[u32]>,
     patience: Duration,
 ) -> Result<(Vec<Record>, Searched), Error> {
     let began = Instant::now();
     // Past the note lies a write that may yet be taken back.
     let last = Head::load(layout, |_| true)?.map(|(note, _)| note.seq);
     let before = query.before.into_iter().chain(last.map(|seq| seq + 1)).min().unwrap_or(u64::MAX);
-    let mut page = Page::new(query, uid, before);
+    let mut page = Page::new(query, users, before);
     let mut firsts = segments::list(layout)?;
     firsts.retain(|first| *first < before);
     while let Some(first) = firsts.pop() {
@@ -54,7 +59,7 @@ pub fn search(
 
 struct Page<'a> {
     query: &'a Search,
-    uid: Option<u32>,
+    users: Option<&'a [u32]>,
     before: u64,
     /// In lower case, and escaped as a stored line is. A record must have them all.
     needles: Vec<Finder<'static>>,
@@ -76,7 +81,7 @@ struct Opening<'a> {
 }
 
 impl<'a> Page<'a> {
-    fn new(query: &'a Search, uid: Option<u32>, before: u64) -> Self {
+    fn new(query: &'a Search, users: Option<&'a [u32]>, before: u64) -> Self {
         let quoted = |text: &str| to_ascii(serde_json::Value::from(text).to_string());
         let words = query.text.split_whitespace().map(|word| {
             let word = quoted(word);
@@ -91,7 +96,17 @@ impl<'a> Page<'a> {
         let needles =
             needles.map(|it| Finder::new(&it.to_ascii_lowercase()).into_owned()).collect();
         let body = Finder::new(r#""seq":"#);
-        Self { query, uid, before, needles, body, found: vec![], bytes: 0, skipped: 0, next: None }
+        Self {
+            query,
+            users,
+            before,
+            needles,
+            body,
+            found: vec![],
+            bytes: 0,
+            skipped: 0,
+            next: None,
+        }
     }
 
     fn scan(&mut self, file: &File) -> io::Result<()> {
@@ -153,7 +168,7 @@ impl<'a> Page<'a> {
                 || lower[r#"{"hash":""#.len()..].starts_with(needle.needle())
         };
         let is_wanted = seq < self.before
-            && (self.uid.is_none() || self.uid == uid)
+            && is_among(self.users, uid)
             && (kinds.is_empty() || kinds.iter().any(|wanted| wanted.as_bytes() == kind))
             && since.as_ref().is_none_or(|since| time >= since.as_bytes())
             && until.as_ref().is_none_or(|until| time < until.as_bytes())

@@ -187,6 +187,8 @@ pub enum Response {
     SignedIn {
         name: String,
         ticket: String,
+        /// Those whom they answer for.
+        users: Vec<u32>,
     },
     Endorsed(Progress),
 }

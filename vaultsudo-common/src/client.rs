@@ -107,6 +107,11 @@ pub enum Command {
     WebToken {
         renew: bool,
     },
+    /// From root's web server, for an approver: `command`, as if there were no other users.
+    Among {
+        users: Vec<u32>,
+        command: Box<Command>,
+    },
     /// Answered by [`Reply::Bounds`].
     Bounds {
         session: String,

@@ -17,8 +17,11 @@ use crate::{Bytes, Digest};
 /// The rule that keeps sessions from the page. The built-in one is for [`PORT`].
 pub const RULE: &str = "vaultsudo-web";
 pub const PORT: u16 = 7707;
-/// Above these the kernel hands ports to sockets that name none, so a session could come by ours.
-const PORTS: std::ops::RangeInclusive<u16> = 1024..=32767;
+/// A port below this takes a capability, so no other user can pose as the page there.
+pub const FIRST_OPEN_PORT: u16 = 1024;
+/// Browsers leave 80 out of `Host` and `Origin`, and refuse many others below these. Above them the
+/// kernel hands ports to sockets that name none, so a session could come by ours.
+const PORTS: std::ops::RangeInclusive<u16> = 700..=32767;
 const VERSION: u32 = 1;
 const FILE_BYTES: u64 = 4096;
 pub const LINK_LIFE: Duration = Duration::from_secs(10 * 60);

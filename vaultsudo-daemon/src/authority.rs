@@ -223,7 +223,7 @@ pub fn visible_grants(daemon: &Daemon, party: &Party) -> Vec<Grant> {
     let mut all = daemon.grants.all();
     all.retain(|grant| match &own {
         Some(live) => grants::serves(grant, &live.dossier.session),
-        None => !party.is_inside() && [0, grant.uid].contains(&party.uid),
+        None => !party.is_inside() && party.users().is_none_or(|it| it.contains(&grant.uid)),
     });
     all
 }

@@ -34,17 +34,19 @@ pub async fn serve(daemon: &Arc<Daemon>, listener: UnixListener) -> Infallible {
     .await
 }
 
-async fn attend(daemon: Arc<Daemon>, guest: Guest, socket: Connection) {
-    if let Err(error) = converse(&daemon, &guest, &socket).await {
+async fn attend(daemon: Arc<Daemon>, mut guest: Guest, socket: Connection) {
+    if let Err(error) = converse(&daemon, &mut guest, &socket).await {
         let _ = send_in_time(&socket, refusal(&error)).await;
     }
 }
 
-async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> Result<()> {
-    let peer = &guest.peer;
+async fn converse(daemon: &Arc<Daemon>, guest: &mut Guest, socket: &Connection) -> Result<()> {
+    let party = &mut guest.peer.party;
     let limit =
-        if peer.party.is_inside() { wire::SMALL } else { vaultsudo_common::client::MESSAGE_BYTES };
+        if party.is_inside() { wire::SMALL } else { vaultsudo_common::client::MESSAGE_BYTES };
     let (command, mut fds) = socket.first_message(limit).await?;
+    let command = crate::web::narrow(party, command)?;
+    let (guest, peer) = (&*guest, &guest.peer);
     // Only a launch has a use for descriptors, and no other command may keep them open.
     if !matches!(command, Command::Launch(_)) {
         fds.clear();
@@ -123,6 +125,7 @@ async fn converse(daemon: &Arc<Daemon>, guest: &Guest, socket: &Connection) -> R
         Command::WebToken { renew } => {
             return send(socket, crate::web::token(daemon, peer, renew).await?).await;
         }
+        Command::Among { .. } => unreachable!("it was unwrapped, and none may be inside another"),
         Command::Bounds { session } => {
             return send_in_time(socket, crate::web::bounds(daemon, peer, &session).await?).await;
         }

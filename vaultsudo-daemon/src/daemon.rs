@@ -215,7 +215,7 @@ impl Daemon {
 
     pub fn identify(&self, credentials: Credentials) -> Result<Peer> {
         let mut peer = Peer::identify(credentials, &self.cgroups)?;
-        let Party { uid, whereabouts } = &mut peer.party;
+        let Party { uid, whereabouts, .. } = &mut peer.party;
         // A user can give a cgroup of their own any name, and each would be a party with limits of
         // its own.
         if let Whereabouts::Session(id) = whereabouts {

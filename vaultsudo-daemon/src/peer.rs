@@ -19,6 +19,8 @@ pub struct Peer {
 pub struct Party {
     pub uid: u32,
     pub whereabouts: Whereabouts,
+    /// Root's web server acts for an approver, who may know only of these users.
+    pub among: Option<Vec<u32>>,
 }
 
 /// A user outside sessions, or all of that user's sessions together. Limits keep the two apart, so
@@ -61,7 +63,7 @@ impl Peer {
                 Whereabouts::Outside if groups.contains(&INSIDE_GID) => Whereabouts::OtherSession,
                 whereabouts => whereabouts,
             };
-        Ok(Self { party: Party { uid, whereabouts }, groups, process })
+        Ok(Self { party: Party { uid, whereabouts, among: None }, groups, process })
     }
 }
 
@@ -74,10 +76,15 @@ impl Party {
         self.whereabouts != Whereabouts::Outside
     }
 
+    /// Whose affairs this party may know of from outside a session. None is everyone's.
+    pub fn users(&self) -> Option<&[u32]> {
+        if self.uid == 0 { self.among.as_deref() } else { Some(std::slice::from_ref(&self.uid)) }
+    }
+
     /// Whether this party may know of that user's session and its requests.
     pub fn sees(&self, owner: u32, session: &str) -> bool {
         match &self.whereabouts {
-            Whereabouts::Outside => self.uid == 0 || self.uid == owner,
+            Whereabouts::Outside => self.users().is_none_or(|users| users.contains(&owner)),
             Whereabouts::Session(own) => self.uid == owner && own == session,
             Whereabouts::OtherSession => false,
         }
@@ -92,7 +99,7 @@ mod tests {
     fn users_see_their_own_root_sees_all_and_a_session_sees_itself() {
         let sessions = [(0, "r1"), (0, "r2"), (1000, "a"), (1000, "b"), (1001, "c")];
         let seen = |uid, whereabouts| {
-            let party = Party { uid, whereabouts };
+            let party = Party { uid, whereabouts, among: None };
             let visible = sessions.iter().filter(|(owner, id)| party.sees(*owner, id));
             visible.map(|(_, id)| *id).collect::<Vec<_>>().join(" ")
         };

@@ -1,21 +1,22 @@
-//! The daemon's part in `vaultsudo web`: its token, searching and following the chain, and what a
-//! session may do.
+//! The daemon's part in `vaultsudo web`: its token, an approver's view, searching and following the
+//! chain, and what a session may do.
 
 use std::fs;
 use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use vaultsudo_audit::{Error, LONGEST_FOUND};
+use vaultsudo_audit::{Error, LONGEST_FOUND, is_among};
 use vaultsudo_common::Verdict;
-use vaultsudo_common::client::{Reply, Search};
+use vaultsudo_common::approver::Order;
+use vaultsudo_common::client::{Command, Reply, Search};
 use vaultsudo_common::disk::optional;
 use vaultsudo_common::web::Bounds;
 
 use crate::audit::read_chain;
 use crate::daemon::Daemon;
 use crate::door::Connection;
-use crate::peer::Peer;
+use crate::peer::{Party, Peer};
 use crate::{authority, folders, id};
 
 /// After this a search answers with what it has, and says where to go on.
@@ -38,6 +39,35 @@ pub async fn token(daemon: &Daemon, peer: &Peer, renew: bool) -> Result<Reply> {
     Ok(Reply::WebToken(optional(fs::read_to_string(&path))?.filter(|token| !token.is_empty())))
 }
 
+/// Unwraps [`Command::Among`], for the commands that are known to heed it.
+pub fn narrow(party: &mut Party, command: Command) -> Result<Command> {
+    let Command::Among { users, command } = command else { return Ok(command) };
+    let heeds = match &*command {
+        Command::Approvers(order) => matches!(
+            **order,
+            Order::Check { .. }
+                | Order::BeginApproval { .. }
+                | Order::Approve { .. }
+                | Order::Deny { .. }
+        ),
+        Command::AuditSearch(_)
+        | Command::Bounds { .. }
+        | Command::Grants
+        | Command::Kill { .. }
+        | Command::Pending
+        | Command::Revoke { .. }
+        | Command::Scopes
+        | Command::Sessions
+        | Command::Status
+        | Command::Trajectory { .. }
+        | Command::Watch { .. } => true,
+        _ => false,
+    };
+    ensure!(heeds, "an approver may not do that on root's page. Ask root.");
+    party.among = Some(users);
+    Ok(*command)
+}
+
 pub async fn search(
     daemon: &Daemon,
     peer: &Peer,
@@ -53,9 +83,9 @@ pub async fn search(
         let parsed = parsed.context("a time must be in UTC, as in 2026-01-31T09:30:00Z")?;
         *time = humantime::format_rfc3339_micros(parsed).to_string();
     }
-    let uid = whose(peer);
+    let party = peer.party.clone();
     read_chain(daemon, peer, socket, move |layout, replies| {
-        let (records, searched) = vaultsudo_audit::search(layout, &query, uid, PATIENCE)?;
+        let (records, searched) = vaultsudo_audit::search(layout, &query, party.users(), PATIENCE)?;
         for record in records {
             replies.blocking_send(Reply::Record(record.line()))?;
         }
@@ -65,11 +95,11 @@ pub async fn search(
 }
 
 pub async fn follow(daemon: &Daemon, peer: &Peer, socket: &Connection, after: u64) -> Result<()> {
-    let uid = whose(peer);
+    let party = peer.party.clone();
     read_chain(daemon, peer, socket, move |layout, replies| {
         for record in vaultsudo_audit::read_near(layout, after)?.follow(|| !replies.is_closed()) {
             let line = match record {
-                Ok(it) if it.seq > after && (uid.is_none() || uid == it.entry.uid) => it.line(),
+                Ok(it) if it.seq > after && is_among(party.users(), it.entry.uid) => it.line(),
                 Ok(_) | Err(Error::Unreadable { .. }) => continue,
                 Err(error) => return Err(error.into()),
             };
@@ -80,11 +110,6 @@ pub async fn follow(daemon: &Daemon, peer: &Peer, socket: &Connection, after: u6
         Ok(())
     })
     .await
-}
-
-/// Root gets every record, and a user those of their own sessions.
-fn whose(peer: &Peer) -> Option<u32> {
-    Some(peer.party.uid).filter(|uid| *uid != 0)
 }
 
 pub async fn bounds(daemon: &Daemon, peer: &Peer, session: &str) -> Result<Reply> {

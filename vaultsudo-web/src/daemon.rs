@@ -11,6 +11,7 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::wire;
 
 use crate::answer::Failure;
+use crate::sight;
 
 /// The daemon lets a user read the chain only so many times at once, and they may use a terminal too.
 const SEARCHES: usize = 2;
@@ -34,8 +35,9 @@ impl Daemon {
             UnixStream::from_std(socket)
         });
         let socket = socket.map_err(|error| gone(&error))?;
+        let narrowed = sight::narrow(command);
         // A daemon that hung up first may have left its reason to be read.
-        let _ = wire::send_async(&socket, command, &[]).await;
+        let _ = wire::send_async(&socket, narrowed.as_ref().unwrap_or(command), &[]).await;
         Ok(Call(socket))
     }
 

@@ -14,6 +14,7 @@ pub mod logins;
 mod records;
 mod rights;
 mod serve;
+mod sight;
 mod totals;
 
 use std::convert::Infallible;
@@ -22,11 +23,14 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use axum::middleware::from_fn_with_state;
+use rustix::thread::CapabilitySet;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::web::{LINK_LIFE, Settings, link};
 
 use crate::daemon::Daemon;
 use crate::logins::Logins;
+
+const STILL_CAPABLE: &str = "cannot give up root's capabilities";
 
 pub struct App {
     pub settings: Settings,
@@ -40,8 +44,7 @@ pub struct App {
 pub type Shared = Arc<App>;
 
 pub fn run() -> Result<Infallible> {
-    // Before there is a second thread, since capabilities are each thread's own.
-    rights::give_up().context("cannot give up root's capabilities")?;
+    rights::give_up_all_but(CapabilitySet::NET_BIND_SERVICE).context(STILL_CAPABLE)?;
     tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(start())
 }
 
@@ -52,6 +55,8 @@ async fn start() -> Result<Infallible> {
     // The first refuses a session. A start that fails at the port must not end another's token.
     daemon.token(false).await?;
     let listeners = serve::listen(settings.port).await?;
+    // Before there is a second thread, since capabilities are each thread's own.
+    rights::give_up_all_but(CapabilitySet::empty()).context(STILL_CAPABLE)?;
     let token = daemon.token(true).await?.context("the daemon gave no token")?;
     greet(&settings, &token)?;
 

@@ -18,8 +18,8 @@ use vaultsudo_common::approver::Order;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::web::{LINK_LIFE, link_code};
 
-use crate::Shared;
 use crate::answer::Failure;
+use crate::{Shared, sight};
 
 const LIFE: Duration = Duration::from_secs(12 * 60 * 60);
 const MOST: usize = 256;
@@ -40,6 +40,9 @@ pub struct SignIn {
     /// The daemon's secret for it.
     #[serde(skip)]
     pub ticket: String,
+    /// Those whom they answer for. A change of these ends the sign-in.
+    #[serde(skip)]
+    pub users: Vec<u32>,
 }
 
 /// As a handler's argument, refuses all but [`Who::Owner`].
@@ -127,8 +130,8 @@ pub(crate) async fn require(
     next: Next,
 ) -> Result<Response, Failure> {
     let who = identify(&app, request.headers()).await.ok_or_else(signed_out)?;
-    request.extensions_mut().insert(who);
-    Ok(next.run(request).await)
+    request.extensions_mut().insert(who.clone());
+    Ok(sight::of(&who, next.run(request)).await)
 }
 
 fn signed_out() -> Failure {
@@ -175,7 +178,7 @@ mod tests {
 
     #[tokio::test]
     async fn an_approver_is_not_the_owner() {
-        let kim = SignIn { name: "kim".into(), ticket: String::new() };
+        let kim = SignIn { name: "kim".into(), ticket: String::new(), users: Vec::new() };
         for (who, is_owner) in [(Who::Owner, true), (Who::Approver(kim), false)] {
             let (mut parts, ()) = Request::new(()).into_parts();
             parts.extensions.insert(who);

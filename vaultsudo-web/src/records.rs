@@ -17,8 +17,8 @@ pub const RECONNECT: Duration = Duration::from_millis(250);
 const SUMMARY_BYTES: usize = 2000;
 const BACKLOG: usize = 512;
 
-/// Sends each new record as [`brief`] JSON.
-pub struct Live(pub broadcast::Sender<Arc<str>>);
+/// Sends each new record as [`brief`] JSON, with whose it is.
+pub struct Live(pub broadcast::Sender<(Option<u32>, Arc<str>)>);
 
 impl Default for Live {
     fn default() -> Self {
@@ -61,7 +61,8 @@ async fn relay(app: &Shared, seen: &mut u64) -> Result<Infallible, Failure> {
         let record = call.record().await?;
         *seen = record.seq;
         if app.records.0.receiver_count() > 0 {
-            let _ = app.records.0.send(spelled_out(brief(&record)).to_string().into());
+            let json = spelled_out(brief(&record)).to_string();
+            let _ = app.records.0.send((record.entry.uid, json.into()));
         }
     }
 }

@@ -61,8 +61,6 @@ fn an_approver_answers_only_for_their_users() {
     lee.enrol(&host.invite(&["lee", "--for", "alex"])).unwrap();
     let _rm = host.run("rm ~/notes");
     refused(lee.approve(&host.next_request(), once()), "does not answer for uid 47001");
-    let assertion = lee.sign(&host.order(json!("begin_sign_in")).unwrap());
-    refused(host.order(json!({"sign_in": {"assertion": assertion}})), "does not answer");
 }
 
 #[test]

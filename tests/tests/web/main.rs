@@ -5,4 +5,5 @@ mod changes;
 mod guards;
 mod page;
 mod passkeys;
+mod shared;
 mod usage;

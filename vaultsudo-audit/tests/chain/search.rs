@@ -10,7 +10,9 @@ use crate::scratch::{Scratch, entry, every_entry};
 fn find(scratch: &Scratch, mut query: Search, uid: Option<u32>) -> (Vec<u64>, u64) {
     let (mut found, mut skipped) = (Vec::new(), 0);
     loop {
-        let (records, page) = search(&scratch.layout, &query, uid, Duration::ZERO).unwrap();
+        let (records, page) =
+            search(&scratch.layout, &query, uid.as_ref().map(std::slice::from_ref), Duration::ZERO)
+                .unwrap();
         assert!(records.len() <= query.limit);
         found.extend(records.iter().map(|record| record.seq));
         skipped += page.skipped;

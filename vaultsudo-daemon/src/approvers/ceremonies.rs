@@ -14,7 +14,7 @@ use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::{Approver, Channel, Proof};
 use vaultsudo_common::web::Settings;
 
-use super::registry::answers_for;
+use super::registry::{answers_for, is_active};
 use super::{Registry, endorse, may_sign, record};
 use crate::authority;
 use crate::daemon::Daemon;
@@ -68,14 +68,18 @@ pub fn begin_sign_in(daemon: &Daemon) -> Response {
     challenge(daemon, Purpose::SignIn, Vec::new())
 }
 
-/// The page shows all that its server's user can see, so the approver must answer for that user.
+/// A user's server shows that user's sessions, so the approver must answer for them. Root's shows
+/// each approver their own users.
 pub async fn sign_in(daemon: &Daemon, peer: &Peer, assertion: &Assertion) -> Result<Response> {
     let _turn = daemon.approvers.turn.lock().await;
     let (approver, Credential { id, .. }) = identify(daemon, assertion, &Purpose::SignIn).await?;
-    answers_for(&approver, peer.party.uid)?;
+    match peer.party.uid {
+        0 => is_active(&approver)?,
+        uid => answers_for(&approver, uid)?,
+    }
     record(daemon, peer, &approver.name, Change::SignedIn { credential: id }).await?;
     let ticket = daemon.approvers.sign_ins.issue(&approver.name, SIGN_IN_LIFE);
-    Ok(Response::SignedIn { name: approver.name, ticket })
+    Ok(Response::SignedIn { name: approver.name, ticket, users: approver.remit.users })
 }
 
 pub fn signed_in(daemon: &Daemon, ticket: &str) -> Result<String> {

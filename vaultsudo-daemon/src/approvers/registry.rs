@@ -58,9 +58,14 @@ impl Registry {
 
 /// Fails unless the approver is active, and that user is one of theirs.
 pub fn answers_for(approver: &Registered, uid: u32) -> Result<()> {
+    is_active(approver)?;
     let name = &approver.name;
-    ensure!(!approver.suspended, "approver {name} is suspended. An administrator can resume them.");
     ensure!(approver.remit.users.contains(&uid), "approver {name} does not answer for uid {uid}");
+    Ok(())
+}
+
+pub(super) fn is_active(Registered { name, suspended, .. }: &Registered) -> Result<()> {
+    ensure!(!suspended, "approver {name} is suspended. An administrator can resume them.");
     Ok(())
 }
 

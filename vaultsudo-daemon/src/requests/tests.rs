@@ -71,7 +71,7 @@ fn session(id: &str, uid: u32, timeout_ms: u64) -> Arc<Live> {
 }
 
 fn user(uid: u32) -> Party {
-    Party { uid, whereabouts: Whereabouts::Outside }
+    Party { uid, whereabouts: Whereabouts::Outside, among: None }
 }
 
 #[tokio::test]

@@ -15,7 +15,7 @@ use vaultsudo_undo::{Change, Plan, Record, Scope, Store};
 
 use crate::answer::{Answer, Failure, Json, Params, answer, extended};
 use crate::logins::Owner;
-use crate::{App, Shared};
+use crate::{App, Shared, sight};
 
 const LISTED: usize = 500;
 const PATCH_LINES: usize = 2000;
@@ -51,8 +51,9 @@ pub fn routes() -> Router<Shared> {
 }
 
 fn find(app: &App, id: &str) -> Result<Record, Failure> {
-    let store = Store::at(&app.daemon.layout.undo_store(rustix::process::geteuid().as_raw()));
-    store.record(id).ok_or_else(|| {
+    let uid = rustix::process::geteuid().as_raw();
+    let store = Store::at(&app.daemon.layout.undo_store(uid));
+    store.record(id).filter(|_| sight::covers(Some(uid))).ok_or_else(|| {
         Failure::missing(format!(
             "nothing is kept of session {id}: it changed no file, has expired, or is another user's"
         ))

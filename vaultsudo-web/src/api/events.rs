@@ -16,9 +16,10 @@ use tokio::time::sleep;
 use vaultsudo_common::client::{Command, Reply};
 
 use super::requests::brief;
-use crate::Shared;
 use crate::answer::{Answer, Failure, spelled_out};
+use crate::logins::Who;
 use crate::records::RECONNECT;
+use crate::{Shared, sight};
 
 /// Each has a connection to the daemon, which allows a process only so many.
 static STREAMS: Semaphore = Semaphore::const_new(24);
@@ -37,19 +38,13 @@ pub fn routes() -> Router<Shared> {
     Router::new().route("/events", get(open))
 }
 
-async fn open(State(app): State<Shared>, headers: HeaderMap) -> Answer {
+async fn open(State(app): State<Shared>, who: Who, headers: HeaderMap) -> Answer {
     let seat = STREAMS.try_acquire();
     let seat = seat.map_err(|_| Failure::unavailable("too many streams are open. Close one."))?;
     let (out, mut queue) = mpsc::channel(BACKLOG);
     let stream = Stream { app, headers, out };
     tokio::spawn(async move {
-        tokio::select! {
-            biased;
-            () = stream.out.closed() => {}
-            _ = stream.records() => {}
-            _ = stream.requests() => {}
-            _ = stream.heartbeat() => {}
-        }
+        sight::of(&who, stream.run()).await;
         drop(seat);
     });
     let events = futures_util::stream::poll_fn(move |context| {
@@ -60,6 +55,16 @@ async fn open(State(app): State<Shared>, headers: HeaderMap) -> Answer {
 }
 
 impl Stream {
+    async fn run(&self) {
+        tokio::select! {
+            biased;
+            () = self.out.closed() => {}
+            _ = self.records() => {}
+            _ = self.requests() => {}
+            _ = self.heartbeat() => {}
+        }
+    }
+
     async fn requests(&self) -> Option<Infallible> {
         let mut is_down = false;
         loop {
@@ -92,7 +97,8 @@ impl Stream {
         let mut records = self.app.records.0.subscribe();
         loop {
             match records.recv().await {
-                Ok(record) => self.send("record", record).await?,
+                Ok((uid, record)) if sight::covers(uid) => self.send("record", record).await?,
+                Ok(_) => {}
                 Err(_) => self.tell("lagged", json!({})).await?,
             }
         }

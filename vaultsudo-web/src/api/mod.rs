@@ -12,13 +12,14 @@ pub(crate) mod sessions;
 mod usage;
 
 use axum::Router;
-use axum::middleware::from_fn_with_state;
+use axum::middleware::{from_fn, from_fn_with_state};
 
 use crate::answer::Failure;
-use crate::{Shared, logins};
+use crate::{Shared, logins, sight};
 
 pub(crate) fn routes(app: &Shared) -> Router<Shared> {
-    let resources = [
+    // These keep to the caller's [`sight`].
+    let discreet = [
         audit::routes(),
         chain::routes(),
         changes::routes(),
@@ -28,9 +29,10 @@ pub(crate) fn routes(app: &Shared) -> Router<Shared> {
         passkeys::routes(),
         requests::routes(),
         sessions::routes(),
-        usage::routes(),
     ];
-    let guarded = resources.into_iter().fold(Router::new(), Router::merge);
+    let others = [usage::routes()].into_iter().fold(Router::new(), Router::merge);
+    let others = others.route_layer(from_fn(sight::require_whole));
+    let guarded = discreet.into_iter().fold(others, Router::merge);
     let guarded = guarded.route_layer(from_fn_with_state(app.clone(), logins::require));
     let unknown = async || Failure::missing("there is no such path. See docs/web.md.");
     Router::new().nest("/api", guarded.merge(open())).fallback(unknown)

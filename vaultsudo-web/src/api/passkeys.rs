@@ -93,9 +93,9 @@ async fn relay(app: &Shared, order: Order) -> Answer {
         Response::Enrolled(credential) => answer(
             json!({"factor": credential.factor(), "fingerprint": credential.key.to_string()}),
         ),
-        Response::SignedIn { name, ticket } => {
-            answer(json!({"token": app.logins.admit(Who::Approver(SignIn { name, ticket }))}))
-        }
+        Response::SignedIn { name, ticket, users } => answer(
+            json!({"token": app.logins.admit(Who::Approver(SignIn { name, ticket, users }))}),
+        ),
         Response::Endorsed(progress) => answer(progress),
         _ => Err(mismatch()),
     }
