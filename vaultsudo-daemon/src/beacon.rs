@@ -27,7 +27,7 @@ impl Beacon {
     }
 
     async fn flash(&self) {
-        match self.recorder.with_chain(|chain| Ok((chain.witness(), Vec::new()))).await {
+        match self.recorder.witness().await {
             Ok(line) => self.journal.checkpoint(line),
             Err(error) => self.journal.warn(format!("a checkpoint was not sent: {error:#}")),
         }

@@ -76,8 +76,7 @@ async fn converse(daemon: &Arc<Daemon>, guest: &mut Guest, socket: &Connection) 
         Command::AuditCheckpoint => {
             authority::keep_sessions_out(daemon, peer, "take a checkpoint of the chain").await?;
             let _chore = daemon.chore(peer)?;
-            let line =
-                daemon.recorder.with_chain(|chain| Ok((chain.witness(), Vec::new()))).await?;
+            let line = daemon.recorder.witness().await?;
             return send(socket, Reply::Checkpoint(line)).await;
         }
         Command::AuditRotate => {

@@ -72,6 +72,11 @@ impl Recorder {
         Receipt(None)
     }
 
+    /// A signed line that says where the chain ends.
+    pub async fn witness(&self) -> Result<String> {
+        self.with_chain(|chain| Ok((chain.witness(), Vec::new()))).await
+    }
+
     /// Runs `job` on the writer's thread, after everything queued before, and mirrors the records
     /// that it returns. Approvals wait meanwhile, so it must not be slow.
     pub async fn with_chain<T: Send + 'static>(

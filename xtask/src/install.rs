@@ -28,7 +28,10 @@ const DATA: [(&str, &str); 7] = [
         "usr/local/lib/systemd/system/vaultsudo-launcher.service",
     ),
     ("systemd/vaultsudo-courier.socket", "usr/local/lib/systemd/system/vaultsudo-courier.socket"),
-    ("systemd/vaultsudo-courier@.service", "usr/local/lib/systemd/system/vaultsudo-courier@.service"),
+    (
+        "systemd/vaultsudo-courier@.service",
+        "usr/local/lib/systemd/system/vaultsudo-courier@.service",
+    ),
     ("systemd/vaultsudo.sysusers", "usr/local/lib/sysusers.d/vaultsudo.conf"),
     ("polkit/org.vaultsudo.policy", "usr/share/polkit-1/actions/org.vaultsudo.policy"),
     ("dbus/org.vaultsudo.Daemon1.conf", "usr/share/dbus-1/system.d/org.vaultsudo.Daemon1.conf"),

@@ -19,7 +19,15 @@ const NAME_BYTES: RangeInclusive<usize> = 1..=64;
 const KEY_BYTES: RangeInclusive<usize> = 24..=64;
 const PER_MINUTE: RangeInclusive<u32> = 1..=6000;
 const WINDOW: RangeInclusive<Duration> = Duration::from_secs(1)..=Duration::from_hours(31 * 24);
-const OWN_HEADERS: [&str; 7] = ["host", "content-type", "content-length", "transfer-encoding", "webhook-id", "webhook-timestamp", "webhook-signature"];
+const OWN_HEADERS: [&str; 7] = [
+    "host",
+    "content-type",
+    "content-length",
+    "transfer-encoding",
+    "webhook-id",
+    "webhook-timestamp",
+    "webhook-signature",
+];
 const PAGERDUTY: &str = "https://events.pagerduty.com/v2/enqueue";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

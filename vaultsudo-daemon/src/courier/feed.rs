@@ -152,7 +152,7 @@ impl Feed {
 }
 
 async fn signed_head(daemon: &Daemon) -> Option<String> {
-    daemon.recorder.with_chain(|chain| Ok((chain.witness(), Vec::new()))).await.ok()
+    daemon.recorder.witness().await.ok()
 }
 
 /// Tries for as long as it takes.
