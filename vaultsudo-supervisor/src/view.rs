@@ -88,6 +88,7 @@ pub enum Footing {
     Foreign,
 }
 
+#[derive(Clone)]
 pub enum Place {
     /// In the host's file tree.
     Tree { path: PathBuf, footing: Footing },
@@ -105,6 +106,11 @@ pub struct Pinned {
 }
 
 impl Pinned {
+    pub fn try_clone(&self) -> Result<Self> {
+        let fd = rustix::io::fcntl_dupfd_cloexec(&self.fd, 0)?;
+        Ok(Self { fd, stat: self.stat, place: self.place.clone() })
+    }
+
     pub fn path(&self) -> Option<&Path> {
         match &self.place {
             Place::Tree { path, .. } => Some(path),

@@ -210,6 +210,13 @@ pub fn is_dots(name: &[u8]) -> bool {
     matches!(name, b"." | b"..")
 }
 
+/// The last name of `other` and whether a slash followed it, if both paths spell one folder.
+pub fn beside<'a>(one: &At, other: &'a At) -> Option<(&'a [u8], bool)> {
+    let start = |at: &At| at.path.first().map(|&first| (first != b'/').then_some(at.from));
+    let (folders, name, slash) = split(&other.path);
+    (start(one)? == start(other)? && split(&one.path).0 == folders).then_some((name, slash))
+}
+
 /// The folders on the way, made relative; the last name; and whether a slash followed it.
 fn split(path: &[u8]) -> (&[u8], &[u8], bool) {
     let Some(start) = path.iter().position(|&byte| byte != b'/') else {

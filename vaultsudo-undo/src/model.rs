@@ -3,10 +3,12 @@
 //! Names belong to a folder's node and not to a path, so moving a folder changes just two of them.
 //! A journal may be damaged, so no fact is taken to fit the ones before it.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
+
+use foldhash::HashMap;
 
 use crate::fact::*;
 use crate::gist;
@@ -107,8 +109,8 @@ impl Node {
 impl Model {
     pub fn new(since: u32) -> Self {
         Self {
-            nodes: [(ROOT, Node::new(Kind::Folder, false))].into(),
-            inodes: HashMap::new(),
+            nodes: HashMap::from_iter([(ROOT, Node::new(Kind::Folder, false))]),
+            inodes: HashMap::default(),
             next: ROOT + 1,
             since,
             epoch: 0,

@@ -97,6 +97,21 @@ fn each_destructive_step_has_a_checkpoint_before_it() {
 }
 
 #[test]
+fn unpacking_an_archive_takes_a_checkpoint_only_if_it_replaces_files() {
+    let site = Site::new(
+        "mkdir -p tree/a; cd tree; for n in 1 2 3; do echo $n > a/$n; ln -s ../a/$n a/link-$n; done
+         tar -cf ../tree.tar a; cd ..; rm -r tree; mkdir fresh",
+    );
+    let checkpoints = || site.vaultsudo("checkpoint --list --json").succeeds().list().len();
+    site.agent("tar -xf tree.tar -C fresh");
+    assert_eq!(checkpoints(), 1);
+    site.agent("echo edited > fresh/a/2; tar -xf tree.tar -C fresh");
+    assert_eq!(checkpoints(), 2);
+    site.undo("--to 1");
+    assert_eq!(site.outside("cat fresh/a/2"), "edited\n");
+}
+
+#[test]
 fn a_checkpoint_copies_what_is_open_or_mapped_for_writing() {
     let site = Site::new("echo old > mapped");
     site.write(

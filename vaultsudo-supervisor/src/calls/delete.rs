@@ -42,7 +42,10 @@ impl Attempt<'_> {
         let unlink =
             || entry.folder.with(permit, |folder| fs::unlinkat(folder, &entry.name[..], flags));
         // A walk deletes through open folders, or tries the top first.
-        let is_recursive = || at.from != libc::AT_FDCWD || file.is_folder() && has_entries(&entry);
+        let is_recursive = || {
+            at.from != libc::AT_FDCWD && !is_placeholder(&file)
+                || file.is_folder() && has_entries(&entry)
+        };
         self.keep_and_remove(&entry, &is_recursive, unlink)?;
         self.count(entry.path.as_deref(), |it| &mut it.deleted);
         if let Some(path) = &entry.path {
@@ -143,6 +146,11 @@ impl Attempt<'_> {
             _ => entry.not_mounted_on(),
         }
     }
+}
+
+/// `tar` puts one where a symlink will go, until the rest is unpacked.
+fn is_placeholder(file: &Stat) -> bool {
+    u32::from(file.0.stx_mode) == libc::S_IFREG && file.0.stx_size == 0
 }
 
 fn has_entries(entry: &Entry) -> bool {

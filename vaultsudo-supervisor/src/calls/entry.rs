@@ -13,7 +13,7 @@ use super::Attempt;
 use crate::call::At;
 use crate::gate::Permit;
 use crate::view::{Footing, Pinned, Stat, by_descriptor};
-use crate::walk::{Last, is_dots};
+use crate::walk::{Last, beside, is_dots};
 
 pub struct Entry {
     pub folder: Pinned,
@@ -32,21 +32,37 @@ impl Attempt<'_> {
         self.locate_entry(last, found)
     }
 
+    /// Most renames stay in one folder, which is then pinned once.
+    pub(super) fn entries(&mut self, from: &At, to: &At) -> Result<(Entry, Entry)> {
+        let first = self.entry(from)?;
+        let second = match beside(from, to) {
+            Some((name, slash)) => {
+                let found = Stat::at(&first.folder.fd, name);
+                Entry::new(first.folder.try_clone()?, name.to_vec(), slash, found)
+            }
+            None => self.entry(to)?,
+        };
+        Ok((first, second))
+    }
+
     pub(super) fn locate_entry(&mut self, last: Last, found: Result<Stat>) -> Result<Entry> {
         // These are the folder's faults, which the kernel finds while it still walks.
         if let Err(errno @ (Errno::NOTDIR | Errno::ACCESS)) = found {
             return Err(errno);
         }
-        let Last { folder, mut name, slash } = last;
-        let folder = self.views.locate(self.caller, folder)?;
-        let path =
-            folder.path().filter(|_| !is_dots(&name)).map(|up| up.join(OsStr::from_bytes(&name)));
-        name.extend(slash.then_some(b'/'));
-        Ok(Entry { folder, name, path, found })
+        let folder = self.views.locate(self.caller, last.folder)?;
+        Ok(Entry::new(folder, last.name, last.slash, found))
     }
 }
 
 impl Entry {
+    fn new(folder: Pinned, mut name: Vec<u8>, slash: bool, found: Result<Stat>) -> Self {
+        let path =
+            folder.path().filter(|_| !is_dots(&name)).map(|up| up.join(OsStr::from_bytes(&name)));
+        name.extend(slash.then_some(b'/'));
+        Self { folder, name, path, found }
+    }
+
     pub fn target(&self) -> Result<Target> {
         Ok(Target {
             path: self.path.as_deref().ok_or(Errno::PERM)?.into(),

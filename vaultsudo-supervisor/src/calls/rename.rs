@@ -17,7 +17,7 @@ use crate::view::{Footing, Pinned, Stat, by_descriptor};
 
 impl Attempt<'_> {
     pub(super) fn rename(&mut self, from: &At, to: &At, flags: RenameFlags) -> Result<Reply, Stop> {
-        let (mut from, mut to) = (self.entry(from)?, self.entry(to)?);
+        let (mut from, mut to) = self.entries(from, to)?;
         if let Some(shown) = self.shown_at(&to).filter(|_| flags.is_empty()) {
             return self.rename_onto_shown(&from, &to, &shown);
         }

@@ -26,8 +26,34 @@ const PAUSE: Duration = Duration::from_secs(1);
 enum Process {
     /// Its command line has said all there is to say.
     Known,
-    /// A program that may delete a tree at any time, and until when it is taken to be at that.
-    Watched(Option<BootTime>),
+    /// A program that may delete a tree at any time.
+    Watched(Deleting),
+}
+
+#[derive(Default)]
+struct Deleting {
+    /// Until then it is taken to be at that.
+    until: Option<BootTime>,
+    /// The deletes since its last other change.
+    in_a_row: u32,
+}
+
+impl Deleting {
+    /// Whether a step begins with this change.
+    fn begins(&mut self, is_recursive: Option<&dyn Fn() -> bool>) -> bool {
+        let Some(is_recursive) = is_recursive else {
+            // After a lone delete the step goes on: `tar` replaces a tree one file at a time.
+            if std::mem::take(&mut self.in_a_row) > 1 {
+                self.until = None;
+            }
+            return false;
+        };
+        let is_at_it = self.until.is_some_and(|it| !it.has_passed());
+        let goes_on = is_at_it || is_recursive();
+        self.until = goes_on.then(|| BootTime::after(PAUSE));
+        self.in_a_row = self.in_a_row.saturating_add(1);
+        goes_on && !is_at_it
+    }
 }
 
 #[derive(Default)]
@@ -50,16 +76,15 @@ impl Steps {
             let argv = argv();
             let is_destructive = is_destructive(&argv);
             let is_known = is_destructive || program_arguments(&argv, "git").next().is_some();
-            self.0.insert(pid, if is_known { Process::Known } else { Process::Watched(None) });
+            let watched = Process::Watched(Deleting::default());
+            self.0.insert(pid, if is_known { Process::Known } else { watched });
             if is_destructive {
                 return Some(format!("before {}", command_line(&argv)));
             }
         }
-        let Some(Process::Watched(until)) = self.0.get_mut(&pid) else { return None };
-        let is_at_it = until.is_some_and(|it| !it.has_passed());
-        let goes_on = is_recursive.is_some_and(|is_recursive| is_at_it || is_recursive());
-        *until = goes_on.then(|| BootTime::after(PAUSE));
-        (goes_on && !is_at_it)
+        let Some(Process::Watched(deleting)) = self.0.get_mut(&pid) else { return None };
+        deleting
+            .begins(is_recursive)
             .then(|| format!("before a recursive delete by {}", command_line(&argv())))
     }
 
