@@ -19,7 +19,7 @@ pub fn lint() -> Result<()> {
     }
     // The libraries that these drive are not installed here.
     let unchecked = ["--ignore-missing-imports"];
-    ["sdks", "frameworks"]
+    ["sdks", "frameworks", "receivers"]
         .iter()
         .try_for_each(|it| check(&folder, &source.with_file_name(it), &unchecked))
 }

@@ -22,6 +22,7 @@ pub fn install() -> Result<PathBuf> {
     let folder = install_pinned()?;
     crate::servers::install()?;
     install_libraries("sdks")?;
+    install_libraries("receivers")?;
     // A kubectl from its makers would clash with Debian's.
     if on_path("kubectl").is_none() {
         crate::setup::packages(&["kubernetes-client"])?;

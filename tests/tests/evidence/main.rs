@@ -1,5 +1,6 @@
 //! Reading, exporting and pruning the chain, as root and as users.
 
+mod courier;
 mod fleet;
 mod second_verifier;
 mod signed_policy;

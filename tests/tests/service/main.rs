@@ -4,6 +4,7 @@
 mod approvers;
 mod bus;
 mod container;
+mod courier;
 mod elevation;
 mod image;
 mod polkit;

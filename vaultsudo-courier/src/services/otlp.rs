@@ -29,7 +29,7 @@ pub fn logs(export: Export, records: &[Record], head: Option<&str>) -> Vec<Value
     let wanted = records.iter().filter(|it| export == Export::Records || is_decision(it));
     let head = head.map(|line| {
         let attributes = vec![text("vaultsudo.checkpoint", line)];
-        log("signed_head", SystemTime::now(), INFO, "the chain's signed head", attributes)
+        log("signed_head", SystemTime::now(), INFO, &format!("checkpoint {line}"), attributes)
     });
     wanted.map(of_record).chain(head).collect()
 }
