@@ -1,6 +1,7 @@
 //! The courier's own units.
 
 use std::fs;
+use std::ops::RangeInclusive;
 
 use vaultsudo_tests::{assert_mentions, wait_until};
 
@@ -13,6 +14,7 @@ while IFS=$': \r' read -r name value && [ "$name" ]; do
 done
 head -c "$length" >> /root/heard
 printf 'HTTP/1.1 200 OK\r\ncontent-length: 0\r\nconnection: close\r\n\r\n'"#;
+const DYNAMIC_USERS: RangeInclusive<u32> = 61184..=65519;
 const SETTINGS: &str = "version = 1
 receiver = [{ name = 'fleet', kind = 'otlp', url = 'http://localhost:4318', export = 'records' }]";
 
@@ -32,7 +34,9 @@ fn systemd_starts_the_courier_as_a_user_of_its_own_and_it_follows_the_daemon() {
         heard.matches("vaultsudo.daemon_started").count() >= starts
     };
     wait_until("the first start's record", || has_heard(1));
-    assert_eq!(system.sh(&format!("stat -c %U /proc/$({pids})/task")).trim(), "vaultsudo-courier");
+    let uid = system.sh(&format!("stat -c %u /proc/$({pids})/task"));
+    assert!(DYNAMIC_USERS.contains(&uid.trim().parse().unwrap()), "{uid}");
+    assert_eq!(system.sh("stat -c %a /etc/vaultsudo/private").trim(), "700");
 
     system.sh("systemctl restart vaultsudo");
     wait_until("the second start's record", || has_heard(2));
