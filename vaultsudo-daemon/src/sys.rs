@@ -49,11 +49,17 @@ pub fn watch_log(log: Log) -> io::Result<AsyncFd<Log>> {
 }
 
 /// Makes the child die with the calling thread, and keeps the terminal's Ctrl-C from reaching it
-/// and the sessions that it starts.
+/// and the sessions that it starts. It gets none of the descriptors that the daemon inherited.
 pub fn tie_to_this_thread(command: &mut Command) {
     let parent = getpid();
     let tie = move || {
         setsid()?;
+        // SAFETY: this closes nothing before the exec.
+        if unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC) }
+            != 0
+        {
+            return Err(io::Error::last_os_error());
+        }
         set_parent_process_death_signal(Some(Signal::KILL))?;
         if getppid() == Some(parent) { Ok(()) } else { Err(Errno::SRCH.into()) }
     };

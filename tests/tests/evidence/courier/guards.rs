@@ -42,13 +42,18 @@ fn verdicts_and_other_receivers_wait_for_no_silent_receiver_and_no_stopped_couri
 #[test]
 fn the_courier_has_no_rights_and_its_secrets_reach_no_session_user_or_record() {
     let (host, sink) = (Host::new(), Sink::answering(|_| 307));
+    host.stop_daemon(Signal::TERM);
+    host.start_daemon_under(&["bash", "-c", "exec \"$@\" 77< /etc/shadow", "bash"]);
     configure(&host, &receiver("chat", "slack", &sink.url("/hush"), ""));
     let read = format!("cat {SETTINGS}");
     host.command(&["sh", "-c", &read]).user(ROOT).start().succeeds().mentions("hush");
     host.cli(&["alert", "test"]).fails().mentions("no redirect is followed");
     assert!(sink.at("/hush").len() == 1 && sink.at("/elsewhere").is_empty());
 
-    let status = fs::read_to_string(format!("/proc/{}/status", courier(&host).unwrap())).unwrap();
+    let process = format!("/proc/{}", courier(&host).unwrap());
+    assert!(fs::read_link(format!("{process}/fd/0")).is_ok());
+    assert!(fs::read_link(format!("{process}/fd/77")).is_err());
+    let status = fs::read_to_string(format!("{process}/status")).unwrap();
     for line in ["Uid:\t65533\t65533\t65533", "CapPrm:\t0000000000000000", "NoNewPrivs:\t1"] {
         assert_mentions(&status, line);
     }
