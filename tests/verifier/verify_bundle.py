@@ -199,6 +199,10 @@ def possible_factors(event: Object) -> list[str]:
     """Checks an endorsement's evidence, and says what it can count as."""
     evidence = member(event, "evidence", dict)
     if evidence.get("kind") == "ciba":
+        member(evidence, "issuer", str)
+        member(evidence, "subject", str)
+        token = member(evidence, "token", str)
+        require(re.fullmatch("[0-9a-fA-F]{64}", token) is not None, "`token` is not a hash")
         return ["ciba"]
     assertion, origin = member(evidence, "assertion", dict), member(evidence, "origin", str)
     terms = member(assertion, "terms", dict)

@@ -61,6 +61,7 @@ impl Record {
                 };
                 format!("request {request} signed by {by} {with}: {reach}")
             }
+            Event::Ciba { request, push, .. } => format!("request {request} by CIBA: {push}"),
             Event::Approver { approver, change } => format!("approver {approver} {change}"),
             Event::Granted { grant } => {
                 format!("grant {} made by {}: {}", grant.id, approver(&grant.by), grant.summary())
@@ -254,6 +255,7 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::HoldExpired { .. } => ("hold_expired", NOTICE),
         Event::Granted { .. } => ("granted", NOTICE),
         Event::Endorsed { .. } => ("endorsed", NOTICE),
+        Event::Ciba { push, .. } => ("ciba", if push.stage.is_trouble() { WARNING } else { INFO }),
         Event::Approver { .. } => ("approver", NOTICE),
         Event::GrantUsed { .. } => ("grant_used", INFO),
         Event::Activity(_) => ("activity", INFO),
@@ -292,6 +294,7 @@ fn request(event: &Event) -> Option<&str> {
         | Event::Decided { request, .. }
         | Event::HoldExpired { request, .. }
         | Event::Endorsed { request, .. }
+        | Event::Ciba { request, .. }
         | Event::Finished { request, .. } => Some(request),
         // A grant has the id of the request that it was made for.
         Event::Granted { grant } => Some(&grant.id),
@@ -310,6 +313,7 @@ fn action_hash(event: &Event) -> Option<&Digest> {
         | Event::Finished { hash, .. }
         | Event::HoldExpired { hash, .. }
         | Event::Endorsed { hash, .. }
+        | Event::Ciba { hash, .. }
         | Event::GrantUsed { hash, .. }
         | Event::Never { hash, .. } => Some(hash),
         _ => None,

@@ -1,6 +1,7 @@
 //! A request in short. [`crate::intent`] has it in full.
 
 use vaultsudo_common::Bytes;
+use vaultsudo_common::ciba::Stage;
 use vaultsudo_common::demand::listed;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::request::{Request, chain};
@@ -33,6 +34,12 @@ pub fn how_to_answer(request: &Request) -> String {
         "  {root}vaultsudo approve {id}   or   {root}vaultsudo deny {id}          \
          expires in {seconds} s\n{wider}"
     )
+}
+
+/// A line for each approver whose device has been asked.
+pub fn pushes(request: &Request) -> impl Iterator<Item = String> {
+    let sent = request.pushes.iter().filter(|it| !matches!(it.stage, Stage::Waiting { .. }));
+    sent.map(|push| format!("vaultsudo: request {}: {push}\n", printable(&request.id)))
 }
 
 /// What the sentinel has done to a session, and what to type. It gives no score, since the agent may

@@ -29,6 +29,9 @@ pub struct Remit {
     pub administrator: bool,
     /// Who they are to the OpenID provider.
     pub subject: Option<String>,
+    /// What the provider is asked for them by, if not by their subject.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub login: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -100,7 +103,7 @@ pub enum Evidence {
         key: PublicKey,
         origin: String,
     },
-    /// `token` is the hash of the ID token.
+    /// `token` is the hash of the ID token's header and payload.
     Ciba {
         issuer: String,
         subject: String,
@@ -170,6 +173,13 @@ pub enum Order {
         id: String,
         note: Option<String>,
     },
+    /// Tries the OpenID provider.
+    Probe,
+    /// The provider has an answer ready. `token` is the hash of its bearer token.
+    Ping {
+        token: Digest,
+        auth_req_id: String,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -191,6 +201,11 @@ pub enum Response {
         users: Vec<u32>,
     },
     Endorsed(Progress),
+    /// A sentence that is safe to print.
+    Probed(String),
+    Pinged {
+        known: bool,
+    },
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -244,7 +259,8 @@ impl fmt::Display for Remit {
         let users: Vec<_> = self.users.iter().map(u32::to_string).collect();
         let rank = if self.administrator { ", as an administrator" } else { "" };
         write!(f, "for uid {}{rank}", users.join(", "))?;
-        self.subject.iter().try_for_each(|subject| write!(f, ", with OpenID subject {subject}"))
+        self.subject.iter().try_for_each(|subject| write!(f, ", with OpenID subject {subject}"))?;
+        self.login.iter().try_for_each(|login| write!(f, " and login {login}"))
     }
 }
 

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::endpoint::{Endpoint, Token};
 pub use self::settings::{Export, Kind, Measure, Per, Receiver, Settings, Threshold, Topic};
+use crate::ciba;
 
 /// The most that a [`Return`] may take.
 pub const RETURN_BYTES: usize = 1 << 20;
@@ -46,6 +47,8 @@ pub enum Errand {
     Count { lines: Vec<String>, is_start: bool },
     /// One attempt to deliver lines of the chain, and perhaps its signed head, by OTLP.
     Export { receiver: String, lines: Vec<String>, head: Option<String> },
+    /// Answered by [`Answer::Ciba`].
+    Ciba(ciba::Errand),
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -56,6 +59,7 @@ pub enum Answer {
     /// A threshold has missed some lines, so counting is to start again.
     Rewind,
     States(Vec<State>),
+    Ciba(ciba::Answer),
 }
 
 /// How a receiver is doing.

@@ -37,6 +37,7 @@ pub fn lines(request: &Request) -> Vec<Line> {
     ];
     lines.extend(request.demands.iter().map(|it| line("needs", &it.to_string(), Tone::Strong)));
     lines.extend(request.signed.iter().map(|it| plain("signed", &it.to_string())));
+    lines.extend(request.pushes.iter().map(|it| plain("push", &it.to_string())));
     match request.waiting {
         0 => lines.push(plain("held", "No call waits now. Approving lets the same retry through.")),
         1 => {}

@@ -5,6 +5,7 @@ pub mod activity;
 pub mod approver;
 pub mod broker;
 mod canonical;
+pub mod ciba;
 pub mod client;
 pub mod control;
 pub mod courier;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use crate::Digest;
 use crate::activity::Activity;
 use crate::approver::{Change, Evidence};
+use crate::ciba::Push;
 use crate::demand::Endorser;
 use crate::grant::{Grant, Reach};
 use crate::request::{Approver, Decision, Question};
@@ -83,6 +84,12 @@ pub enum Event {
         by: Endorser,
         reach: Reach,
         evidence: Evidence,
+    },
+    /// An approver was asked through the OpenID provider, or that came to nothing.
+    Ciba {
+        request: String,
+        hash: Digest,
+        push: Push,
     },
     Approver {
         approver: String,

@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use crate::action::Kind;
+use crate::ciba::Push;
 use crate::demand::{Demanded, Endorser, Signed};
 use crate::rule::{Citation, Layer, Origin};
 use crate::text::{command_line, printable};
@@ -68,6 +69,9 @@ pub struct Request {
     pub demands: Vec<Demanded>,
     #[serde(default)]
     pub signed: Vec<Signed>,
+    /// The approvers who are being asked through the OpenID provider, or were asked in vain.
+    #[serde(default)]
+    pub pushes: Vec<Push>,
 }
 
 /// How a question ended. Only `Approved` and `Observed` let anything happen.

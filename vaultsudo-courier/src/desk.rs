@@ -12,6 +12,7 @@ use vaultsudo_common::time::BootTime;
 use vaultsudo_courier::http::Client;
 
 use crate::alert::Alert;
+use crate::ciba;
 use crate::lookout::Lookout;
 use crate::outbox::Outbox;
 use crate::thresholds::Thresholds;
@@ -81,6 +82,7 @@ impl Desk {
 
     pub fn perform(&self, errand: Errand) -> Result<Answer> {
         match errand {
+            Errand::Ciba(errand) => ciba::perform(&self.setup().client, errand).map(Answer::Ciba),
             Errand::Status => {
                 Ok(Answer::States(self.outboxes(None).iter().map(|it| it.state()).collect()))
             }

@@ -5,6 +5,7 @@
 //! which wait in each receiver's [`outbox`] until they are sent to one of the [`services`].
 
 mod alert;
+mod ciba;
 mod desk;
 mod ledger;
 mod lookout;

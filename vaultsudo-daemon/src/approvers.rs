@@ -23,7 +23,7 @@ pub use self::quorum::{Quorum, endorse, may_sign};
 pub use self::registry::Registry;
 use crate::daemon::Daemon;
 use crate::peer::Peer;
-use crate::{authority, id};
+use crate::{authority, ciba, id};
 
 /// Of one approver's links, and of their sign-ins.
 const TICKETS_EACH: usize = 16;
@@ -63,6 +63,10 @@ pub async fn obey(daemon: &Arc<Daemon>, peer: &Peer, order: Order) -> Result<Res
         Order::Approve { id, assertion } => ceremonies::approve(daemon, peer, &id, assertion).await,
         Order::Deny { ticket, id, note } => {
             ceremonies::deny(daemon, peer, &ticket, &id, note).await
+        }
+        Order::Probe => ciba::probe(daemon, peer).await.map(Response::Probed),
+        Order::Ping { token, auth_req_id } => {
+            Ok(Response::Pinged { known: daemon.ciba.ping(token, &auth_req_id) })
         }
     }
 }

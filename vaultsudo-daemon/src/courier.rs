@@ -87,6 +87,13 @@ impl Courier {
         Arc::new(self.plan.borrow().brief.settings.clone())
     }
 
+    /// As they are on disk now, or why those are not in force.
+    pub fn sound_settings(&self) -> Result<Arc<Settings>> {
+        self.refresh();
+        let fault = self.fault.lock().unwrap().clone();
+        fault.map_or_else(|| Ok(self.settings()), |fault| Err(Error::msg(fault)))
+    }
+
     /// It fails if the courier does not come up, dies, or fails at the errand.
     pub async fn ask(&self, errand: Errand) -> Result<Answer> {
         ensure!(!self.plan.borrow().brief.settings.is_empty(), "the courier has no settings");

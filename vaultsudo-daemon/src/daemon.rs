@@ -21,6 +21,7 @@ use crate::beacon::Beacon;
 use crate::broker::{self, Broker};
 use crate::bus::{self, Bus};
 use crate::cgroup::{Tree, Whereabouts};
+use crate::ciba::Ciba;
 use crate::courier::{self, Courier};
 use crate::folders::{self, Claim};
 use crate::grants::{Grants, uses};
@@ -53,6 +54,7 @@ pub struct Daemon {
     pub recorder: Recorder,
     pub anchor: Anchor,
     pub broker: Broker,
+    pub ciba: Ciba,
     pub approvers: Approvers,
     pub courier: Courier,
     pub rulebook: Rulebook,
@@ -190,6 +192,7 @@ impl Daemon {
             programs,
             gateway_user: Account { uid, gid, groups: Vec::new() },
             broker: Broker::default(),
+            ciba: Ciba::default(),
             approvers: Approvers::default(),
             courier: Courier::new(layout, recorder.clone(), journal.clone()),
             rulebook: Rulebook::open(layout, recorder.clone(), journal.clone())?,

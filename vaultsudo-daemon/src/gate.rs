@@ -21,7 +21,7 @@ use crate::lsm::tickets;
 use crate::requests::{Case, Hold, shorten};
 use crate::sentinel::signals;
 use crate::sessions::Live;
-use crate::{alarm, limits, prompt};
+use crate::{alarm, ciba, limits, prompt};
 
 /// Where a question stands by the rules and grants as they are now. The warden's rules may be older.
 pub enum Standing {
@@ -173,6 +173,7 @@ async fn wait(daemon: &Arc<Daemon>, hold: &Hold, warden: &Connection) -> Decisio
     let Some(until) = *until else { return pending.closed().await };
     if pending.waiting() == 1 {
         tokio::spawn(prompt::raise(daemon.clone(), pending.clone()));
+        ciba::raise(daemon, pending);
     }
     let silence = tokio::select! {
         decision = pending.closed() => return decision,

@@ -17,6 +17,7 @@ mod broker;
 mod browser;
 mod bus;
 mod cgroup;
+mod ciba;
 mod clients;
 mod closers;
 mod courier;

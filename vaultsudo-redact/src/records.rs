@@ -3,6 +3,7 @@
 
 use vaultsudo_common::action::Change;
 use vaultsudo_common::activity::Activity;
+use vaultsudo_common::ciba::Stage;
 use vaultsudo_common::client::COMMAND_BYTES;
 use vaultsudo_common::elevation::{Elevation, Found};
 use vaultsudo_common::grant::Scope;
@@ -137,6 +138,11 @@ impl Redactor<'_> {
                     prose(error);
                 }
                 prose(summary);
+            }
+            Event::Ciba { push, .. } => {
+                if let Stage::Stalled { cause } | Stage::Failed { cause } = &mut push.stage {
+                    prose(cause);
+                }
             }
             Event::Signal(signalled) => prose(&mut signalled.summary),
             Event::ToolCall { call, .. } => self.call(call),

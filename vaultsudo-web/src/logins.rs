@@ -109,7 +109,7 @@ fn digest(token: &str) -> Digest {
     Digest::of(token.as_bytes())
 }
 
-fn bearer(headers: &HeaderMap) -> Option<Digest> {
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<Digest> {
     let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then(|| digest(token.trim()))
 }

@@ -17,8 +17,10 @@ type Platform = (&'static [&'static str], &'static [&'static str]);
 const NODE: Platform = (&["es2022"], &["node"]);
 const BROWSER: Platform = (&["es2023", "dom", "dom.iterable"], &[]);
 /// Folders that one run of tsc checks together.
-const FOLDERS: &[(&[&str], Platform)] =
-    &[(&["clients/javascript", "tests/mcp"], NODE), (&["vaultsudo-web/page"], BROWSER)];
+const FOLDERS: &[(&[&str], Platform)] = &[
+    (&["clients/javascript", "tests/ciba", "tests/mcp"], NODE),
+    (&["vaultsudo-web/page"], BROWSER),
+];
 
 pub fn lint() -> Result<()> {
     setup::packages(&["nodejs", "npm"])?;

@@ -27,7 +27,9 @@ pub fn install() -> Result<PathBuf> {
     if on_path("kubectl").is_none() {
         crate::setup::packages(&["kubernetes-client"])?;
     }
-    crate::javascript::install(&workspace().join("tests/mcp"), &folder.join("mcp"))?;
+    for name in ["ciba", "mcp"] {
+        crate::javascript::install(&workspace().join("tests").join(name), &folder.join(name))?;
+    }
     // With that version in place, cargo does nothing and needs no network.
     let install = ["install", "--quiet", "--locked", "--debug", PJDFSTEST, "--root"];
     cargo().args(install).arg(&folder).run().context("cannot install pjdfstest")?;

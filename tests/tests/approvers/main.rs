@@ -1,7 +1,9 @@
 //! Registered approvers, their assertions, and rules that demand them.
 
 mod assertions;
+mod ciba;
 mod demands;
+mod provider;
 mod registry;
 
 use std::fmt::Debug;

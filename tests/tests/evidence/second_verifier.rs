@@ -130,6 +130,7 @@ fn both_check_each_approvers_assertion_against_the_request() {
         (r#""once","evidence""#, r#""always","evidence""#, "something else"),
         (r#""signature":"ME"#, r#""signature":"MA"#, "signature does not hold"),
         (r#""passkey""#, r#""hardware""#, "another factor"),
+        (r#""kind":"webauthn""#, r#""kind":"ciba""#, "`issuer` is missing"),
     ] {
         assert_mentions(&of(&[(kim.0, from, to)]).unwrap_err(), why);
     }

@@ -25,7 +25,12 @@ pub enum Order {
         /// Their `sub` at the OpenID provider, for CIBA
         #[arg(long, requires = "users")]
         subject: Option<String>,
+        /// Their user name there, if the provider does not find them by their `sub`
+        #[arg(long, requires = "subject")]
+        login: Option<String>,
     },
+    /// Try the OpenID provider, and disturb nobody
+    Probe,
     /// List the approvers and their passkeys
     List(Format),
     /// End an approver's sign-ins and grants, and refuse them until they are resumed
@@ -50,9 +55,16 @@ pub fn obey(order: Order) -> Result<()> {
                 "There is no approver.",
             );
         }
-        Order::Add { name, users, administrator, subject } => {
+        Order::Probe => {
+            let Response::Probed(finding) = send(approver::Order::Probe)? else {
+                return Err(mismatch());
+            };
+            return output::print(&format!("{finding}\n"));
+        }
+        Order::Add { name, users, administrator, subject, login } => {
             let users: Vec<_> = users.iter().map(|user| uid(user)).collect::<Result<_>>()?;
-            let remit = (!users.is_empty()).then_some(Remit { users, administrator, subject });
+            let remit =
+                (!users.is_empty()).then_some(Remit { users, administrator, subject, login });
             (approver::Order::Add { name, remit }, String::new())
         }
         Order::Suspend { name } => {

@@ -29,7 +29,10 @@ pub fn pending(format: Format) -> Result<()> {
         *count += 1;
         format.json || *count <= ALIKE
     });
-    let text = |request: &Request| format!("{}{}", headed(request), how_to_answer(request));
+    let text = |request: &Request| {
+        let pushes: String = request.pushes.iter().map(|it| format!("  push  {it}\n")).collect();
+        format!("{}{pushes}{}", headed(request), how_to_answer(request))
+    };
     output::list(format, requests, text, "No request is open.")?;
     counts.retain(|_, count| !format.json && *count > ALIKE);
     counts.into_iter().try_for_each(|((session, rule, kind), count)| {

@@ -1,7 +1,7 @@
 //! Tells of the session's requests as they open. The agent can imitate all of this, so no answer is
 //! read here.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
@@ -22,8 +22,10 @@ use crate::notice;
 /// For the relay, which knows where on the terminal there is room.
 #[derive(Serialize, Deserialize)]
 pub struct Notice {
-    /// Set when a request has opened.
+    /// Set when a request has opened, or there is news of a push for it.
     pub text: Option<String>,
+    /// Whether `text` is of a request that has just opened.
+    pub is_new: bool,
     /// How many are open now.
     pub open: usize,
     /// Set if `text` is of this, and not of a request.
@@ -58,13 +60,22 @@ pub fn announce(
 
 fn follow(session: &str, call: Call, browser: Option<Browser>, show: impl Fn(Notice)) {
     let mut feed = Feed::new(Some(session.into()), Some(call));
-    let (mut open, mut told) = (HashSet::new(), Restraint::default());
+    let (mut open, mut told) = (HashMap::new(), Restraint::default());
     loop {
-        let (mut text, mut restraint) = (None, None);
+        let (mut text, mut restraint, known) = (None, None, open.len());
         match feed.wait() {
-            News::Opened { request } if open.insert(request.id.clone()) => {
-                let (question, how) = (notice::question(&request), notice::how_to_answer(&request));
-                text = Some(format!("vaultsudo: {question}{how}"));
+            News::Opened { request } => {
+                let mut news = String::new();
+                let said = open.entry(request.id.clone()).or_insert_with(|| {
+                    let how = notice::how_to_answer(&request);
+                    news = format!("vaultsudo: {}{how}", notice::question(&request));
+                    HashSet::new()
+                });
+                news.extend(notice::pushes(&request).filter(|line| said.insert(line.clone())));
+                if news.is_empty() {
+                    continue;
+                }
+                text = Some(news);
             }
             News::Closed { id, .. } => _ = open.remove(&id),
             News::Disconnected { .. } => open.clear(),
@@ -76,8 +87,8 @@ fn follow(session: &str, call: Call, browser: Option<Browser>, show: impl Fn(Not
                 text = Some(notice::restrained(session, told, new));
                 (told, restraint) = (new, Some(new));
             }
-            News::Opened { .. } | News::Restrained { .. } | News::Connected => continue,
+            News::Restrained { .. } | News::Connected => continue,
         }
-        show(Notice { text, open: open.len(), restraint });
+        show(Notice { text, is_new: open.len() > known, open: open.len(), restraint });
     }
 }

@@ -1,4 +1,4 @@
-//! `courier.toml`. docs/alerts.md describes each key.
+//! `courier.toml`. docs/alerts.md and docs/ciba.md describe each key.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::RangeInclusive;
@@ -11,6 +11,7 @@ use serde::de::IntoDeserializer;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{Endpoint, Token};
+use crate::ciba::Provider;
 
 const VERSION: u32 = 1;
 /// Of receivers, and of thresholds.
@@ -40,6 +41,7 @@ pub struct Settings {
     pub receivers: Vec<Receiver>,
     #[serde(default, rename = "threshold")]
     pub thresholds: Vec<Threshold>,
+    pub ciba: Option<Provider>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -151,7 +153,7 @@ impl Settings {
 
     /// Whether there is nothing for a courier to do.
     pub fn is_empty(&self) -> bool {
-        self.receivers.is_empty()
+        self.receivers.is_empty() && self.ciba.is_none()
     }
 
     fn check(&self) -> Result<(), String> {
@@ -164,6 +166,7 @@ impl Settings {
         if self.ca_file.as_ref().is_some_and(|path| path.is_relative()) {
             return Err("ca_file must be an absolute path".into());
         }
+        self.ciba.iter().try_for_each(Provider::check)?;
         check_each("receiver", self.receivers.iter().map(|it| (&*it.name, it.check())))?;
         check_each("threshold", self.thresholds.iter().map(|it| (&*it.name, it.check())))?;
         let is_heard = self.receivers.iter().any(|it| it.hears(Topic::Threshold));

@@ -118,11 +118,16 @@ fn end_rights(daemon: &Daemon, peer: &Peer, name: &str) -> Result<()> {
     ended
 }
 
-fn check(Remit { users, subject, .. }: &Remit) -> Result<()> {
+fn check(Remit { users, subject, login, .. }: &Remit) -> Result<()> {
     ensure!((1..=MOST_USERS).contains(&users.len()), "name 1 to {MOST_USERS} users with --for");
+    let fits = |it: &String| (1..=SUBJECT_BYTES).contains(&it.len()) && printable(it) == *it;
     ensure!(
-        subject.iter().all(|it| (1..=SUBJECT_BYTES).contains(&it.len()) && printable(it) == *it),
+        subject.iter().all(fits),
         "a subject is 1 to {SUBJECT_BYTES} printable characters: the `sub` of their ID tokens"
+    );
+    ensure!(
+        login.iter().all(|it| fits(it) && subject.is_some()),
+        "a login is 1 to {SUBJECT_BYTES} printable characters, and goes with a subject"
     );
     Ok(())
 }

@@ -6,12 +6,13 @@ use anyhow::{Context, Result, bail, ensure};
 use tokio::time::timeout;
 use vaultsudo_common::client::{Check, Health, Reply};
 use vaultsudo_common::courier::{Answer, Errand, State};
+use vaultsudo_common::text::printable;
 
 use super::PATIENCE;
 use super::feed::Feed;
-use crate::authority;
 use crate::daemon::Daemon;
 use crate::peer::Peer;
+use crate::{authority, ciba};
 
 const NAME: &str = "courier";
 /// A receiver has 15 seconds for each request, and PagerDuty's test makes two.
@@ -38,6 +39,13 @@ pub async fn checks(daemon: &Daemon, peer: &Peer) -> Vec<Check> {
         let detail = format!("no alerts go out until {} names a receiver", path.display());
         return if rows.is_empty() { vec![row(Health::Off, detail)] } else { rows };
     }
+    if let Some(provider) = &settings.ciba {
+        let (health, detail) = match ciba::condition(daemon, peer.party.uid, provider) {
+            Ok(detail) => (Health::Ok, detail),
+            Err(error) => (Health::Failed, printable(&format!("{error:#}"))),
+        };
+        rows.push(Check { name: "CIBA".into(), health, detail });
+    }
     match states(daemon, Errand::Status).await {
         Err(error) => rows.push(row(Health::Failed, format!("{error:#}"))),
         Ok(states) => rows.extend(states.into_iter().map(|mut state| {
@@ -56,15 +64,11 @@ pub async fn checks(daemon: &Daemon, peer: &Peer) -> Vec<Check> {
 pub async fn test(daemon: &Daemon, peer: &Peer, receiver: Option<String>) -> Result<Reply> {
     authority::keep_sessions_out(daemon, peer, "send a test alert").await?;
     ensure!(peer.party.uid == 0, "only root may send a test alert. Try it with sudo.");
-    let courier = &daemon.courier;
-    courier.refresh();
-    if let Some(fault) = courier.fault.lock().unwrap().clone() {
-        bail!(fault);
-    }
+    let settings = daemon.courier.sound_settings()?;
     let path = daemon.layout.courier_settings();
     let is_meant = |name: &String| receiver.as_ref().is_none_or(|meant| meant == name);
     ensure!(
-        courier.settings().receivers.iter().any(|it| is_meant(&it.name)),
+        settings.receivers.iter().any(|it| is_meant(&it.name)),
         "{} has no receiver{}",
         path.display(),
         receiver.map(|name| format!(" named {name}")).unwrap_or_default()

@@ -19,6 +19,7 @@ use vaultsudo_common::{Action, Digest};
 use vaultsudo_redact::conceal;
 
 use crate::approvers::Quorum;
+use crate::ciba::Pushes;
 use crate::sessions::Live;
 use crate::{limits, secrets, throttle};
 
@@ -65,6 +66,7 @@ pub struct Pending {
     /// The hash of the rules that it was last judged by.
     pub policy: Mutex<Digest>,
     pub quorum: Quorum,
+    pub pushes: Pushes,
 }
 
 #[derive(Clone, Copy)]
@@ -141,6 +143,7 @@ impl Pending {
             id,
             policy: Mutex::new(case.policy),
             quorum: Quorum::of(case.demands.clone()),
+            pushes: Pushes::default(),
             case,
             live,
             opened,
@@ -238,6 +241,7 @@ impl Pending {
             expires_in_ms: self.expires_in().as_millis() as u64,
             demands: self.quorum.demands(),
             signed: self.quorum.signed(),
+            pushes: self.pushes.all(),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, VecDeque};
 
+use vaultsudo_common::demand::listed;
 use vaultsudo_common::request::Decision;
 use vaultsudo_common::rule::Citation;
 use vaultsudo_common::text::printable;
@@ -92,7 +93,10 @@ fn unanswered(pending: &Pending) -> Setback {
         }
         _ => (Fate::Held, format!("The call is waiting for an answer: {approve}.")),
     };
-    setback(live, Some(id), case, &case.question.rule, outcome, next)
+    let mut troubles = pending.pushes.all();
+    troubles.retain(|push| push.stage.is_trouble());
+    let note = (!troubles.is_empty()).then(|| shorten(&listed(&troubles)));
+    Setback { note, ..setback(live, Some(id), case, &case.question.rule, outcome, next) }
 }
 
 fn setback(

@@ -3,6 +3,7 @@
 mod audit;
 pub(crate) mod chain;
 mod changes;
+mod ciba;
 mod events;
 mod grants;
 mod login;
@@ -40,5 +41,5 @@ pub(crate) fn routes(app: &Shared) -> Router<Shared> {
 
 /// The routes that need no token.
 fn open() -> Router<Shared> {
-    login::open().merge(passkeys::open())
+    login::open().merge(passkeys::open()).merge(ciba::open())
 }

@@ -15,7 +15,7 @@ use crate::daemon::mismatch;
 use crate::logins::{SignIn, Who};
 
 /// Callers with no token must not use up this process's connections to the daemon.
-static STRANGERS: Semaphore = Semaphore::const_new(2);
+pub(super) static STRANGERS: Semaphore = Semaphore::const_new(2);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -20,11 +20,11 @@ const NUDGE: Duration = Duration::from_millis(150);
 
 impl Terminal {
     /// Rings, and tells of a request in a way that the program on the terminal can live with.
-    pub fn announce(&mut self, Notice { text, open, restraint }: Notice) {
+    pub fn announce(&mut self, Notice { text, is_new, open, restraint }: Notice) {
         if let Some(restraint) = restraint {
             return self.tell_of(restraint.frozen, &text.unwrap_or_default());
         }
-        let has_opened = text.is_some();
+        let has_opened = is_new && text.is_some();
         // Once the program has gone back to lines, the bottom row is no longer ours to clear.
         self.has_banner &= self.draws_its_own_screen();
         if open == 0 && std::mem::take(&mut self.has_banner) {
@@ -37,7 +37,7 @@ impl Terminal {
             self.has_banner = true;
         } else if let Some(text) = text.filter(|text| !text.is_empty()) {
             self.show(&text);
-            if self.can_pause() {
+            if is_new && self.can_pause() {
                 self.show("  or press Ctrl-] to answer here\n");
             }
         }
