@@ -61,6 +61,16 @@ impl Record {
                 };
                 format!("request {request} signed by {by} {with}: {reach}")
             }
+            Event::AssertionRefused { approver, request, cause, omitted } => {
+                let key = approver.as_ref().map_or("an unknown".into(), |it| format!("{it}'s"));
+                let of =
+                    request.as_ref().map(|id| format!(" for request {id}")).unwrap_or_default();
+                let more = match omitted {
+                    0 => String::new(),
+                    _ => format!(", as were {omitted} more with no record"),
+                };
+                format!("an assertion{of} that names {key} key was refused{more}: {cause}")
+            }
             Event::Ciba { request, push, .. } => format!("request {request} by CIBA: {push}"),
             Event::Approver { approver, change } => format!("approver {approver} {change}"),
             Event::Granted { grant } => {
@@ -256,6 +266,7 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::Granted { .. } => ("granted", NOTICE),
         Event::Endorsed { .. } => ("endorsed", NOTICE),
         Event::Ciba { push, .. } => ("ciba", if push.stage.is_trouble() { WARNING } else { INFO }),
+        Event::AssertionRefused { .. } => ("assertion_refused", WARNING),
         Event::Approver { .. } => ("approver", NOTICE),
         Event::GrantUsed { .. } => ("grant_used", INFO),
         Event::Activity(_) => ("activity", INFO),
@@ -296,6 +307,7 @@ fn request(event: &Event) -> Option<&str> {
         | Event::Endorsed { request, .. }
         | Event::Ciba { request, .. }
         | Event::Finished { request, .. } => Some(request),
+        Event::AssertionRefused { request, .. } => request.as_deref(),
         // A grant has the id of the request that it was made for.
         Event::Granted { grant } => Some(&grant.id),
         Event::GrantUsed { grant, .. }

@@ -85,6 +85,15 @@ pub enum Event {
         reach: Reach,
         evidence: Evidence,
     },
+    /// An assertion to enrol, to sign in or to approve did not count.
+    AssertionRefused {
+        /// Whose key it names, which anyone can claim.
+        approver: Option<String>,
+        request: Option<String>,
+        cause: String,
+        /// How many like it had no record since the last.
+        omitted: u64,
+    },
     /// An approver was asked through the OpenID provider, or that came to nothing.
     Ciba {
         request: String,

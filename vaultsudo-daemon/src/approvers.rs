@@ -7,6 +7,7 @@ mod ceremonies;
 mod manage;
 mod nonces;
 mod quorum;
+mod refusals;
 mod registry;
 
 use std::sync::{Arc, Mutex};
@@ -20,6 +21,7 @@ use vaultsudo_common::time::BootTime;
 
 use self::nonces::Nonces;
 pub use self::quorum::{Quorum, endorse, may_sign};
+use self::refusals::{Attempt, Refusals};
 pub use self::registry::Registry;
 use crate::daemon::Daemon;
 use crate::peer::Peer;
@@ -34,6 +36,7 @@ pub struct Approvers {
     /// suspension comes wholly before an approval or wholly after.
     turn: tokio::sync::Mutex<()>,
     nonces: Nonces,
+    refusals: Refusals,
     invitations: Tickets,
     sign_ins: Tickets,
 }
@@ -44,6 +47,15 @@ struct Tickets(Mutex<Vec<(Digest, String, BootTime)>>);
 
 pub async fn obey(daemon: &Arc<Daemon>, peer: &Peer, order: Order) -> Result<Response> {
     authority::keep_sessions_out(daemon, peer, "act as an approver, or on the approvers").await?;
+    let attempt = Attempt::of(&order);
+    let response = perform(daemon, peer, order).await;
+    if let (Some(attempt), Err(error)) = (attempt, &response) {
+        attempt.refused(daemon, peer, error).await;
+    }
+    response
+}
+
+async fn perform(daemon: &Arc<Daemon>, peer: &Peer, order: Order) -> Result<Response> {
     match order {
         Order::List => manage::list(daemon, peer),
         Order::Add { name, remit } => manage::add(daemon, peer, name, remit).await,

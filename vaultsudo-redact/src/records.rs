@@ -151,6 +151,7 @@ impl Redactor<'_> {
             Event::Activity(activity) => self.activity(activity),
             Event::SecretAdded { name, to } => to.iter_mut().chain([name]).for_each(prose),
             Event::PolicyRejected { cause: text }
+            | Event::AssertionRefused { cause: text, .. }
             | Event::HoldExpired { summary: text, .. }
             | Event::Revoked { summary: text, .. }
             | Event::SecretRemoved { name: text }

@@ -69,6 +69,9 @@ fn each_part_of_an_assertion_is_checked() {
     std::fs::remove_file(settings).unwrap();
 
     assert!(host.events("endorsed").is_empty() && host.exists("~/data/ledger"));
+    assert_eq!(host.events("assertion_refused").len(), 18);
+    let copied = format!("{} that names kim's key was refused: that key's counter", request.id);
+    host.cli(&["audit", "log"]).succeeds().mentions(&copied).mentions("an unknown key");
     assert_eq!(request.submit(&good), Ok(true));
     rm.succeeds();
 }
