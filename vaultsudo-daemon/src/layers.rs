@@ -11,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::sleep;
 use vaultsudo_common::Digest;
+use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::disk::optional;
 use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::layout::Layout;
@@ -72,7 +73,7 @@ impl Layers {
 
     /// All of a session's rules.
     pub fn under(&self, edition: &Edition, profile: Option<&str>) -> Result<Edition> {
-        self.lending(edition, profile, None)
+        self.lending(edition, profile, None, &[])
     }
 
     /// The same for a session that may be a sibling.
@@ -81,10 +82,11 @@ impl Layers {
         edition: &Edition,
         profile: Option<&str>,
         rights: Option<&Rights>,
+        met: &[Demanded],
     ) -> Result<Edition> {
         let profile = Profile::named(profile.unwrap_or("none"))?;
         let rules = stack(&edition.rules, profile.as_ref(), &self.lower);
-        Ok(edition.with(rights.into_iter().fold(rules, sibling_rules)))
+        Ok(edition.with(rights.into_iter().fold(rules, |rules, it| sibling_rules(rules, it, met))))
     }
 
     /// The next daemon may find the files broken, and must not drop their rules.

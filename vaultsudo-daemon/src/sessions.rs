@@ -191,7 +191,8 @@ impl Live {
     /// The daemon's rules, with this session's profile and lower layers.
     pub fn edition(&self, base: &Edition) -> Result<Edition> {
         let Session { profile, rights, .. } = &self.dossier.session;
-        self.current.layers.borrow().lending(base, profile.as_deref(), rights.as_ref())
+        let met = self.dossier.sibling.as_ref().map_or(&[][..], |it| &it.met);
+        self.current.layers.borrow().lending(base, profile.as_deref(), rights.as_ref(), met)
     }
 
     /// All of those rules, applied to this session's folders.

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 use vaultsudo_common::Verdict::{Allow, Ask, Never};
 use vaultsudo_common::action::Target;
+use vaultsudo_common::demand::{Demand, Demanded};
 use vaultsudo_common::elevation::{Elevation, Found, Rights, SUDO, TOOLS, variable};
 use vaultsudo_common::rule::{Layer, Rule};
 use vaultsudo_common::{Action, Bytes};
@@ -121,10 +122,11 @@ fn lent(rights: &Rights) -> Option<&'static Tool> {
 }
 
 /// A sibling's rules, from its parent's. The approval has answered what the built-in rules would
-/// ask, and only a built-in rule yields what is lent.
-pub fn sibling_rules(parent: Vec<Rule>, rights: &Rights) -> Vec<Rule> {
+/// ask, and only a built-in rule yields what is lent. `met` are the demands on the command itself.
+pub fn sibling_rules(parent: Vec<Rule>, rights: &Rights, met: &[Demanded]) -> Vec<Rule> {
     let tool = lent(rights);
-    let mut rules: Vec<Rule> = parent.into_iter().filter_map(|it| inherit(it, rights)).collect();
+    let mut rules: Vec<Rule> =
+        parent.into_iter().filter_map(|it| inherit(it, rights, met)).collect();
     rules.extend(TERMS.rule.iter().cloned());
     match tool {
         None => rules.extend(TERMS.sudo.rule.iter().cloned()),
@@ -137,10 +139,12 @@ pub fn sibling_rules(parent: Vec<Rule>, rights: &Rights) -> Vec<Rule> {
     rules
 }
 
-fn inherit(mut rule: Rule, rights: &Rights) -> Option<Rule> {
+fn inherit(mut rule: Rule, rights: &Rights, met: &[Demanded]) -> Option<Rule> {
     // The session's caches and private folders hold the agent's files.
     (rule.cache, rule.private) = Default::default();
-    if rule.verdict == Ask {
+    let is_met =
+        |demand: &Demand| met.iter().any(|it| it.rule == rule.name && it.demand == *demand);
+    if rule.verdict == Ask && rule.demand.as_ref().is_none_or(is_met) {
         rule.run.clear();
     }
     match (rule.layer(), rule.verdict, lent(rights)) {

@@ -174,10 +174,18 @@ fn sudo_takes_an_administrator_besides_any_demand_on_its_command() {
     assert_eq!(lee.approve(&request, once()), Ok(true));
     id.succeeds().mentions("root");
 
-    let _whoami = host.run("sudo whoami");
+    let whoami = host.run("sudo whoami");
     let request = host.next_request();
     host.cli(&["approve", &request.id]).fails().mentions("needs kim");
-    assert_eq!([kim, lee].map(|it| it.approve(&request, once())), [Ok(false), Ok(true)]);
+    assert_eq!([&kim, &lee].map(|it| it.approve(&request, once())), [Ok(false), Ok(true)]);
+    whoami.succeeds().mentions("root");
+
+    let hidden = host.run("echo whoami | sudo xargs env");
+    host.next_request().approve();
+    let request = host.next_request().mentions("whoami");
+    host.cli(&["approve", &request.id]).fails().mentions("needs kim");
+    assert_eq!([&kim, &lee].map(|it| it.approve(&request, once())), [Ok(false), Ok(true)]);
+    assert_eq!(hidden.succeeds().stdout, "root\n");
 }
 
 #[test]

@@ -8,12 +8,13 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
-use vaultsudo_common::Bytes;
 use vaultsudo_common::broker::{Disguise, enclose};
 use vaultsudo_common::client::abridge;
+use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::elevation::{Approved, TMPDIR, Wish, variable};
 use vaultsudo_common::session::{Account, Session};
 use vaultsudo_common::trust::{ALL, Trust};
+use vaultsudo_common::{Action, Bytes};
 use vaultsudo_policy::Policy;
 use vaultsudo_policy::elevation::{TERMS, fixed_variables};
 
@@ -38,6 +39,9 @@ pub struct Sibling {
     /// Who the command and its supervisor run as.
     pub account: Account,
     pub held: Vec<Bytes>,
+    /// The demands on its command. What that starts must meet every other.
+    #[serde(default)]
+    pub met: Vec<Demanded>,
 }
 
 #[derive(Debug)]
@@ -95,6 +99,7 @@ pub async fn start(
         sibling: Some(Sibling {
             account: account.clone(),
             held: found.held.iter().map(|path| path.as_path().into()).collect(),
+            met: parents_policy.demands(&Action::Elevate { command: found.command.clone().into() }),
         }),
         drill: false,
         places,

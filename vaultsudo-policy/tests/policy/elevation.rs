@@ -66,7 +66,7 @@ fn only_a_built_in_rule_yields_a_credential() {
     for name in TOOLS {
         let rights = Rights::Credential { tool: name.into() };
         let policy =
-            Policy::new(&sibling_rules(rules(&own), &rights), &places(), |_| None).unwrap();
+            Policy::new(&sibling_rules(rules(&own), &rights, &[]), &places(), |_| None).unwrap();
         let has_kube = ["kubectl", "helm"].contains(&name);
         expect(
             &policy,
@@ -88,7 +88,8 @@ fn only_a_built_in_rule_yields_a_credential() {
 #[test]
 fn root_changes_the_system_but_not_vaultsudo() {
     let rights = Rights::User { name: "root".into(), uid: 0, system_secrets: false };
-    let policy = Policy::new(&sibling_rules(rules(&[]), &rights), &places(), |_| None).unwrap();
+    let policy =
+        Policy::new(&sibling_rules(rules(&[]), &rights, &[]), &places(), |_| None).unwrap();
     expect(
         &policy,
         &[
