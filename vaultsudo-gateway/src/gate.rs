@@ -278,6 +278,10 @@ impl Objection {
         })
     }
 
+    pub fn ask(rule: Citation) -> Self {
+        Self { verdict: Verdict::Ask, rule, quiet: false }
+    }
+
     pub fn mismatch(reason: &str) -> Self {
         Self::never("name-mismatch", reason)
     }

@@ -28,7 +28,7 @@ pub enum Stop {
     Failed(io::Error),
 }
 
-/// Whether an `ask` holds a connection. A `never` always does.
+/// Whether an `ask` holds a connection. A `never` always does, as does a demand on an alias.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Asking {
     Yes,
@@ -109,6 +109,13 @@ pub fn never(policy: &Policy, hosts: &[String], port: u16) -> Option<Objection> 
     hosts.iter().map(judge).find(|ruling| ruling.verdict == Verdict::Never).and_then(Objection::of)
 }
 
+/// What the rules on a host's other names demand, beyond those on its own.
+fn demand(policy: &Policy, host: &str, aliases: Vec<String>, port: u16) -> Option<Objection> {
+    let to = |host| Action::ConnectHost { host, port };
+    let aliases = Vec::from_iter(aliases.into_iter().map(to));
+    policy.demands_aside(&to(host.into()), &aliases).map(Objection::ask)
+}
+
 /// Call only for a name that the gate has let through: this is where a look-up leaves.
 async fn reach_name(
     gateway: &Gateway,
@@ -118,15 +125,18 @@ async fn reach_name(
     asking: Asking,
 ) -> Result<(TcpStream, SocketAddr), Stop> {
     let Gateway { gate, names, .. } = gateway;
-    let (resolved, addresses) = match names.meaning(client.destination) {
+    let (resolved, aliases, addresses) = match names.meaning(client.destination) {
         // The program found the name in /etc/hosts.
-        Destination::Address(to) => (host.into(), vec![to]),
+        Destination::Address(to) => (host.into(), Vec::new(), vec![to]),
         Destination::Name { .. } => look_up(gateway, client, host, port).await?,
     };
     let judge = |policy: &Policy, to: SocketAddr| {
-        let known = [names.known(to.ip()), vec![host.into()]].concat();
+        let known = [names.known(to.ip()), aliases.clone(), vec![host.into()]].concat();
         let own = || policy.objection_to_address(&resolved, to).and_then(Objection::of);
-        asking.keep(never(policy, &known, port).or_else(own))
+        match asking.keep(never(policy, &known, port).or_else(own)) {
+            Some(barred) if barred.verdict == Verdict::Never => Some(barred),
+            other => demand(policy, host, known, port).or(other),
+        }
     };
     let verdict = |&to: &SocketAddr| gate.consult(|policy| judge(policy, to)).map(|it| it.verdict);
     let free: Vec<_> = addresses.iter().copied().filter(|to| verdict(to).is_none()).collect();
@@ -140,13 +150,14 @@ async fn reach_name(
     upstream
 }
 
-/// The name that resolved, which a search domain may make another than `host`, and its addresses.
+/// The name that resolved, which a search domain may make another than `host`, its aliases, and its
+/// addresses.
 async fn look_up(
     gateway: &Gateway,
     client: &Client,
     host: &str,
     port: u16,
-) -> Result<(String, Vec<SocketAddr>), Stop> {
+) -> Result<(String, Vec<String>, Vec<SocketAddr>), Stop> {
     let gate = &gateway.gate;
     let may_try = |name: &str| {
         gate.consult(|policy| {
@@ -174,7 +185,7 @@ async fn look_up(
         return Err(gate.forbid(Some(client), action, objection, Some(detail)).await.into());
     }
     let addresses = found.addresses.into_iter().map(|address| SocketAddr::new(address, port));
-    Ok((resolved, addresses.collect()))
+    Ok((resolved, found.names, addresses.collect()))
 }
 
 /// What helps a person to judge an address.

@@ -5,7 +5,7 @@ use vaultsudo_common::action::Target;
 use vaultsudo_common::approver::{NAME_RULE, is_name};
 use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::request::Question;
-use vaultsudo_common::rule::Rule;
+use vaultsudo_common::rule::{Citation, Rule};
 use vaultsudo_common::tool::Effect;
 use vaultsudo_common::{Action, Verdict};
 
@@ -45,6 +45,19 @@ impl Policy {
     /// Whether `next` is under a demand that `approved` did not have to meet.
     pub fn demands_more(&self, approved: &Action, next: &Action) -> bool {
         self.demanding.iter().any(|it| it.matches(next) && !it.matches(approved))
+    }
+
+    /// Cites every rule with a demand on one of `aliases` that `action` did not have to meet, in the
+    /// form that [`Self::demands_on`] reads.
+    pub fn demands_aside(&self, action: &Action, aliases: &[Action]) -> Option<Citation> {
+        let asks = |it: &Action| self.judge(it).verdict == Verdict::Ask;
+        let unmet = self.demanding.iter().filter(|it| !(it.matches(action) && asks(action)));
+        let cited = unmet.filter_map(|it| {
+            let alias = aliases.iter().find(|alias| it.matches(alias) && asks(alias))?;
+            Some(it.alone.judge(alias).citation())
+        });
+        cited
+            .reduce(|all, next| Citation { name: format!("{} and {}", all.name, next.name), ..all })
     }
 
     pub fn has_same_demands(&self, other: &Self) -> bool {

@@ -1,7 +1,9 @@
 //! Rules that demand approvers, and the ways round them that must fail.
 
+use std::net::TcpListener;
+
 use serde_json::json;
-use vaultsudo_tests::{Host, Passkey, cases};
+use vaultsudo_tests::{Host, Passkey, Resolver, cases, wait_for};
 
 use crate::{host_demanding, once, refused, rule};
 
@@ -213,4 +215,41 @@ fn padding_a_tool_call_does_not_hide_a_path_from_a_demand() {
     host.write("call.json", &call.to_string());
     let _check = host.bare("vaultsudo check < call.json");
     host.cli(&["approve", &host.next_request().id]).fails().mentions("rule ledger");
+}
+
+#[test]
+fn a_demand_on_a_host_holds_for_its_aliases_and_for_another_name_at_its_address() {
+    let open = "name = 'open', verdict = 'allow', connect = ['*.open.test:5000']";
+    let host = Host::new().with_policy(&format!("rule = [{{ {open} }}]"));
+    let resolver = Resolver::start(&host);
+    let address = resolver.publish("db.prod.test");
+    resolver.alias("alias.open.test", "db.prod.test");
+    resolver.point("twin.open.test", address);
+    let server = TcpListener::bind((address, 5000)).unwrap();
+    server.set_nonblocking(true).unwrap();
+    let greet = |name: &str| format!("exec 3<>/dev/tcp/{name}/5000; echo hello >&3; read <&3; ");
+    let hang_up = || drop(wait_for("a connection", || server.accept().ok()));
+    let unasked = host.run(&greet("alias.open.test"));
+    hang_up();
+    unasked.finish();
+
+    let demand = |name: &str| {
+        format!(
+            "{{ name = '{name}', verdict = 'ask', connect = ['db.prod.test:5000'], approvers = ['{name}'] }}"
+        )
+    };
+    host.write_policy("prod.toml", &format!("rule = [{}, {}]", demand("kim"), demand("lee")));
+    let approvers = ["kim", "lee"].map(|name| host.approver(name));
+    let names = ["alias.open.test", "twin.open.test", "db.prod.test"];
+    let job = host.run(&names.map(greet).concat());
+    for name in names {
+        let request = host.next_request().mentions(name);
+        host.cli(&["approve", &request.id]).fails().mentions("(rule kim)").mentions("(rule lee)");
+        assert!(server.accept().is_err());
+        let progress = approvers.each_ref().map(|it| it.approve(&request, once()));
+        assert_eq!(progress, [Ok(false), Ok(true)]);
+        hang_up();
+    }
+    job.finish();
+    assert_eq!(host.questions().len(), names.len());
 }
