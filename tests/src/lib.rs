@@ -8,7 +8,7 @@ mod dice;
 mod host;
 mod job;
 mod machine;
-mod manual;
+pub mod manual;
 mod passkey;
 mod resolver;
 mod shell;

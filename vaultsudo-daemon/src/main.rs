@@ -10,6 +10,7 @@ mod advice;
 mod alarm;
 mod anchor;
 mod approvers;
+mod arguments;
 mod audit;
 mod authority;
 mod beacon;
@@ -61,7 +62,6 @@ mod view;
 mod wardens;
 mod web;
 
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
@@ -69,19 +69,8 @@ use clap::Parser;
 use rustix::fs::Mode;
 use rustix::process::{Resource, Rlimit, geteuid, getrlimit, setrlimit, umask};
 
+use crate::arguments::Arguments;
 use crate::journal::Journal;
-
-/// The VaultSudo daemon: starts sessions, asks for approvals and keeps the audit chain.
-#[derive(Parser)]
-#[command(name = "vaultsudod", version)]
-struct Arguments {
-    /// Keep policy, chain and sockets under DIR. Clients find it through VAULTSUDO_ROOT.
-    #[arg(long, value_name = "DIR")]
-    root: Option<PathBuf>,
-    /// Resolve paths for the daemon on standard input.
-    #[arg(long, hide = true)]
-    scout: bool,
-}
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();

@@ -7,6 +7,7 @@ mod daemon;
 mod go;
 mod install;
 mod javascript;
+mod package;
 mod python;
 mod run;
 mod servers;
@@ -27,6 +28,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Only install what a build needs
+    Setup,
     /// Build the programs into target/release
     Build,
     /// Run a command under a private daemon
@@ -60,6 +63,8 @@ enum Task {
         #[arg(long, value_name = "DIR")]
         programs: Option<PathBuf>,
     },
+    /// Build a .deb, an .rpm and a tarball
+    Package(package::Options),
     /// The part of `run` that needs root
     #[command(hide = true)]
     StartDaemon,
@@ -86,6 +91,7 @@ fn main() -> ExitCode {
 
 fn perform(task: Task) -> Result<()> {
     match task {
+        Task::Setup => setup::for_building(),
         Task::Build => cargo::build(&[]).map(drop),
         Task::Run { command } => run::run(&command),
         Task::Test { filter } => test::all(&filter),
@@ -95,6 +101,7 @@ fn perform(task: Task) -> Result<()> {
         Task::Lint => cargo::lint(),
         Task::Bench(options) => bench::bench(&options),
         Task::Install { destdir, programs } => install::install(destdir, programs),
+        Task::Package(options) => package::package(&options),
         Task::StartDaemon => run::start_daemon(),
         Task::KeepDaemon => run::keep_daemon(),
         Task::Measure(options) => bench::measure(&options),

@@ -16,6 +16,7 @@ pub const TESTING: &[&str] = &[
     "busybox-static",
     "chromium",
     "curl",
+    "dpkg-dev",
     "e2fsprogs",
     "gdb",
     "gh",

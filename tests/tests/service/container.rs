@@ -30,8 +30,18 @@ pub struct Container {
 }
 
 impl Container {
-    /// Has the users sam and alex, who are not administrators. Each password is `NAME-password`.
+    /// With VaultSudo installed as `cargo xtask install` does.
     pub fn boot() -> Self {
+        Self::with(|tree| drop(output(image::xtask("install").arg("--destdir").arg(tree))))
+    }
+
+    /// Without VaultSudo.
+    pub fn fresh() -> Self {
+        Self::with(|_| ())
+    }
+
+    /// Has the users sam and alex, who are not administrators. Each password is `NAME-password`.
+    fn with(prepare: impl FnOnce(&Path)) -> Self {
         static COUNT: AtomicU32 = AtomicU32::new(0);
         assert!(rustix::process::geteuid().is_root(), "this needs root: run `cargo xtask test`");
         let number = COUNT.fetch_add(1, Ordering::Relaxed);
@@ -42,6 +52,7 @@ impl Container {
         // The tree has setuid programs and known passwords.
         fs::set_permissions(&folder, fs::Permissions::from_mode(0o700)).unwrap();
         image::unpack(&tree);
+        prepare(&tree);
 
         let mounts = output(Command::new("findmnt").args(["-nt", "cgroup2", "-o", "TARGET"]));
         let cgroup = Path::new(mounts.lines().next().expect("cgroup2 is mounted")).join(name);

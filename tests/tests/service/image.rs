@@ -1,12 +1,12 @@
-//! The container's files: the host's distribution, with VaultSudo installed as a user would.
+//! The container's files: the host's distribution.
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const PACKAGES: &str =
-    "systemd,systemd-sysv,dbus,polkitd,libpam-systemd,login,passwd,tmux,libseccomp2";
+const PACKAGES: &str = "systemd,systemd-sysv,dbus,polkitd,libpam-systemd,login,passwd,tmux,\
+                        libseccomp2,libtss2-esys-3.0.2-0,libtss2-tctildr0";
 
 pub fn scratch() -> &'static Path {
     Path::new(env!("CARGO_TARGET_TMPDIR"))
@@ -23,11 +23,16 @@ pub fn output(command: &mut Command) -> String {
 
 pub fn unpack(tree: &Path) {
     output(Command::new("tar").arg("-xf").arg(archive()).arg("-C").arg(tree));
+}
+
+/// A task that takes the programs under test.
+pub fn xtask(task: &str) -> Command {
     // `cargo xtask` built itself there.
     let debug = scratch().with_file_name("debug");
     let programs = std::env::var_os("VAULTSUDO_BIN").map_or(debug.clone(), PathBuf::from);
     let mut xtask = Command::new(debug.join("xtask"));
-    output(xtask.args(["install", "--destdir"]).arg(tree).arg("--programs").arg(programs));
+    xtask.args([task, "--programs"]).arg(programs);
+    xtask
 }
 
 /// Kept as one file, so that the user who owns the target folder can delete it.

@@ -7,6 +7,7 @@ mod container;
 mod courier;
 mod elevation;
 mod image;
+mod packages;
 mod polkit;
 mod recipe;
 mod sentinel;

@@ -11,6 +11,7 @@ mod drill;
 mod grants;
 mod hook;
 mod init;
+mod manual;
 mod mcp;
 mod output;
 mod password;
@@ -36,6 +37,8 @@ use clap::{Args, Parser};
 use vaultsudo_common::Digest;
 use vaultsudo_common::layout::OPENER;
 use vaultsudo_policy::elevation::is_door;
+
+pub use self::manual::command_lines;
 
 /// See and answer what agents under vaultsudo-run ask to do.
 #[derive(Parser)]
@@ -111,6 +114,8 @@ enum Order {
     Audit(audit::Order),
     /// Print the salt and the commitment of a redacted text, given on standard input
     Salt { session: String },
+    /// Write the man pages and shell completions beneath a folder such as ~/.local/share
+    Manual { folder: PathBuf },
     /// The agent's part in `doctor`
     #[command(subcommand, hide = true)]
     Drill(drill::Part),
@@ -194,6 +199,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Secret(order) => secret::obey(order),
         Order::Audit(order) => audit::obey(order),
         Order::Salt { session } => salt::run(&session),
+        Order::Manual { folder } => manual::write(&folder),
         Order::Drill(part) => part.play(),
     }
 }

@@ -54,7 +54,7 @@ const KILLED: i32 = 128 + libc::SIGKILL;
 /// Run a command so that whatever it does outside its workspace waits for your approval.
 #[derive(Parser)]
 #[command(name = "vaultsudo-run", version)]
-struct Options {
+pub(crate) struct Options {
     /// The agent's profile, or `none` [default: chosen from the command's name]
     #[arg(long, value_name = "NAME")]
     profile: Option<String>,

@@ -102,6 +102,8 @@ fn root_changes_the_system_but_not_vaultsudo() {
             (write("/var/lib/vaultsudo/state/key"), "Never vaultsudo-itself"),
             (write("/sys/kernel/tracing/uprobe_events"), "Never vaultsudo-installation"),
             (write("/usr/local/libexec/vaultsudo"), "Never vaultsudo-installation"),
+            (write("/usr/libexec/vaultsudo"), "Never vaultsudo-installation"),
+            (write("/usr/sbin/vaultsudod"), "Never vaultsudo-installation"),
             (write("/etc/shadow"), "Never system-secrets"),
         ],
     );
