@@ -96,7 +96,10 @@ fn the_logs_checkpoints_expose_a_host_that_cut_and_then_rewrote_its_chain() {
     let compare = vaultsudo_tests::example("fleet", "--keys");
     let compare = compare.trim();
     assert_mentions(&verdicts(&host, compare)[0], "web1.checkpoints does not exist");
-    in_office(&host, "grep 'checkpoint {' /srv/log > checkpoints/web1.checkpoints").succeeds();
+    let fifo = format!("mkfifo checkpoints/web1.checkpoints; {compare}");
+    assert_mentions(&verdicts(&host, &fifo)[0], "not a regular file");
+    let fetch = "rm checkpoints/*; grep 'checkpoint {' /srv/log > checkpoints/web1.checkpoints";
+    in_office(&host, fetch).succeeds();
     in_office(&host, compare).succeeds().mentions("vouch for");
 
     in_office(&host, "rm -r /srv/vaultsudo/{audit,state}; cp -a early/* /srv/vaultsudo").succeeds();

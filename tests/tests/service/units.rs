@@ -49,6 +49,7 @@ fn a_typed_password_finishes_a_held_delete_and_the_journal_shows_it() {
 #[test]
 fn a_session_outlasts_restarts_and_can_ask_again() {
     let system = Container::serving();
+    system.sh("cp -a /var/lib/vaultsudo /early");
     let session = Terminal::in_session(&system, "sam");
     let desktop = Terminal::with_agent(&system, "sam");
 
@@ -69,12 +70,12 @@ fn a_session_outlasts_restarts_and_can_ask_again() {
     assert_eq!(session.run("rm ~/notes.txt"), 1);
     assert!(notes.exists() && system.path("/home/sam/shop/work.txt").exists());
     system.sh("systemctl start vaultsudo; vaultsudo audit verify");
+    the_journals_checkpoints_expose_a_chain_that_is_put_back(&system);
 }
 
-#[test]
-fn the_journals_checkpoints_expose_a_chain_that_was_put_back() {
-    let system = Container::serving();
-    system.sh("cp -a /var/lib/vaultsudo /early; vaultsudo doctor; systemctl stop vaultsudo");
+/// Shares a container, since booting one is slow. `/early` is a copy of the daemon's state.
+fn the_journals_checkpoints_expose_a_chain_that_is_put_back(system: &Container) {
+    system.sh("systemctl stop vaultsudo");
     let last = system.sh("cat /var/lib/vaultsudo/audit/*.jsonl").lines().count();
     let fetch = example("fleet", "journalctl");
     wait_until("the checkpoint of the stop", || {
@@ -86,7 +87,7 @@ fn the_journals_checkpoints_expose_a_chain_that_was_put_back() {
         assert_mentions(&findings, &format!("up to record {last} it is as it was"));
     }
 
-    system.sh("rm -r /var/lib/vaultsudo; mv /early /var/lib/vaultsudo; vaultsudo audit verify");
+    system.sh("cd /var/lib/vaultsudo; rm -r audit state; cp -a /early/{audit,state} .; vaultsudo audit verify");
     assert_mentions(&system.sh(&format!("! {verify} 2>&1")), "rolled back, cut or replaced");
 }
 

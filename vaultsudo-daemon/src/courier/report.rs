@@ -25,9 +25,9 @@ pub async fn checks(daemon: &Daemon, peer: &Peer) -> Vec<Check> {
     }
     let courier = &daemon.courier;
     courier.refresh();
-    let told = |cause| match peer.party.uid {
-        0 => cause,
-        _ => "`sudo vaultsudo doctor` gives the cause".to_owned(),
+    let told = |cause| match peer.party.users() {
+        None => cause,
+        Some(_) => "`sudo vaultsudo doctor` gives the cause".to_owned(),
     };
     let row = |health, detail| Check { name: NAME.into(), health, detail };
     let (settings, fault) = (courier.settings(), courier.fault.lock().unwrap().clone());

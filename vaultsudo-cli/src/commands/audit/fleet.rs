@@ -119,9 +119,13 @@ impl Standard<'_> {
         let size = path.metadata().with_context(cannot_read)?.len() as usize;
         ensure!(size <= MAX_BUNDLE, Flaw::TooLarge);
         let kept = self.checkpoints.map(|folder| folder.join(format!("{}.checkpoints", host.name)));
-        let kept_size = kept.iter().flat_map(|kept| kept.metadata()).map(|it| it.len() as usize);
+        let found = kept.as_ref().and_then(|kept| kept.metadata().ok());
+        // A FIFO would hold up every host's answer.
+        let is_file = found.as_ref().is_none_or(|found| found.is_file());
+        ensure!(is_file, "{}.checkpoints is not a regular file", host.name);
+        let kept_size = found.map_or(0, |found| found.len() as usize);
         // Checkpoints are held as text and then parsed.
-        let _share = room.take(size + 3 * kept_size.sum::<usize>().min(MAX_CHECKPOINT_FILE));
+        let _share = room.take(size + 3 * kept_size.min(MAX_CHECKPOINT_FILE));
 
         let bytes = Local.read(path, size).with_context(cannot_read)?;
         let bundle = Bundle::verify(&bytes, key).map_err(|flaw| self.explain(flaw))?;
