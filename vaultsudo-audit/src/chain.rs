@@ -1,11 +1,9 @@
 //! The writer.
 
 use std::fs::{self, File, TryLockError};
-use std::io;
 use std::time::SystemTime;
 
 use ed25519_dalek::{SigningKey, VerifyingKey};
-use rustix::rand::{GetRandomFlags, getrandom};
 use vaultsudo_common::Digest;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::{Entry, Event};
@@ -101,7 +99,7 @@ impl Chain {
         }
 
         let time = humantime::format_rfc3339_micros(now).to_string();
-        let salts = salts(entries.len()).during("get random bytes for", &self.layout.audit())?;
+        let salts = salts(entries.len());
         let (mut head, end) = (self.active.head, self.active.end);
         let mut text = Vec::new();
         let mut records = Vec::with_capacity(entries.len());
@@ -173,13 +171,10 @@ impl Drop for Chain {
     }
 }
 
-fn salts(count: usize) -> io::Result<Vec<Salt>> {
+fn salts(count: usize) -> Vec<Salt> {
     let mut salts = vec![Salt::default(); count];
-    // A request of up to 256 bytes is never answered in part.
-    for piece in salts.as_flattened_mut().chunks_mut(256) {
-        rustix::io::retry_on_intr(|| getrandom(&mut *piece, GetRandomFlags::empty()))?;
-    }
-    Ok(salts)
+    vaultsudo_common::random::fill(salts.as_flattened_mut());
+    salts
 }
 
 pub(crate) struct Lock(File);

@@ -1,10 +1,12 @@
 //! The chain's files, and ways to make them that survive a crash.
 
 use std::fs::{self, DirBuilder, File, Permissions};
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use vaultsudo_common::durable;
+pub use vaultsudo_common::durable::sync_name;
 use vaultsudo_common::layout::Layout;
 
 use crate::error::{During, Error};
@@ -48,18 +50,9 @@ pub fn open_or_create(path: &Path) -> Result<File, Error> {
 
 /// After a crash `path` holds all of `bytes`, or is as it was. The caller holds the chain's lock.
 pub fn replace(path: &Path, bytes: &[u8], mode: u32) -> Result<(), Error> {
-    let draft = path.with_added_extension("new");
-    let write = || {
-        if_present(fs::remove_file(&draft))?;
-        let mut file = File::options().write(true).create_new(true).mode(mode).open(&draft)?;
-        // The umask must not hide the public key.
-        file.set_permissions(Permissions::from_mode(mode))?;
-        file.write_all(bytes)?;
-        file.sync_all()?;
-        fs::rename(&draft, path)?;
-        sync_name(path)
-    };
-    write().during("write", path)
+    // The umask must not hide the public key.
+    let set_mode = |file: &File| file.set_permissions(Permissions::from_mode(mode));
+    durable::commit(path, bytes, set_mode).during("write", path)
 }
 
 /// Durable. Does nothing if there is no `from`.
@@ -80,11 +73,6 @@ pub fn if_present<T>(result: io::Result<T>) -> io::Result<Option<T>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
         result => result.map(Some),
     }
-}
-
-/// A new name is durable only once its folder is synced.
-pub fn sync_name(path: &Path) -> io::Result<()> {
-    File::open(parent(path))?.sync_all()
 }
 
 fn parent(path: &Path) -> &Path {

@@ -9,7 +9,7 @@ use vaultsudo_common::secret;
 use vaultsudo_common::tpm::{Counter, Sealed, Tpm};
 use zeroize::Zeroizing;
 
-use crate::error::{During, Error};
+use crate::error::Error;
 use crate::head::Head;
 use crate::{disk, segments};
 
@@ -103,9 +103,8 @@ pub fn next(layout: &Layout) -> PathBuf {
     disk::secret_key(layout).with_added_extension("next")
 }
 
-pub fn generate(layout: &Layout) -> Result<SigningKey, Error> {
-    let seed = secret::random().during("get random bytes for", &disk::secret_key(layout))?;
-    Ok(SigningKey::from_bytes(&seed))
+pub fn generate() -> SigningKey {
+    SigningKey::from_bytes(&secret::random())
 }
 
 pub fn public(layout: &Layout) -> Result<Option<VerifyingKey>, Error> {

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
@@ -69,6 +69,18 @@ fn leads_within(zones: &[&Path], path: &Path, links: u32) -> bool {
         || path
             .ancestors()
             .any(|it| it.canonicalize().is_ok_and(|it| is_inside(&it)) || is_redirected(it))
+}
+
+/// Where the path would lead if each name in it were a folder: `..` goes by spelling alone.
+pub fn without_climbs(path: &Path) -> PathBuf {
+    let mut short = PathBuf::new();
+    for step in path.components() {
+        match step {
+            Component::ParentDir => _ = short.pop(),
+            step => short.push(step),
+        }
+    }
+    short
 }
 
 fn names(listing: Bytes) -> Vec<Bytes> {

@@ -6,14 +6,12 @@ use rustix::mm::{MlockAllFlags, mlockall};
 use rustix::process::{
     DumpableBehavior, Resource, Rlimit, getrlimit, set_dumpable_behavior, setrlimit,
 };
-use rustix::rand::{GetRandomFlags, getrandom};
 use zeroize::Zeroizing;
 
-pub fn random() -> io::Result<Zeroizing<[u8; 32]>> {
+pub fn random() -> Zeroizing<[u8; 32]> {
     let mut bytes = Zeroizing::new([0; 32]);
-    // A request of up to 256 bytes is never answered in part.
-    rustix::io::retry_on_intr(|| getrandom(&mut bytes[..], GetRandomFlags::empty()))?;
-    Ok(bytes)
+    crate::random::fill(&mut bytes[..]);
+    bytes
 }
 
 /// Keeps all of this process's memory out of core dumps and swap. Locking only the secret's page

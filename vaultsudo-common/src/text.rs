@@ -57,6 +57,17 @@ pub fn printable(text: &str) -> String {
     out
 }
 
+/// A line of a file or a message, for a person to judge.
+pub fn printable_line(line: &str) -> String {
+    printable(&line.replace('\t', "    "))
+}
+
+/// The start of a text, and how much is `hidden`. The mark keeps a line from passing for one of ours.
+pub fn excerpt(mark: char, start: &str, hidden: u64) -> String {
+    let lines = start.lines().map(|line| format!("{mark}{}\n", printable_line(line)));
+    lines.chain((hidden > 0).then(|| format!("[{hidden} more bytes are not shown]\n"))).collect()
+}
+
 /// A command line as a person would type it, with each argument's bounds visible.
 pub fn command_line(argv: &[Bytes]) -> String {
     let word = |arg: &Bytes| {
@@ -68,6 +79,16 @@ pub fn command_line(argv: &[Bytes]) -> String {
         }
     };
     argv.iter().map(word).collect::<Vec<_>>().join(" ")
+}
+
+/// The `toml` crate leaves bidi marks and C1 controls as they are, and people will read this.
+pub fn toml_string(text: &str) -> String {
+    let spell = |c: char| match c {
+        '"' | '\\' => format!("\\{c}"),
+        c if deceives(c) => format!("\\U{:08x}", u32::from(c)),
+        c => c.into(),
+    };
+    format!("\"{}\"", text.chars().map(spell).collect::<String>())
 }
 
 /// A path with the home folder written as `~`.

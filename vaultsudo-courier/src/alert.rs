@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use vaultsudo_common::Digest;
 use vaultsudo_common::courier::Topic;
-use vaultsudo_common::secret::random;
+use vaultsudo_common::random;
 
 /// What is kept of an alert's text.
 pub const TEXT_BYTES: usize = 8 << 10;
@@ -50,7 +50,7 @@ pub enum Severity {
 impl Alert {
     pub fn new(name: &'static str, topic: Topic, severity: Severity, key: String) -> Self {
         Self {
-            id: hex::encode(&random().expect("the kernel gives random bytes")[..16]),
+            id: hex::encode(random::bytes::<16>()),
             name,
             topic,
             severity,

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use vaultsudo_common::secret::random;
+use vaultsudo_common::random;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_courier::http::Response;
 
@@ -63,7 +63,7 @@ impl Ledger {
     fn back_off(&mut self) -> Duration {
         let full = FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(self.failures));
         self.failures = self.failures.saturating_add(1);
-        let chance = random().map_or(0, |bytes| bytes[0]);
+        let [chance] = random::bytes();
         full.min(LONGEST_PAUSE).mul_f64(1.0 - f64::from(chance) / 512.0)
     }
 

@@ -219,7 +219,7 @@ pub async fn release_covered(daemon: &Daemon, uid: u32, reach: Reach) {
 
 /// Inside a session, those that serve it.
 pub fn visible_grants(daemon: &Daemon, party: &Party) -> Vec<Grant> {
-    let own = daemon.sessions.of(party).filter(|live| live.is_seen_by(party));
+    let own = daemon.sessions.own(party);
     let mut all = daemon.grants.all();
     all.retain(|grant| match &own {
         Some(live) => grants::serves(grant, &live.dossier.session),
@@ -301,7 +301,7 @@ pub async fn keep_sessions_out(daemon: &Daemon, peer: &Peer, attempt: &str) -> R
     if !peer.party.is_inside() {
         return Ok(());
     }
-    let live = daemon.sessions.of(&peer.party).filter(|live| live.is_seen_by(&peer.party));
+    let live = daemon.sessions.own(&peer.party);
     let summary = format!("a process inside a session tried to {attempt}");
     let event = Event::Trespass { summary: summary.clone() };
     daemon.throttles.admit(peer.party.uid, live.as_deref(), throttle::weight(event.clone())).await;

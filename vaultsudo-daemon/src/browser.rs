@@ -1,12 +1,10 @@
 //! A page for the user's browser: asked for inside a session, and opened by `vaultsudo-run` outside.
 
-use std::os::unix::fs::symlink;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::broadcast;
 use vaultsudo_common::Action;
-use vaultsudo_common::layout::OPENER;
 use vaultsudo_common::page::Page;
 use vaultsudo_common::request::{Process, Question};
 use vaultsudo_common::warden::Outcome;
@@ -16,15 +14,6 @@ use crate::deputy;
 use crate::door::Connection;
 use crate::peer::Peer;
 use crate::requests::Case;
-
-/// Puts `vaultsudo` where sessions find it as their `xdg-open`.
-pub fn install(daemon: &Daemon) -> Result<()> {
-    let folder = daemon.layout.stand_ins();
-    crate::folders::make_own(&folder, 0o755)?;
-    let _ = std::fs::remove_file(folder.join(OPENER));
-    symlink(daemon.programs.join("vaultsudo"), folder.join(OPENER))
-        .with_context(|| format!("cannot make a link in {}", folder.display()))
-}
 
 /// The approved pages of a session, if the peer is its `vaultsudo-run`.
 pub fn pages(daemon: &Daemon, peer: &Peer, session: &str) -> Option<broadcast::Receiver<Page>> {
@@ -39,8 +28,7 @@ pub async fn browse(
     page: Page,
     processes: Vec<Process>,
 ) -> Result<()> {
-    let party = &guest.peer.party;
-    let live = daemon.sessions.of(party).filter(|live| live.is_seen_by(party));
+    let live = daemon.sessions.own(&guest.peer.party);
     let live = live.context("only a process inside a session needs to ask for a page")?;
     let turn = guest.seat.turn().await;
     let action = Action::Browse { page: page.clone() };

@@ -8,6 +8,7 @@ use std::{fs, iter};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use vaultsudo_common::layout::Layout;
+use vaultsudo_common::mounts::{self, Mount};
 use vaultsudo_common::session::{AGENT, GATEWAY, SUPERVISOR};
 use vaultsudo_common::{Bytes, Digest};
 
@@ -42,8 +43,10 @@ pub struct Cgroup(Bytes);
 
 impl Tree {
     pub fn find(layout: &Layout) -> Result<Self> {
-        let mounts = fs::read("/proc/self/mountinfo").context("cannot list the mounts")?;
-        let (mount_root, mount) = cgroup2_mount(&String::from_utf8_lossy(&mounts)).context(
+        let mounts = mounts::read("/proc/self/mountinfo").context("cannot list the mounts")?;
+        // No other can be hiding the latest.
+        let latest = mounts.into_iter().rfind(|mount| mount.kind == "cgroup2");
+        let Mount { root: mount_root, point: mount, .. } = latest.context(
             "cgroup2 is not mounted, and sessions live in it. Mount it with \
              `mount -t cgroup2 none /sys/fs/cgroup`.",
         )?;
@@ -145,25 +148,9 @@ fn whereabouts(path: &str, own: &str) -> Whereabouts {
     }
 }
 
-/// The root and the mount point of the latest cgroup2 mount, which no other can be hiding.
-fn cgroup2_mount(mountinfo: &str) -> Option<(PathBuf, PathBuf)> {
-    let unescape = |field: &str| field.replace("\\040", " ").replace("\\134", "\\").into();
-    let line = mountinfo.lines().rev().find(|line| line.contains(" - cgroup2 "))?;
-    let mut fields = line.split(' ').skip(3).map(unescape);
-    fields.next().zip(fields.next())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn cgroup2_is_found_in_a_hybrid_layout() {
-        let mountinfo = "45 36 0:41 / /sys/fs/cgroup/systemd rw - cgroup cgroup rw\n\
-                         46 36 0:42 /box /sys/fs/cgroup/v\\0402 rw shared:4 - cgroup2 none rw\n\
-                         47 36 0:43 / /mnt rw - tmpfs cgroup2 rw\n";
-        assert_eq!(cgroup2_mount(mountinfo), Some(("/box".into(), "/sys/fs/cgroup/v 2".into())));
-    }
 
     #[test]
     fn any_daemons_session_is_inside_and_the_service_is_not() {

@@ -115,9 +115,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
         true => None,
         false => Some(OwnLauncher::start(&daemon.programs, layout).await?),
     };
-    crate::browser::install(daemon)?;
-    crate::keys::install(daemon)?;
-    crate::elevation::install(daemon)?;
+    crate::stand_ins::install(daemon)?;
     // It first runs once every session is known, so that no waiting report is dropped.
     tokio::spawn(lsm::serve(daemon.clone()));
     sessions::adopt(daemon).await?;

@@ -6,15 +6,13 @@ mod files;
 pub mod held;
 mod sibling;
 
-use std::fs;
 use std::os::fd::AsFd;
-use std::os::unix::fs::symlink;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use vaultsudo_common::client::Reply;
-use vaultsudo_common::elevation::{Exit, Rights, SUDO, Wish};
+use vaultsudo_common::elevation::{Exit, Rights, Wish};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::{Decision, Question};
 use vaultsudo_common::warden::Outcome;
@@ -22,20 +20,11 @@ use vaultsudo_common::{Action, Verdict, wire};
 
 pub use self::sibling::{Heritage, Sibling};
 use crate::daemon::{Daemon, Guest};
+use crate::deputy;
 use crate::door::Connection;
 use crate::gate::{self, Standing};
 use crate::requests::Case;
 use crate::sessions::Live;
-use crate::{deputy, folders};
-
-/// Puts `vaultsudo` where sessions find it as their `sudo`, on a machine that has none.
-pub fn install(daemon: &Daemon) -> Result<()> {
-    let folder = daemon.layout.missing_programs();
-    folders::make_own(&folder, 0o755)?;
-    let _ = fs::remove_file(folder.join(SUDO));
-    symlink(daemon.programs.join("vaultsudo"), folder.join(SUDO))
-        .with_context(|| format!("cannot make a link in {}", folder.display()))
-}
 
 pub async fn elevate(
     daemon: &Arc<Daemon>,
@@ -43,8 +32,7 @@ pub async fn elevate(
     asker: &Connection,
     wish: Wish,
 ) -> Result<()> {
-    let party = &guest.peer.party;
-    let live = daemon.sessions.of(party).filter(|live| live.is_seen_by(party));
+    let live = daemon.sessions.own(&guest.peer.party);
     let live = live.filter(|live| live.dossier.session.parent.is_none()).context(
         "only a session's own commands can be elevated, and an elevated one cannot ask for more",
     )?;

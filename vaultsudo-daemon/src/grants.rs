@@ -5,7 +5,7 @@ mod lasting;
 mod receipts;
 pub mod uses;
 
-use std::fs::{self, File, Permissions};
+use std::fs::{self, Permissions};
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::{PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
@@ -15,6 +15,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use vaultsudo_common::durable;
 use vaultsudo_common::grant::{Grant, Reach, Scope, Term};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::lease::Roll;
@@ -206,7 +207,7 @@ impl Grants {
         self.changes.send_replace(());
         let path = self.path(grant);
         fs::remove_file(&path)
-            .and_then(|()| sync_folder_of(&path))
+            .and_then(|()| durable::sync_name(&path))
             .with_context(|| format!("cannot remove {}. Remove it as root", path.display()))?;
         receipts::discard(&self.layout, &grant.id);
         self.lasting.lock().unwrap().grants.retain(|other| other != grant);
@@ -305,16 +306,8 @@ fn publish(path: &Path, text: &str, gid: u32) -> io::Result<()> {
         return Err(ErrorKind::AlreadyExists.into());
     }
     path.parent().map(fs::create_dir_all).transpose()?;
-    let staged = path.with_extension("new");
-    let mut file = folders::create_private(&staged)?;
-    file.write_all(text.as_bytes())?;
-    fchown(&file, None, Some(gid))?;
-    file.set_permissions(Permissions::from_mode(0o640))?;
-    file.sync_all()?;
-    fs::rename(staged, path)?;
-    sync_folder_of(path)
-}
-
-fn sync_folder_of(path: &Path) -> io::Result<()> {
-    File::open(path.parent().expect("the file is in a folder"))?.sync_all()
+    durable::commit(path, text.as_bytes(), |file| {
+        fchown(file, None, Some(gid))?;
+        file.set_permissions(Permissions::from_mode(0o640))
+    })
 }

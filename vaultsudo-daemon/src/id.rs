@@ -1,7 +1,6 @@
 //! Random names: short ones that people type, and the wardens' tokens.
 
-use rustix::io::retry_on_intr;
-use rustix::rand::{GetRandomFlags, getrandom};
+use vaultsudo_common::random;
 
 /// Crockford's base 32, which leaves out the letters that look like digits.
 const ALPHABET: &[u8; 32] = b"0123456789abcdefghjkmnpqrstvwxyz";
@@ -16,24 +15,17 @@ pub fn session(taken: impl Fn(&str) -> bool) -> String {
 }
 
 pub fn token() -> String {
-    hex::encode(random::<32>())
+    hex::encode(random::bytes::<32>())
 }
 
 fn unused<const N: usize>(taken: impl Fn(&str) -> bool) -> String {
     loop {
-        let letters = random::<N>().map(|byte| char::from(ALPHABET[usize::from(byte % 32)]));
+        let letters = random::bytes::<N>().map(|byte| char::from(ALPHABET[usize::from(byte % 32)]));
         let id = String::from_iter(letters);
         if !taken(&id) {
             return id;
         }
     }
-}
-
-fn random<const N: usize>() -> [u8; N] {
-    let mut bytes = [0; N];
-    let filled = retry_on_intr(|| getrandom(&mut bytes, GetRandomFlags::empty()));
-    assert_eq!(filled, Ok(N), "the kernel fills any request of up to 256 bytes");
-    bytes
 }
 
 #[cfg(test)]

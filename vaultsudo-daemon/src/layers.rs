@@ -1,7 +1,6 @@
 //! The user's and the project's rules, kept current for each session.
 
 use std::fs;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
@@ -10,12 +9,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::sleep;
-use vaultsudo_common::Digest;
 use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::disk::optional;
 use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
+use vaultsudo_common::{Digest, durable};
 use vaultsudo_policy::elevation::sibling_rules;
 use vaultsudo_policy::{Lower, Profile, Shelf, stack};
 
@@ -92,11 +91,7 @@ impl Layers {
     /// The next daemon may find the files broken, and must not drop their rules.
     pub async fn save(self: Arc<Self>, layout: &Layout, session: &str) -> Result<()> {
         let path = path(layout, session);
-        let write = move || {
-            let staged = path.with_extension("new");
-            folders::create_private(&staged)?.write_all(&serde_json::to_vec(&*self)?)?;
-            fs::rename(staged, path)
-        };
+        let write = move || durable::save(&path, &*self).map(drop);
         tokio::task::spawn_blocking(write).await?.context("cannot keep a copy of the policy")
     }
 

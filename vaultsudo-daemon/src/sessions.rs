@@ -119,6 +119,11 @@ impl Sessions {
         }
     }
 
+    /// The same, unless the party may not see it.
+    pub fn own(&self, party: &Party) -> Option<Arc<Live>> {
+        self.of(party).filter(|live| live.is_seen_by(party))
+    }
+
     pub fn all(&self) -> Vec<Arc<Live>> {
         self.0.lock().unwrap().values().cloned().collect()
     }

@@ -1,20 +1,20 @@
 //! Policy files on disk: the administrator's folder, and the copy of the last good ones.
 
 use std::fs::{self, File, Metadata};
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use rustix::fs::{Mode, OFlags};
 use serde::{Deserialize, Serialize};
-use vaultsudo_common::Bytes;
 use vaultsudo_common::disk::{Disk, Local, Look};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Release;
+use vaultsudo_common::{Bytes, durable};
 use vaultsudo_policy::Source;
 
-use crate::{folders, limits, sys};
+use crate::{limits, sys};
 
 const VERSION: u32 = 1;
 /// Ends the error for a file that is being saved.
@@ -134,11 +134,8 @@ pub fn keep_as_last_good(
     files: Vec<Text>,
     release: Option<Release>,
 ) -> io::Result<()> {
-    let path = last_good_path(layout);
-    let staged = path.with_extension("new");
-    let mut file = folders::create_private(&staged)?;
-    file.write_all(&serde_json::to_vec(&LastGood { version: VERSION, files, release })?)?;
-    fs::rename(staged, path)?;
+    let file =
+        durable::save(&last_good_path(layout), &LastGood { version: VERSION, files, release })?;
     // A launch may be waiting. A copy that a power cut tears first is refused, not half applied.
     std::thread::Builder::new().spawn(move || file.sync_all()).map(drop)
 }

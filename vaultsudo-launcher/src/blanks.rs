@@ -12,7 +12,7 @@ use anyhow::Result;
 use rustix::fs::{self, Access, AtFlags, CWD, Dir, FileType, Mode, OFlags, ResolveFlags};
 use rustix::io::Errno;
 use rustix::mount::{MountPropagationFlags, mount_change};
-use vaultsudo_policy::name_matches;
+use vaultsudo_common::glob::name_matches;
 
 use crate::{floor, sys};
 

@@ -16,8 +16,8 @@ use rustix::fs::{
     self, AtFlags, Dir, Mode, OFlags, ResolveFlags, Statx, StatxAttributes, StatxFlags,
 };
 use vaultsudo_common::Bytes;
+use vaultsudo_common::glob::name_matches;
 use vaultsudo_common::session::Blueprint;
-use vaultsudo_policy::name_matches;
 
 use crate::blanks::{beneath, list};
 use crate::namespace::Namespaces;

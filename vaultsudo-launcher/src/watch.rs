@@ -11,8 +11,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 use vaultsudo_common::Bytes;
+use vaultsudo_common::glob::name_matches;
 use vaultsudo_common::session::Blueprint;
-use vaultsudo_policy::name_matches;
 
 use crate::rights;
 

@@ -3,11 +3,11 @@
 
 use percent_encoding::percent_decode_str;
 use vaultsudo_common::Verdict;
+use vaultsudo_common::glob::Glob;
 use vaultsudo_common::http::{Request, UPGRADE};
 use vaultsudo_common::rule::Rule;
 
 use crate::endpoint::{Endpoint, Endpoints};
-use crate::glob::Glob;
 use crate::ruling::Rank;
 use crate::{Policy, http};
 

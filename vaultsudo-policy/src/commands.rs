@@ -2,18 +2,14 @@
 //! are parsed by its grammar first. docs/run-rules.md is the manual.
 
 mod condition;
-mod database;
 mod entries;
 mod grammar;
 mod intent;
 pub(crate) mod lending;
-mod push;
 mod reading;
 pub mod rider;
-mod senders;
 mod statements;
 mod tools;
-mod wire;
 mod words;
 
 use std::path::Path;
@@ -23,10 +19,8 @@ use vaultsudo_common::{Bytes, Verdict};
 
 use self::entries::Entries;
 pub use self::intent::carries_out;
-pub use self::push::Pushing;
-use self::reading::Reading;
+pub use self::reading::{Flag, Reading};
 use self::tools::{Named, interpreter, recognise};
-pub use self::wire::Listeners;
 use self::words::Words;
 use crate::pattern::{Part, Pattern};
 use crate::ruling::Rank;

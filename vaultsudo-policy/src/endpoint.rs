@@ -115,12 +115,14 @@ impl Endpoints {
 
     /// Every entry for this name or address, and port.
     pub fn all(&self, host: &str, port: u16) -> Vec<Rank> {
-        let name = folded(host);
-        let lists: Vec<_> = match host.parse() {
-            Ok(address) => self.of_address(address).chain([&self.any]).collect(),
-            Err(_) => self.of_name(&name).collect(),
+        let is_open = |it: &&(Rank, RangeInclusive<u16>)| it.1.contains(&port);
+        let ranks = |lists: &mut dyn Iterator<Item = &Ports>| {
+            lists.flatten().filter(is_open).map(|it| it.0).collect()
         };
-        lists.into_iter().flatten().filter(|it| it.1.contains(&port)).map(|it| it.0).collect()
+        match host.parse() {
+            Ok(address) => ranks(&mut self.of_address(address).chain([&self.any])),
+            Err(_) => ranks(&mut self.of_name(&folded(host))),
+        }
     }
 
     pub fn listener(&self, port: u16) -> Option<Rank> {

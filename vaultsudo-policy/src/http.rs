@@ -1,11 +1,13 @@
 //! `http` entries, and the ruling on a request.
 
+use std::cell::OnceCell;
+
 use percent_encoding::percent_decode_str;
 use vaultsudo_common::Verdict;
+use vaultsudo_common::glob::Glob;
 use vaultsudo_common::http::{CONNECT, Request, Transport, UNREADABLE, UPLOAD_BYTES};
 
 use crate::endpoint::{Endpoint, Endpoints};
-use crate::glob::Glob;
 use crate::pattern::Part;
 use crate::ruling::Rank;
 use crate::{ModelApi, Policy, Ruling};
@@ -222,9 +224,9 @@ impl Matcher {
             || self.methods.iter().any(is_named))
             && match allows {
                 // Whatever the server makes of a path, `**` has it.
-                true if self.path == [Part::AnyDepth] => true,
-                true => path.plain.as_ref().is_some_and(|names| follows(&self.path, names)),
-                false => path.readings.iter().any(|names| follows(&self.path, names)),
+                _ if self.path == [Part::AnyDepth] => true,
+                true => path.plain().is_some_and(|names| follows(&self.path, names)),
+                false => path.readings().iter().any(|names| follows(&self.path, names)),
             }
     }
 }
@@ -232,34 +234,54 @@ impl Matcher {
 type Names = Vec<Vec<u8>>;
 
 /// Servers differ in how they read a path. Doubt goes to the stricter verdict.
-struct Path {
-    /// Its names, if every server would agree on them.
-    plain: Option<Names>,
-    /// What a server might take it for, in lower case: as written, and decoded before or after it
-    /// is split.
-    readings: [Names; 3],
+///
+/// Most requests meet no entry that looks at the path, so it is taken apart on first use.
+struct Path<'a> {
+    text: &'a str,
+    plain: OnceCell<Option<Names>>,
+    readings: OnceCell<[Names; 3]>,
 }
 
-impl Path {
-    fn of(text: &str) -> Self {
-        let decode = |text: &str| percent_decode_str(text).collect::<Vec<u8>>();
-        let is_slash = |byte: &u8| b"/\\".contains(byte);
-        let written = || text.split('/').filter(|name| !name.is_empty()).map(decode);
+impl<'a> Path<'a> {
+    fn of(text: &'a str) -> Self {
+        Self { text, plain: OnceCell::new(), readings: OnceCell::new() }
+    }
+
+    /// Its names, if every server would agree on them.
+    fn plain(&self) -> Option<&Names> {
         let is_plain = |name: &Vec<u8>| {
             let mut parts = name.split(is_slash);
             !name.iter().any(|byte| b";%".contains(byte) || byte.is_ascii_control())
                 && parts.all(|part| part != b"." && part != b"..")
         };
-        let whole = decode(text);
-        Self {
-            plain: Some(written().collect::<Names>()).filter(|names| names.iter().all(is_plain)),
-            readings: [
-                written().map(|name| name.to_ascii_lowercase()).collect(),
-                settle(written()),
-                settle(whole.split(is_slash).map(Vec::from)),
-            ],
-        }
+        let read =
+            || Some(self.written().collect::<Names>()).filter(|all| all.iter().all(is_plain));
+        self.plain.get_or_init(read).as_ref()
     }
+
+    /// What a server might take it for, in lower case: as written, and decoded before or after it
+    /// is split.
+    fn readings(&self) -> &[Names; 3] {
+        self.readings.get_or_init(|| {
+            [
+                self.written().map(|name| name.to_ascii_lowercase()).collect(),
+                settle(self.written()),
+                settle(decode(self.text).split(is_slash).map(Vec::from)),
+            ]
+        })
+    }
+
+    fn written(&self) -> impl Iterator<Item = Vec<u8>> {
+        self.text.split('/').filter(|name| !name.is_empty()).map(decode)
+    }
+}
+
+fn decode(text: &str) -> Vec<u8> {
+    percent_decode_str(text).collect()
+}
+
+fn is_slash(byte: &u8) -> bool {
+    b"/\\".contains(byte)
 }
 
 /// Without dot segments and `;` parameters.

@@ -5,17 +5,18 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::mem::{Discriminant, discriminant};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use foldhash::HashMap;
 use vaultsudo_common::Bytes;
-use vaultsudo_common::disk::{Disk, Look};
+use vaultsudo_common::disk::{Disk, Look, without_climbs};
+use vaultsudo_common::glob::name_matches;
 use vaultsudo_common::rule::{Guard, Rule};
 use vaultsudo_common::session::Places;
 
+use crate::escape;
 use crate::pattern::covering;
 use crate::shelf::hops;
-use crate::{escape, name_matches};
 
 /// The patterns that symlinks have added to each guarded pattern. None is ever forgotten, since a
 /// link that is gone for now can come back with a checkout.
@@ -105,23 +106,11 @@ impl Search<'_> {
         if tail.is_empty() && (is_project || is_misfit) {
             return Vec::new();
         }
-        let paths = hops.iter().map(|(at, rest)| plain(&at.join(rest)));
+        let paths = hops.iter().map(|(at, rest)| without_climbs(&at.join(rest)));
         // The slash also lets a name end in a space.
         paths
             .filter(|it| it.as_os_str() != "/dev/null")
             .map(|it| format!("{}/{tail}", covering(&it)))
             .collect()
     }
-}
-
-/// Where the path would lead if each name in it were a folder.
-fn plain(path: &Path) -> PathBuf {
-    let mut plain = PathBuf::new();
-    for part in path.components() {
-        match part {
-            Component::ParentDir => drop(plain.pop()),
-            _ => plain.push(part),
-        }
-    }
-    plain
 }

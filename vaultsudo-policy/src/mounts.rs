@@ -10,7 +10,6 @@ use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::Unmasked;
 
 use crate::Policy;
-use crate::glob::Glob;
 use crate::pattern::{Base, Pattern};
 use crate::ruling::Rank;
 use crate::spelling::{Fit, Speller};
@@ -80,11 +79,6 @@ impl Policy {
         }
         all
     }
-}
-
-/// Whether a file name fits [`Unmasked::names`].
-pub fn name_matches(pattern: &str, name: &[u8]) -> bool {
-    Glob::parse(pattern).is_ok_and(|glob| glob.matches_name(name))
 }
 
 pub(crate) fn outermost<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Vec<Bytes> {

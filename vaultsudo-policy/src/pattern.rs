@@ -5,8 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use smallvec::SmallVec;
-
-use crate::glob::{Glob, Text};
+use vaultsudo_common::glob::{Glob, Text};
 
 const WORKSPACE: &str = "{workspace}";
 const REPOSITORY: &str = "{repository}";

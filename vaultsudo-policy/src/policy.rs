@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use vaultsudo_common::action::Target;
 use vaultsudo_common::demand::Demanded;
+use vaultsudo_common::glob::Glob;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::Places;
 use vaultsudo_common::{Action, Bytes, Verdict};
@@ -14,7 +15,6 @@ use crate::demands::{self, Demanding};
 use crate::endpoint::Endpoints;
 use crate::files::Files;
 use crate::fixed::{self, Fixed};
-use crate::glob::Glob;
 use crate::mounts::{self, Mounts};
 use crate::ruling::{Rank, strictness};
 use crate::spelling::Speller;

@@ -11,7 +11,7 @@ use vaultsudo_common::http::Request;
 use vaultsudo_common::request::Question;
 use vaultsudo_common::session::Session;
 use vaultsudo_common::sql::Effect;
-use vaultsudo_common::text::{command_line, printable};
+use vaultsudo_common::text::{command_line, printable, toml_string};
 use vaultsudo_common::{Action, Verdict};
 
 use crate::{Policy, fixed, pattern};
@@ -56,10 +56,11 @@ pub fn suggest(session: &Session, policy: &Policy, asked: &[Asked]) -> String {
          # ~/.config/vaultsudo/policy.d/ for all your sessions, or as one project's .vaultsudo.toml.\n"
     );
     for (index, (comment, lists)) in wants.rules(policy, home).into_iter().enumerate() {
-        let name = quote(&format!("session-{id}-{}", index + 1));
+        let name = toml_string(&format!("session-{id}-{}", index + 1));
         let _ = write!(text, "\n# {comment}\n[[rule]]\nname = {name}\nverdict = \"allow\"\n");
         for (key, entries) in lists {
-            let lines: String = entries.iter().map(|it| format!("    {},\n", quote(it))).collect();
+            let lines: String =
+                entries.iter().map(|it| format!("    {},\n", toml_string(it))).collect();
             let _ = writeln!(text, "{key} = [\n{lines}]");
         }
     }
@@ -186,14 +187,4 @@ fn connect_entry(action: &Action) -> Option<String> {
         }
         _ => return None,
     })
-}
-
-/// A TOML string in which nothing can deceive the reader.
-fn quote(text: &str) -> String {
-    let spell = |c: char| match c.to_string() {
-        plain if c == '"' || c == '\\' => format!("\\{plain}"),
-        plain if printable(&plain) == plain => plain,
-        _ => format!("\\U{:08X}", u32::from(c)),
-    };
-    format!("\"{}\"", text.chars().map(spell).collect::<String>())
 }

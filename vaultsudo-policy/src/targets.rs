@@ -1,11 +1,11 @@
 //! Checks that a rule makes sense, and parses what it names.
 
+use vaultsudo_common::glob::Glob;
 use vaultsudo_common::rule::{Guard, Rule};
 use vaultsudo_common::{Bytes, Verdict};
 
 use crate::commands::Command;
 use crate::endpoint::Endpoint;
-use crate::glob::Glob;
 use crate::mounts::{parse_cache, parse_private, parse_unmasked};
 use crate::pattern::{Base, Pattern};
 use crate::{apis, fixed, http, sql};

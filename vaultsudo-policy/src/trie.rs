@@ -6,8 +6,8 @@ use std::path::Path;
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+use vaultsudo_common::glob::{Glob, Text};
 
-use crate::glob::{Glob, Text};
 use crate::pattern::Part;
 use crate::spelling::Fit;
 

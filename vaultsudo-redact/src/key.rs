@@ -1,14 +1,11 @@
 //! The key that salts come from. It is in no record and no bundle, so neither lets anyone test a guess.
 
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs;
+use std::io::{self, ErrorKind};
 use std::path::PathBuf;
 
-use rustix::io::retry_on_intr;
-use rustix::rand::{GetRandomFlags, getrandom};
-use vaultsudo_common::Digest;
 use vaultsudo_common::layout::Layout;
+use vaultsudo_common::{Digest, durable, random};
 
 const LABEL: &str = "vaultsudo-redaction-key-v1 ";
 
@@ -16,10 +13,7 @@ pub struct Key([u8; 32]);
 
 impl Key {
     pub fn random() -> Self {
-        let mut key = [0; 32];
-        let filled = retry_on_intr(|| getrandom(&mut key, GetRandomFlags::empty()));
-        assert_eq!(filled, Ok(key.len()), "the kernel fills any request of up to 256 bytes");
-        Self(key)
+        Self(random::bytes())
     }
 
     pub fn path(layout: &Layout) -> PathBuf {
@@ -39,14 +33,9 @@ impl Key {
             Err(error) if error.kind() == ErrorKind::NotFound => {}
             found => return found,
         }
-        let (key, path) = (Self::random(), Self::path(layout));
-        let staged = path.with_extension("new");
-        let mut file =
-            OpenOptions::new().write(true).create(true).truncate(true).mode(0o600).open(&staged)?;
-        writeln!(file, "{LABEL}{}", hex::encode(key.0))?;
-        file.sync_all()?;
-        fs::rename(staged, path)?;
-        File::open(layout.state())?.sync_all().map(|()| key)
+        let key = Self::random();
+        let text = format!("{LABEL}{}\n", hex::encode(key.0));
+        durable::commit(&Self::path(layout), text.as_bytes(), |_| Ok(())).map(|()| key)
     }
 
     /// The input has a fixed length, so no output can be extended into another.

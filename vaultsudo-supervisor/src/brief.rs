@@ -9,7 +9,7 @@ use rustix::fs::{self, CWD, Mode};
 use rustix::io::Errno;
 use similar::TextDiff;
 use vaultsudo_common::session::{SCRATCH, Session};
-use vaultsudo_common::text::printable;
+use vaultsudo_common::text::printable_line;
 use vaultsudo_common::{Action, Bytes};
 
 use crate::gate::Versions;
@@ -67,7 +67,7 @@ fn diff(old: &[u8], new: &[u8], room: usize) -> String {
     let mut shown = String::new();
     let mut lines = whole.split_terminator('\n');
     while let Some(line) = lines.next() {
-        let line = printable(&line.replace('\t', "    "));
+        let line = printable_line(line);
         if shown.len() + line.len() > room {
             return format!("{shown}[too long: {} more lines are not shown]\n", 1 + lines.count());
         }

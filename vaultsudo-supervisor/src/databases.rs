@@ -6,7 +6,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use rustix::fs::{self, Mode, OFlags};
 use rustix::io::{Errno, Result};
 use rustix::net::{self, AddressFamily, SocketAddrUnix, SocketFlags, SocketType, sockopt};
-use rustix::rand::{GetRandomFlags, getrandom};
+use vaultsudo_common::random;
 use vaultsudo_common::sql::Database;
 use vaultsudo_common::warden::FromSupervisor;
 
@@ -34,9 +34,7 @@ pub fn connect(
 /// may belong to a nested sandbox's network.
 fn answer(client: &OwnedFd) -> Result<OwnedFd> {
     let listener = socket()?;
-    let mut random = [0; 16];
-    getrandom(&mut random, GetRandomFlags::empty())?;
-    let path = format!("/tmp/.vaultsudo-{:x}", u128::from_ne_bytes(random));
+    let path = format!("/tmp/.vaultsudo-{:x}", u128::from_ne_bytes(random::bytes()));
     net::bind(&listener, &SocketAddrUnix::new(&path)?)?;
     let file = fs::open(&path, OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC, Mode::empty());
     fs::unlink(&path)?;

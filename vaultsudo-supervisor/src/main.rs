@@ -13,6 +13,7 @@ mod cores;
 mod databases;
 mod drafts;
 mod elevated;
+mod foresight;
 mod gate;
 mod gateway;
 mod guards;

@@ -12,9 +12,9 @@ use vaultsudo_common::session::Session;
 use vaultsudo_common::warden::FromSupervisor;
 use vaultsudo_common::{Action, Bytes};
 use vaultsudo_git::Config;
-use vaultsudo_policy::{Listeners, Pushing};
 
 use crate::caller::Caller;
+use crate::foresight::{Listeners, Pushing};
 use crate::gateway::Gateway;
 use crate::serve::Supervisor;
 

@@ -1,10 +1,11 @@
 //! The paths, hosts, statements and commands in a call's arguments.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 use vaultsudo_common::Bytes;
+use vaultsudo_common::disk::without_climbs;
 use vaultsudo_common::sql::{self, Dialect};
 use vaultsudo_common::tool::{Category, Context, Effect, Verb};
 use vaultsudo_sql::{Classifier, Reading};
@@ -199,15 +200,7 @@ fn absolute(text: &str, context: &Context) -> Bytes {
         Some(rest) => context.home.as_path().join(rest),
         None => context.folder.as_path().join(text),
     };
-    let mut path = PathBuf::from("/");
-    for part in whole.components() {
-        match part {
-            Component::ParentDir => _ = path.pop(),
-            Component::Normal(name) => path.push(name),
-            _ => {}
-        }
-    }
-    path.into()
+    without_climbs(&Path::new("/").join(whole)).into()
 }
 
 /// Reads a URL as leniently as the clients that will fetch it.

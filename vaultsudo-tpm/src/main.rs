@@ -15,7 +15,7 @@ use rustix::process::{Signal, set_parent_process_death_signal};
 use serde_json::{Value, to_value};
 use tss_esapi::constants::Tss2ResponseCodeKind as Code;
 use vaultsudo_common::tpm::{Order, Tpm};
-use vaultsudo_common::{secret, wire};
+use vaultsudo_common::{random, secret, wire};
 
 use crate::chip::Chip;
 
@@ -46,7 +46,7 @@ fn persist(tpm: &Tpm, order: &Order) -> Result<Value> {
         match obey(tpm, order) {
             // Unevenly, so that two that collided do not collide again.
             Err(error) if is_busy(&error) => {
-                std::thread::sleep(PAUSE * (attempt + u32::from(secret::random()?[0] % 8)));
+                std::thread::sleep(PAUSE * (attempt + u32::from(random::bytes::<1>()[0] % 8)));
             }
             answer => return answer,
         }

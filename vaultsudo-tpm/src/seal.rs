@@ -35,7 +35,7 @@ impl Chip {
             self.close(session)?;
         }
 
-        let key = secret::random()?;
+        let key = secret::random();
         let (parent, template) = (self.storage_key, template.build()?);
         let data = SensitiveData::try_from(&key[..])?;
         let object = self

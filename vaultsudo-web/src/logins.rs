@@ -11,7 +11,6 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::Response;
-use rustix::rand::{GetRandomFlags, getrandom};
 use serde::Serialize;
 use vaultsudo_common::Digest;
 use vaultsudo_common::approver::Order;
@@ -64,10 +63,7 @@ impl Logins {
 
     /// Returns a new token.
     pub fn admit(&self, who: Who) -> String {
-        let mut bytes = [0; 32];
-        let filled = getrandom(&mut bytes, GetRandomFlags::empty());
-        assert_eq!(filled, Ok(32), "the kernel fills any request of up to 256 bytes");
-        let token = hex::encode(bytes);
+        let token = hex::encode(vaultsudo_common::random::bytes::<32>());
         let mut browsers = self.browsers.lock().unwrap();
         if browsers.len() >= MOST {
             let oldest = browsers.values().map(|(_, until)| *until).min();

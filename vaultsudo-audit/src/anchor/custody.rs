@@ -136,7 +136,7 @@ impl Custody {
     pub fn rotate(&mut self, writer: &impl Writer) -> Result<(), Error> {
         let layout = &self.layout;
         let settings = Settings::load(layout)?;
-        let new = self.unsettled.clone().map_or_else(|| key::generate(layout), Ok)?;
+        let new = self.unsettled.clone().unwrap_or_else(key::generate);
         let stored = match (&settings.tpm, &self.sealed) {
             (None, None) => Stored::plain(&new),
             (None, Some(_)) => return Err(Error::CannotLeave),
@@ -201,7 +201,7 @@ fn load_or_create(
 }
 
 fn create(layout: &Layout, settings: &Settings) -> Result<SigningKey, Error> {
-    let key = key::generate(layout)?;
+    let key = key::generate();
     let stored = match &settings.tpm {
         Some(tpm) => anchor(layout, tpm, &settings.pcrs, &key.verifying_key(), &key)?,
         None => Stored::plain(&key),

@@ -12,7 +12,6 @@ use std::time::{Duration, Instant};
 use nix::sys::signal::Signal::{self, SIGWINCH};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
-use rustix::rand::{GetRandomFlags, getrandom};
 use rustix::termios::{QueueSelector, tcflush, tcgetwinsize};
 use vaultsudo_common::client::Command;
 
@@ -178,8 +177,6 @@ fn is_readable(fd: BorrowedFd) -> io::Result<bool> {
 }
 
 fn code() -> String {
-    let mut random = [0; 4];
-    retry_on_intr(|| getrandom(&mut random, GetRandomFlags::empty()))
-        .expect("the kernel always gives four random bytes");
+    let random = vaultsudo_common::random::bytes::<4>();
     random.iter().map(|byte| char::from(CODE_LETTERS[usize::from(byte % 16)])).collect()
 }

@@ -3,16 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
-use std::io::Write;
 use std::os::unix::fs::fchown;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 use vaultsudo_common::disk::optional;
+use vaultsudo_common::durable;
 use vaultsudo_common::elevation::held_file;
 
 use crate::daemon::Daemon;
-use crate::folders;
 use crate::sessions::Live;
 
 /// When this returns, no session of the user's can change the paths in the sibling's dossier.
@@ -48,10 +47,6 @@ fn publish(daemon: &Daemon, uid: u32) -> Result<()> {
     if held.is_empty() {
         return Ok(optional(fs::remove_file(path)).map(drop)?);
     }
-    let staged = path.with_extension("new");
-    optional(fs::remove_file(&staged))?;
-    let mut file = folders::create_private(&staged)?;
-    file.write_all(&serde_json::to_vec(&held)?)?;
-    fchown(&file, Some(uid), None)?;
-    Ok(fs::rename(staged, path)?)
+    durable::replace(&path, &serde_json::to_vec(&held)?, |file| fchown(file, Some(uid), None))?;
+    Ok(())
 }

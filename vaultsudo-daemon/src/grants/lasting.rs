@@ -1,6 +1,5 @@
 //! The rule file of an `--always` grant. The file is the grant: nothing else remembers it.
 
-use std::fmt::Write as _;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -8,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use vaultsudo_common::grant::{Grant, Scope, Term};
 use vaultsudo_common::request::Approver;
-use vaultsudo_common::text::printable;
+use vaultsudo_common::text::toml_string;
 use vaultsudo_common::{Bytes, Verdict};
 
 use crate::sources::Text;
@@ -83,20 +82,9 @@ fn toml(value: &impl Serialize) -> String {
     inline(&serde_json::to_value(value).expect("a grant is plain data"))
 }
 
-/// The `toml` crate leaves bidi marks and C1 controls as they are, and people will `cat` this.
 fn inline(value: &Value) -> String {
     match value {
-        Value::String(text) => {
-            let mut out = String::new();
-            for c in text.chars() {
-                let _ = match c {
-                    '"' | '\\' => write!(out, "\\{c}"),
-                    c if printable(&c.to_string()).starts_with(c) => write!(out, "{c}"),
-                    c => write!(out, "\\U{:08x}", u32::from(c)),
-                };
-            }
-            format!("\"{out}\"")
-        }
+        Value::String(text) => toml_string(text),
         Value::Array(items) => {
             format!("[{}]", items.iter().map(inline).collect::<Vec<_>>().join(", "))
         }
@@ -145,7 +133,10 @@ mod tests {
             {
                 let grant = grant(&text, scope);
                 let file = render(&grant, &text);
-                assert!(file.lines().all(|line| printable(line) == line), "{file}");
+                assert!(
+                    file.lines().all(|line| vaultsudo_common::text::printable(line) == line),
+                    "{file}"
+                );
                 assert_eq!(parsed(&file).unwrap(), grant);
             }
         }

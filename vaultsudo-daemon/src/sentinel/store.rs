@@ -1,12 +1,12 @@
 //! A session's trajectory on disk, for the next daemon. A session with no signal has no file.
 
 use std::fs;
-use std::io::Write;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use vaultsudo_common::disk::optional;
+use vaultsudo_common::durable;
 use vaultsudo_common::layout::Layout;
 
 use super::State;
@@ -25,14 +25,7 @@ struct Stored<S> {
 /// What is in memory holds even if this fails.
 pub(super) fn save(daemon: &Daemon, live: &Live, state: &State) {
     let path = path(&daemon.layout, live);
-    let staged = path.with_extension("new");
-    let write = || {
-        let text = serde_json::to_vec(&Stored { version: VERSION, state })?;
-        folders::create_private(&staged)?.write_all(&text)?;
-        fs::rename(&staged, &path)
-    };
-    if let Err(error) = write() {
-        let _ = fs::remove_file(&staged);
+    if let Err(error) = durable::save(&path, &Stored { version: VERSION, state }) {
         let path = path.display();
         daemon.journal.warn(format!("cannot write {path}: {error}. A restart would lose a score."));
     }

@@ -23,7 +23,7 @@ pub async fn serve(
 ) -> Result<()> {
     let Guest { peer, seat, .. } = guest;
     let (live, visitor) = if peer.party.is_inside() {
-        let live = daemon.sessions.of(&peer.party).filter(|live| live.is_seen_by(&peer.party));
+        let live = daemon.sessions.own(&peer.party);
         let live = live.context("this process is in a session of another daemon. Ask that one.")?;
         ensure!(
             outside.scope.is_none(),

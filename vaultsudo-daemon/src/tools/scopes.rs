@@ -1,13 +1,13 @@
 //! A session's scope. Its patterns are copied when it is set, so that no edit of a file widens it.
 
 use std::fs;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Error, Result, ensure};
 use serde::{Deserialize, Serialize};
 use vaultsudo_common::disk::optional;
+use vaultsudo_common::durable;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::rule::Citation;
@@ -56,13 +56,9 @@ impl Scopes {
     /// The next daemon must not find the session unlimited.
     fn save(&self, layout: &Layout, session: &str) -> Result<()> {
         let stored = Stored { version: VERSION, first: self.first.clone(), current: self.scope() };
-        let path = path(layout, session);
-        let staged = path.with_extension("scope-new");
-        let write = || {
-            folders::create_private(&staged)?.write_all(&serde_json::to_vec(&stored)?)?;
-            fs::rename(&staged, &path)
-        };
-        write().context("cannot keep a copy of the scope")
+        durable::save(&path(layout, session), &stored)
+            .map(drop)
+            .context("cannot keep a copy of the scope")
     }
 
     fn scope(&self) -> Option<TaskScope> {

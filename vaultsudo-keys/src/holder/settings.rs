@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use nix::unistd::{Uid, User};
 use vaultsudo_common::disk::{Disk, Local, leads_into};
-use vaultsudo_policy::name_matches;
+use vaultsudo_common::glob::name_matches;
 
 use super::Guest;
 

@@ -1,10 +1,10 @@
 //! Tests on a command's flags and operands, such as `--method=delete !--input repos/*`.
 
 use serde::Deserialize;
+use vaultsudo_common::glob::Glob;
 
 use super::reading::{Flag, Reading};
 use super::statements::Statements;
-use crate::glob::Glob;
 
 /// Holds if all its tests do.
 #[derive(Deserialize)]

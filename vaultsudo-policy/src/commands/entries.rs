@@ -4,11 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
+use vaultsudo_common::glob::Text;
 use vaultsudo_common::{Bytes, Verdict};
 
 use super::reading::Reading;
 use super::words::Words;
-use crate::glob::Text;
 use crate::ruling::Rank;
 
 /// Up to this many are tried in turn.

@@ -4,10 +4,10 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
+use vaultsudo_common::glob::Glob;
 
 use super::condition::Condition;
 use super::statements::Statements;
-use crate::glob::Glob;
 
 /// What a command does beyond this machine's files.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]

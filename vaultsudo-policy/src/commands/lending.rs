@@ -8,12 +8,12 @@ use serde::Deserialize;
 use vaultsudo_common::Bytes;
 use vaultsudo_common::disk::Disk;
 use vaultsudo_common::elevation::variable;
+use vaultsudo_common::glob::Glob;
 
 use super::grammar::Effect;
 use super::reading::{Flag, Reading};
 use super::readings;
 use super::words::Words;
-use crate::glob::Glob;
 
 /// Names, each of which may have wildcards, from text such as `LANG LC_*`.
 #[derive(Default, Deserialize)]

@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 
+use vaultsudo_common::Action;
+
 use super::grammar::{Effect, Grammar, Takes, Verb};
 use super::tools::Named;
 
@@ -11,7 +13,7 @@ const MAX_READINGS: usize = 32;
 const MAX_ALIASES: usize = 16;
 
 #[derive(Clone, PartialEq, Eq)]
-pub(super) struct Flag {
+pub struct Flag {
     /// The usual spelling.
     pub name: String,
     pub value: Option<String>,
@@ -27,22 +29,37 @@ impl Flag {
     }
 }
 
-pub(super) struct Reading {
-    pub named: Named,
+pub struct Reading {
+    pub(super) named: Named,
     /// In the usual spelling, such as `["pr", "merge"]`.
     pub verb: Vec<String>,
     pub flags: Vec<Flag>,
     pub operands: Vec<String>,
     /// The grammar's table for the verb, if it has one.
-    pub table: Option<&'static Verb>,
+    pub(super) table: Option<&'static Verb>,
     /// There were too many ways to read the command line to try them all.
     pub unclear: bool,
 }
 
 impl Reading {
+    /// `None` unless the action runs a known tool, which can read its arguments in just one way.
+    pub fn sole(run: &Action) -> Option<Self> {
+        <[Self; 1]>::try_from(super::intent::of(run)).ok().map(|[only]| only)
+    }
+
+    pub fn tool(&self) -> &'static str {
+        self.named.tool().name
+    }
+
+    /// One for each use of the flag, which is empty if that has none.
+    pub fn values<'a>(&'a self, flag: &'a str) -> impl Iterator<Item = &'a str> {
+        let flags = self.flags.iter().filter(move |it| it.name == flag);
+        flags.map(|it| it.value.as_deref().unwrap_or_default())
+    }
+
     /// An unknown flag before the verb may or may not take the next word, so that the verb is in
     /// doubt. This gives a reading for each case, starting with the one where no flag does.
-    pub fn all(named: Named, arguments: &[String]) -> Vec<Self> {
+    pub(super) fn all(named: Named, arguments: &[String]) -> Vec<Self> {
         let mut readings: Vec<Self> = Vec::new();
         let mut untried = vec![Vec::new()];
         while let Some(guesses) = untried.pop() {
@@ -66,7 +83,7 @@ impl Reading {
         readings
     }
 
-    pub fn grammar(&self) -> &'static Grammar {
+    pub(super) fn grammar(&self) -> &'static Grammar {
         self.named.tool().grammar()
     }
 
@@ -76,7 +93,7 @@ impl Reading {
     }
 
     /// A force push and a remote delete are changes too.
-    pub fn has(&self, effect: Effect) -> bool {
+    pub(super) fn has(&self, effect: Effect) -> bool {
         let grammar = self.grammar();
         let counts = |found| found == effect || (effect == Effect::Change && found != Effect::None);
         if self.unclear && effect == Effect::Change {

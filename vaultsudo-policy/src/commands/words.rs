@@ -4,11 +4,11 @@ use std::sync::OnceLock;
 
 use smallvec::SmallVec;
 use vaultsudo_common::Bytes;
+use vaultsudo_common::glob::{Glob, Text};
 
 use super::grammar::Effect;
 use super::reading::{Flag, Reading};
 use super::tools::Named;
-use crate::glob::{Glob, Text};
 
 const EFFECTS: [(&str, Effect); 3] = [
     ("<change>", Effect::Change),

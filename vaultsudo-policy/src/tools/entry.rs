@@ -1,10 +1,10 @@
 //! Whether a rule's `tool` and `arguments` match a call. Doubt counts against the call.
 
 use vaultsudo_common::Verdict;
+use vaultsudo_common::glob::Glob;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::tool::{Call, Category, Field, NAMESPACES, Risk, squash};
 
-use crate::glob::Glob;
 use crate::load::unknown;
 use crate::targets::{Fault, each};
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use vaultsudo_common::glob::Glob;
 use vaultsudo_common::rule::Citation;
 use vaultsudo_common::tool::{NAMESPACES, Name, OUT_OF_SCOPE, TaskScope};
 
 use crate::Policy;
-use crate::glob::Glob;
 use crate::load::unknown;
 
 /// Begins the name of the rule that holds a scope.

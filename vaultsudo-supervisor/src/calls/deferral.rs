@@ -7,8 +7,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use rustix::net::{SocketAddrUnix, getsockname, sockopt};
 use vaultsudo_common::{Action, Bytes};
-use vaultsudo_policy::{Listeners, Policy};
+use vaultsudo_policy::Policy;
 
+use crate::foresight::{Listeners, is_judged_on_the_wire};
 use crate::gate::Objection;
 use crate::leases::held_sockets;
 use crate::remotes::pushes_through_gateway;
@@ -26,7 +27,7 @@ pub fn is_judged_later(
 ) -> bool {
     let home = supervisor.session.home.as_path();
     pushes_through_gateway(run, &env, supervisor, views, listeners)
-        || !objection.is_never() && policy.is_judged_on_the_wire(run, env, home, views, listeners)
+        || !objection.is_never() && is_judged_on_the_wire(policy, run, env, home, views, listeners)
 }
 
 /// Where the session listens now. It looks through every process, which is cheaper than a question.

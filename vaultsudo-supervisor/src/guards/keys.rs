@@ -5,7 +5,7 @@ mod dotenv;
 use std::path::Path;
 
 use serde_json::{Map, Value};
-use vaultsudo_policy::name_matches;
+use vaultsudo_common::glob::name_matches;
 
 /// Whether two versions agree on the keys that matter. A version that does not parse agrees with
 /// nothing, since its reader may be more forgiving.

@@ -68,7 +68,7 @@ impl Scratch {
             }
             fs::unlinkat(&self.ledger, TMPDIR_LINK, AtFlags::empty())?;
         }
-        let path = Path::new(SCRATCH[0]).join(random_name("vaultsudo-")?);
+        let path = Path::new(SCRATCH[0]).join(random_name("vaultsudo-"));
         fs::mkdir(&path, Mode::RWXU)?;
         self.enter(Stat::at(CWD, &path)?.identity())?;
         fs::symlinkat(&path, &self.ledger, TMPDIR_LINK)?;

@@ -9,7 +9,7 @@ use std::path::Path;
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags};
 use rustix::io::{Errno, Result};
-use rustix::rand::{GetRandomFlags, getrandom};
+use vaultsudo_common::random;
 use vaultsudo_undo::{Call, Kind, Spot};
 
 use crate::sys::{self, io_errno};
@@ -75,7 +75,7 @@ pub fn seal(views: &Views, undo: &mut Undo, path: &Path) -> Result<Vec<u8>> {
 
 /// Puts a new inode at this name, in one step, with the mode and time of `like`.
 pub fn replace(folder: &OwnedFd, name: &OsStr, content: &[u8], like: &Metadata) -> Result<()> {
-    let temporary = random_name(".vaultsudo-")?;
+    let temporary = random_name(".vaultsudo-");
     let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
     let mut copy = File::from(fs::openat(folder, &temporary, flags, Mode::RUSR | Mode::WUSR)?);
     let replaced = copy
@@ -90,8 +90,6 @@ pub fn replace(folder: &OwnedFd, name: &OsStr, content: &[u8], like: &Metadata) 
     replaced
 }
 
-pub fn random_name(prefix: &str) -> Result<String> {
-    let mut random = [0; 5];
-    getrandom(&mut random, GetRandomFlags::empty())?;
-    Ok(format!("{prefix}{}", hex::encode(random)))
+pub fn random_name(prefix: &str) -> String {
+    format!("{prefix}{}", hex::encode(random::bytes::<5>()))
 }

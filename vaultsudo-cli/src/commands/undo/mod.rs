@@ -4,12 +4,13 @@ mod checkpoint;
 mod listing;
 
 use std::io::{self, ErrorKind, IsTerminal};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::Args;
 use vaultsudo_common::Bytes;
 use vaultsudo_common::client::Command;
+use vaultsudo_common::disk::without_climbs;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::text::printable;
 use vaultsudo_common::undo::Deed;
@@ -231,17 +232,7 @@ impl Here {
 
 /// By spelling, since what they name may be gone or have become a symlink.
 fn resolve(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let resolve = |path: &PathBuf| {
-        let mut whole = PathBuf::new();
-        for part in std::path::absolute(path)?.components() {
-            match part {
-                Component::ParentDir => drop(whole.pop()),
-                part => whole.push(part),
-            }
-        }
-        Ok(whole)
-    };
-    paths.iter().map(resolve).collect()
+    paths.iter().map(|path| Ok(without_climbs(&std::path::absolute(path)?))).collect()
 }
 
 fn check_whole(gaps: usize, shelf: &Path) -> Result<()> {

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use vaultsudo_common::{Action, Bytes};
-
-use super::intent::of;
+use vaultsudo_policy::Reading;
 
 /// Settings that cannot send a push elsewhere begin with none of these.
 const STEERING: [&str; 7] =
@@ -38,12 +37,11 @@ impl Pushing {
         home: &Path,
         proxies: &[String],
     ) -> Option<Self> {
-        let (Action::Run { cwd, .. }, [reading]) = (run, &of(run)[..]) else { return None };
-        let ("git", [verb]) = (reading.named.tool().name, &reading.verb[..]) else { return None };
-        let values = |name: &'static str| {
-            let flags = reading.flags.iter().filter(move |flag| flag.name == name);
-            flags.map(|flag| flag.value.as_deref().unwrap_or_default())
+        let (Action::Run { cwd, .. }, Some(reading)) = (run, &Reading::sole(run)) else {
+            return None;
         };
+        let ("git", [verb]) = (reading.tool(), &reading.verb[..]) else { return None };
+        let values = |name: &'static str| reading.values(name);
         let has = |name: &'static str| values(name).next().is_some();
         match verb.as_str() {
             "send-pack" => has("--stateless-rpc").then_some(Self::OverHttp),

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use vaultsudo_common::disk::Disk;
 use vaultsudo_common::http::Transport;
 
-use super::wire::Situation;
+use super::Situation;
 
 static BOOK: LazyLock<Book> = LazyLock::new(|| {
     toml::from_str(include_str!("../../../policy/senders.toml")).expect("a test reads it")
@@ -32,7 +32,7 @@ struct Sender {
 }
 
 pub(super) fn is_judged(it: &Situation<impl Disk>) -> bool {
-    let (tool, reading) = (it.reading.named.tool().name, it.reading);
+    let (tool, reading) = (it.reading.tool(), it.reading);
     let sender = BOOK.sender.iter().find(|sender| sender.tools.iter().any(|own| own == tool));
     let (Some(sender), Some(verb)) = (sender, reading.verb.first().or(reading.operands.first()))
     else {

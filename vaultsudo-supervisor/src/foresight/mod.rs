@@ -1,15 +1,17 @@
 //! Whether the gateway will judge what a command does, so that its command line need not ask too.
 //! The question that is left shows the effect itself, and the approval binds that.
 
+mod database;
+mod push;
+mod senders;
+
 use std::path::{Path, PathBuf};
 
 use vaultsudo_common::disk::{Disk, optional};
 use vaultsudo_common::{Action, Bytes};
+use vaultsudo_policy::{Policy, Reading};
 
-use super::intent::of;
-use super::reading::Reading;
-use super::{database, senders};
-use crate::Policy;
+pub use self::push::Pushing;
 
 const SETTINGS_BYTES: usize = 1 << 20;
 
@@ -20,14 +22,14 @@ pub struct Listeners {
     pub sockets: Vec<PathBuf>,
 }
 
-pub(super) struct Situation<'a, D> {
-    pub policy: &'a Policy,
-    pub reading: &'a Reading,
-    pub env: &'a [Bytes],
-    pub cwd: &'a Path,
-    pub home: &'a Path,
-    pub disk: &'a D,
-    pub listeners: &'a dyn Fn() -> Listeners,
+struct Situation<'a, D> {
+    policy: &'a Policy,
+    reading: &'a Reading,
+    env: &'a [Bytes],
+    cwd: &'a Path,
+    home: &'a Path,
+    disk: &'a D,
+    listeners: &'a dyn Fn() -> Listeners,
 }
 
 impl Listeners {
@@ -37,31 +39,28 @@ impl Listeners {
     }
 }
 
-impl Policy {
-    /// For a database's client, a publisher or a code host's tool. False wherever there is doubt.
-    pub fn is_judged_on_the_wire(
-        &self,
-        run: &Action,
-        env: impl FnOnce() -> Option<Vec<Bytes>>,
-        home: &Path,
-        disk: &impl Disk,
-        listeners: impl Fn() -> Listeners,
-    ) -> bool {
-        let (Action::Run { cwd, .. }, [reading]) = (run, &of(run)[..]) else { return false };
-        let (Some(env), cwd, listeners) = (&env(), cwd.as_path(), &listeners) else { return false };
-        let situation = Situation { policy: self, reading, env, cwd, home, disk, listeners };
-        database::is_judged(&situation) || senders::is_judged(&situation)
-    }
+/// For a database's client, a publisher or a code host's tool. False wherever there is doubt.
+pub fn is_judged_on_the_wire(
+    policy: &Policy,
+    run: &Action,
+    env: impl FnOnce() -> Option<Vec<Bytes>>,
+    home: &Path,
+    disk: &impl Disk,
+    listeners: impl Fn() -> Listeners,
+) -> bool {
+    let (Action::Run { cwd, .. }, Some(reading)) = (run, &Reading::sole(run)) else { return false };
+    let (Some(env), cwd, listeners) = (&env(), cwd.as_path(), &listeners) else { return false };
+    let situation = Situation { policy, reading, env, cwd, home, disk, listeners };
+    database::is_judged(&situation) || senders::is_judged(&situation)
 }
 
 impl<D: Disk> Situation<'_, D> {
-    pub fn values(&self, flag: &str) -> Vec<&str> {
-        let flags = self.reading.flags.iter().filter(|it| it.name == flag);
-        flags.map(|it| it.value.as_deref().unwrap_or_default()).collect()
+    fn values(&self, flag: &'static str) -> Vec<&str> {
+        self.reading.values(flag).collect()
     }
 
     /// Unless it is empty.
-    pub fn variable(&self, name: &str) -> Option<String> {
+    fn variable(&self, name: &str) -> Option<String> {
         let mut all = self.env.iter();
         let value = all.find_map(|it| it.0.strip_prefix(name.as_bytes())?.strip_prefix(b"="))?;
         (!value.is_empty()).then(|| String::from_utf8_lossy(value).into())
@@ -69,7 +68,7 @@ impl<D: Disk> Situation<'_, D> {
 
     /// Whether a line, in lower case, fits, or the file is too large to tell. What the session cannot
     /// read, its command cannot either.
-    pub fn has_line(&self, file: &Path, fits: impl Fn(&str) -> bool) -> bool {
+    fn has_line(&self, file: &Path, fits: impl Fn(&str) -> bool) -> bool {
         optional(self.disk.read(file, SETTINGS_BYTES)).ok().flatten().is_some_and(|text| {
             text.len() >= SETTINGS_BYTES
                 || String::from_utf8_lossy(&text).to_lowercase().lines().any(fits)

@@ -3,11 +3,11 @@
 use smallvec::SmallVec;
 
 /// A name or a word. Most fit inline, and allocation is most of what loading a policy costs.
-pub(crate) type Text = SmallVec<[u8; 24]>;
+pub type Text = SmallVec<[u8; 24]>;
 
 /// Matches bytes, so a name need not be UTF-8. Unlike in a shell, `*` matches `/` and a leading dot.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Glob(Text);
+pub struct Glob(Text);
 
 impl Glob {
     pub fn parse(text: &str) -> Result<Self, String> {
@@ -61,6 +61,11 @@ impl Glob {
     pub fn matches_text(&self, text: &[u8]) -> bool {
         self.matches_name(&text.iter().copied().map(hide_slash).collect::<SmallVec<[u8; 128]>>())
     }
+}
+
+/// A pattern that is not sound matches nothing.
+pub fn name_matches(pattern: &str, name: &[u8]) -> bool {
+    Glob::parse(pattern).is_ok_and(|glob| glob.matches_name(name))
 }
 
 /// The library's wildcards stop at a slash, so it sees this byte instead. Patterns are UTF-8, and

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use vaultsudo_common::disk::{Disk, optional};
 
-use super::wire::Situation;
+use super::Situation;
 
 /// These take the place of `--host` or `--socket`.
 const STEERING: [&str; 3] = ["PGHOSTADDR", "PGSERVICE", "MYSQL_UNIX_PORT"];
@@ -17,7 +17,7 @@ const HOSTS_BYTES: usize = 1 << 20;
 /// that it does not know for a database's.
 pub(super) fn is_judged(it: &Situation<impl Disk>) -> bool {
     let is_steered = STEERING.iter().any(|name| it.variable(name).is_some());
-    let (is_plain, port) = match it.reading.named.tool().name {
+    let (is_plain, port) = match it.reading.tool() {
         "psql" => {
             let hosts = it.values("--host").into_iter().map(String::from);
             // An abstract socket.
