@@ -114,6 +114,11 @@ impl Gate {
         read(&self.policy.borrow())
     }
 
+    /// Asks nobody, and records nothing.
+    pub fn allow(&self, judge: impl Fn(&Policy) -> Option<Objection>) -> Result<Permit, Objection> {
+        self.consult(judge).map_or(Ok(Permit { request: None, leased: None }), Err)
+    }
+
     /// `judge` runs again after an approval. `showing` is awaited only if there is an objection.
     pub async fn decide(
         &self,
@@ -122,12 +127,15 @@ impl Gate {
         judge: impl Fn(&Policy) -> Option<Objection>,
         showing: impl Future<Output: Into<Showing>>,
     ) -> Result<Permit, Box<Refusal>> {
-        let Some(objection) = self.consult(&judge) else {
-            // A request's connection was counted already.
-            if !matches!(action, Action::Http { .. } | Action::Sql { .. }) {
-                self.tally.count(action);
+        let objection = match self.allow(&judge) {
+            Err(objection) => objection,
+            Ok(permit) => {
+                // A request's connection was counted already.
+                if !matches!(action, Action::Http { .. } | Action::Sql { .. }) {
+                    self.tally.count(action);
+                }
+                return Ok(permit);
             }
-            return Ok(Permit { request: None, leased: None });
         };
         if objection.verdict == Verdict::Never {
             let detail = if objection.quiet { None } else { showing.await.into().detail };
@@ -164,6 +172,15 @@ impl Gate {
         refusal.recorded().await;
     }
 
+    /// For a protocol that can give the reason itself, which this returns. The process gets it on
+    /// its stderr too, since many clients show no server's words.
+    pub async fn turn_down(&self, client: &Client, refusal: Refusal) -> String {
+        self.tell(client, &refusal).await;
+        let reason = refusal.explain();
+        refusal.recorded().await;
+        reason
+    }
+
     pub async fn tell(&self, client: &Client, refusal: &Refusal) {
         if !refusal.quiet {
             let (action, decision) = (Box::new(refusal.action.clone()), refusal.decision.clone());
@@ -188,9 +205,7 @@ impl Gate {
         // Leaving the exchange hangs up on the daemon, which cancels the request.
         let (daemon, answer) = tokio::select! {
             biased;
-            answered = self.exchange::<Answer>(Task::Ask(question)) => answered.map_err(|error| {
-                unavailable(&format!("the daemon is not running, or has stopped ({error})"))
-            })?,
+            answered = self.exchange::<Answer>(Task::Ask(question)) => answered.map_err(stopped)?,
             ending = self.watch(client, deadline) => return Err(ending),
         };
         if !answer.decision.lets_through() {
@@ -346,6 +361,10 @@ impl Permit {
 /// The approval is already in the chain, so a daemon that has since died changes nothing.
 async fn conclude(daemon: UnixStream, outcome: Outcome) {
     _ = wire::send_async(&daemon, &outcome, &[]).await;
+}
+
+fn stopped(error: io::Error) -> Decision {
+    unavailable(&format!("the daemon is not running, or has stopped ({error})"))
 }
 
 fn unavailable(cause: &str) -> Decision {

@@ -37,6 +37,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Context;
 use vaultsudo_common::http::Transport;
 use vaultsudo_common::line::Commission;
+use vaultsudo_policy::Policy;
 
 use crate::destination::Destination;
 use crate::dns::Names;
@@ -65,8 +66,13 @@ struct Gateway {
 impl Gateway {
     /// Whether each request to this host is judged.
     fn inspects(&self, to: &Destination, transport: Transport) -> bool {
+        self.gate.consult(|policy| self.inspects_under(policy, to, transport))
+    }
+
+    /// For a caller that is consulting the policy already, and must not lock it twice.
+    fn inspects_under(&self, policy: &Policy, to: &Destination, transport: Transport) -> bool {
         let has_secret = transport == Transport::Tls && self.broker.guards(to);
-        has_secret || self.git.has_host(to) || self.has_rules(to, transport)
+        has_secret || self.git.has_host(to) || policy.inspects(&to.host(), to.port(), transport)
     }
 
     /// Whether a model or an MCP server answers there.

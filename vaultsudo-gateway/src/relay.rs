@@ -101,12 +101,12 @@ async fn pump(
     broken: &AtomicBool,
     watch: &Mutex<&mut impl Watch>,
 ) -> io::Result<()> {
-    let (mut offset, mut is_bulk) = (0_usize, false);
+    let (mut offset, mut is_watched, mut is_bulk) = (0_usize, true, false);
     loop {
         source.readable().await?;
         sink.writable().await?;
         let pipe = if is_bulk { Pipe::fill(source)? } else { None };
-        let check = |bytes: &[u8]| watch.lock().unwrap().admits(from, offset, bytes);
+        let check = |bytes: &[u8]| !is_watched || watch.lock().unwrap().admits(from, offset, bytes);
         let step = match pipe {
             Some(pipe) => Ok(pipe.drain(sink).await.map_or_else(Step::SinkFailed, Step::Moved)),
             None => with_buffer(|buffer| copy(source, sink, buffer, check)),
@@ -114,7 +114,8 @@ async fn pump(
         match step {
             Ok(Step::Moved(bytes)) => {
                 offset = offset.saturating_add(bytes);
-                is_bulk = bytes >= BULK_BYTES && watch.lock().unwrap().is_done();
+                is_watched = is_watched && !watch.lock().unwrap().is_done();
+                is_bulk = bytes >= BULK_BYTES && !is_watched;
                 // Lets other connections have their turn.
                 tokio::task::coop::consume_budget().await;
             }

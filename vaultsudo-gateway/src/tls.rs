@@ -10,7 +10,7 @@ use rcgen::{CertificateParams, DnType, ExtendedKeyUsagePurpose, Issuer, KeyPair}
 use rustls::crypto::{CryptoProvider, ring};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName};
-use rustls::{ClientConfig, RootCertStore, ServerConfig};
+use rustls::{ClientConfig, ConfigBuilder, RootCertStore, ServerConfig, WantsVerifier};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 use vaultsudo_common::trust::{AUTHORITY, Trust, system_bundle};
@@ -76,9 +76,7 @@ impl Tls {
     }
 
     fn verifier(&self) -> Arc<ClientConfig> {
-        let builder = ClientConfig::builder_with_provider(CRYPTO.clone());
-        let builder = builder.with_safe_default_protocol_versions().expect("ring has these");
-        builder.with_root_certificates(self.roots()).with_no_client_auth().into()
+        client_config().with_root_certificates(self.roots()).with_no_client_auth().into()
     }
 
     fn stand_in(&self, host: &str, chosen: Option<Protocol>) -> anyhow::Result<Arc<ServerConfig>> {
@@ -95,16 +93,30 @@ impl Tls {
         params.distinguished_name.push(DnType::CommonName, "VaultSudo gateway");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         params.use_authority_key_identifier_extension = true;
-        let chain = vec![params.signed_by(&key, &issuer)?.into()];
+        let certificate = params.signed_by(&key, &issuer)?.into();
 
-        let mut config = ServerConfig::builder_with_provider(CRYPTO.clone())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(chain, PrivatePkcs8KeyDer::from(key.serialize_der()).into())?;
-        config.alpn_protocols.extend(wanted.1.clone());
+        let config = server_config(certificate, key.serialize_der(), wanted.1.clone())?;
         if made.len() >= MAX_CERTIFICATES {
             made.clear();
         }
-        Ok(made.entry(wanted).or_insert(config.into()).clone())
+        Ok(made.entry(wanted).or_insert(config).clone())
     }
+}
+
+fn client_config() -> ConfigBuilder<ClientConfig, WantsVerifier> {
+    let builder = ClientConfig::builder_with_provider(CRYPTO.clone());
+    builder.with_safe_default_protocol_versions().expect("ring has these")
+}
+
+fn server_config(
+    certificate: CertificateDer<'static>,
+    key: Vec<u8>,
+    protocol: Option<Protocol>,
+) -> anyhow::Result<Arc<ServerConfig>> {
+    let mut config = ServerConfig::builder_with_provider(CRYPTO.clone())
+        .with_safe_default_protocol_versions()?
+        .with_no_client_auth()
+        .with_single_cert(vec![certificate], PrivatePkcs8KeyDer::from(key).into())?;
+    config.alpn_protocols.extend(protocol);
+    Ok(config.into())
 }

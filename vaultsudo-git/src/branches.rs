@@ -65,12 +65,3 @@ impl Branches {
         }
     }
 }
-
-impl Proof {
-    /// For a request: "3 commits, 1204 bytes".
-    pub fn extent(&self, bytes: u64) -> String {
-        let commits = if self.count == 1 { "commit" } else { "commits" };
-        let bound = if self.is_partial { "at least " } else { "" };
-        format!("{bound}{} {commits}, {bytes} bytes", self.count)
-    }
-}

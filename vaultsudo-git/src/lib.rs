@@ -27,6 +27,9 @@ pub use graph::Graph;
 pub use order::{Command, Order};
 pub use proof::{Proof, prove};
 
+/// For a server's list of refs: room for 400,000.
+pub const REFS_BYTES: usize = 32 << 20;
+
 /// Why a push is turned back unjudged when it does not start from where the refs stand.
 pub const STALE: &str =
     "the remote's refs are not where this push expects them; fetch, and push again";

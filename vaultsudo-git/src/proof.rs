@@ -2,6 +2,7 @@
 //! only if a chain of parents leads from the new id to the old.
 
 use std::collections::HashSet;
+use std::time::Duration;
 
 use vaultsudo_common::push::{Change, Id};
 use vaultsudo_common::text::printable;
@@ -26,6 +27,21 @@ pub struct Proof {
     pub is_partial: bool,
     /// Those commits, a line each. It is safe to print, and says so where it leaves any out.
     pub log: String,
+}
+
+impl Proof {
+    /// For all the fetches of one proof.
+    pub const PATIENCE: Duration = Duration::from_secs(120);
+    /// For one fetch. Commits come first in a pack, so the rest of a longer one is not missed.
+    pub const PACK_BYTES: usize = 16 << 20;
+
+    /// For a request: "3 commits, 1204 bytes", and the log if it has any line.
+    pub fn shown(self, bytes: u64) -> (Option<String>, Option<String>) {
+        let commits = if self.count == 1 { "commit" } else { "commits" };
+        let bound = if self.is_partial { "at least " } else { "" };
+        let extent = format!("{bound}{} {commits}, {bytes} bytes", self.count);
+        (Some(extent), Some(self.log).filter(|log| !log.is_empty()))
+    }
 }
 
 /// How far a search goes.

@@ -3,11 +3,9 @@
 use std::io::{self, ErrorKind, Read};
 
 use crate::packet::{self, FLUSH, Packet, frame};
-use crate::{Order, malformed};
+use crate::{Order, REFS_BYTES, malformed};
 
 const DELIMITER: &[u8] = b"0001";
-/// Room for 400,000 refs.
-const SECTION_BYTES: usize = 32 << 20;
 /// How many of a server's refs are asked for, in place of a commit that it will not hand out.
 const TIPS: usize = 1024;
 
@@ -22,14 +20,14 @@ pub fn next_packet(input: &mut impl Read) -> io::Result<Vec<u8>> {
 
 /// Adds whole packets, up to and with a flush.
 pub fn section(input: &mut impl Read, into: &mut Vec<u8>) -> io::Result<()> {
-    while into.len() < SECTION_BYTES {
+    while into.len() < REFS_BYTES {
         let packet = next_packet(input)?;
         into.extend(&packet);
         if packet == FLUSH {
             return Ok(());
         }
     }
-    Err(malformed(&format!("its list takes over {SECTION_BYTES} bytes")))
+    Err(malformed(&format!("its list takes over {REFS_BYTES} bytes")))
 }
 
 /// Reads all that comes before a push's pack, and no further. `None` if there is nothing to push.

@@ -1,4 +1,7 @@
 //! JSON that every reader would take the same way, and edits that leave the rest of its text alone.
+//!
+//! A reply is only edited, so `serde_json`'s tree serves. A call's arguments are hashed, and are read
+//! again by `vaultsudo-tools`, which keeps every digit.
 
 use std::cell::Cell;
 use std::fmt;

@@ -106,11 +106,12 @@ impl Classifier {
 
     fn all(&mut self, tokens: &[Token], reading: Reading) -> Class {
         let statements = tokens.split(|token| token.is(";")).filter(|it| !it.is_empty());
-        let mut classes: Vec<_> =
-            statements.map(|it| statement::classify(it, reading, &mut self.grammar)).collect();
-        if classes.len() <= 1 {
-            return classes.pop().unwrap_or(Class { effect: Effect::Read, role: Role::Inert });
-        }
+        let mut classes = statements.map(|it| statement::classify(it, reading, &mut self.grammar));
+        let classes: Vec<_> = match [classes.next(), classes.next()] {
+            [None, _] => return Class { effect: Effect::Read, role: Role::Inert },
+            [Some(only), None] => return only,
+            two => two.into_iter().flatten().chain(classes).collect(),
+        };
         let effect = match classes.iter().map(|it| it.effect).max().unwrap_or(Effect::Read) {
             // Drivers send their settings in one go. A query among them could not be guarded.
             Effect::Read if classes.iter().any(Class::needs_guard) => Effect::Other,

@@ -42,7 +42,7 @@ impl Names {
         named.port() == reached.port()
             && match (named, reached) {
                 (Destination::Name { host, .. }, Destination::Name { host: full, .. }) => {
-                    self.settings.get().completes(host, full)
+                    host == full || self.settings.get().completes(host, full)
                 }
                 (Destination::Name { host, .. }, Destination::Address(to)) => {
                     self.hosts.get().addresses(host).contains(&to.ip())

@@ -6,12 +6,12 @@ use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::time::Duration;
 
 use rustix::net::{AddressFamily, SocketFlags, SocketType, socket_with};
-use rustix::rand::{GetRandomFlags, getrandom};
 use simple_dns::rdata::RData;
 use simple_dns::{CLASS, Name, Packet, PacketFlag, QTYPE, Question, RCODE, TYPE};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpStream, UdpSocket};
 use tokio::time::timeout;
+use vaultsudo_common::random;
 use vaultsudo_policy::host_name;
 
 /// For one server, in each round.
@@ -67,9 +67,7 @@ impl Found {
 
 /// The first reply that settles the matter, from each server in turn.
 pub async fn query(servers: &[SocketAddr], name: &str, kind: QTYPE) -> io::Result<Vec<u8>> {
-    let mut id = [0; 2];
-    getrandom(&mut id, GetRandomFlags::empty())?;
-    let mut query = Packet::new_query(u16::from_ne_bytes(id));
+    let mut query = Packet::new_query(u16::from_ne_bytes(random::bytes()));
     query.set_flags(PacketFlag::RECURSION_DESIRED);
     query.questions.push(Question::new(Name::new_unchecked(name), kind, CLASS::IN.into(), false));
     for patience in PATIENCE {

@@ -10,7 +10,7 @@ use vaultsudo_common::tool::{Judgement, Name, Order, Report, Via};
 use vaultsudo_common::warden::{FromGateway, Task};
 use vaultsudo_tools::{Json, classify};
 
-use super::{GRACE, Gate, WATCH, unavailable};
+use super::{GRACE, Gate, WATCH, stopped};
 use crate::client::Client;
 
 /// How long a call waits for a daemon that is restarting.
@@ -67,10 +67,7 @@ impl Gate {
         loop {
             match self.exchange(task.clone()).await {
                 Ok((_, judgement)) => return Ok(judgement),
-                Err(error) if patience.has_passed() => {
-                    let cause = format!("the daemon is not running, or has stopped ({error})");
-                    return Err(unavailable(&cause));
-                }
+                Err(error) if patience.has_passed() => return Err(stopped(error)),
                 Err(_) => sleep(WATCH).await,
             }
         }

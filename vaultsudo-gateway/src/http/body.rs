@@ -14,7 +14,7 @@ use tempfile::SpooledTempFile;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use vaultsudo_common::Digest;
 use vaultsudo_common::http::UPLOAD_BYTES;
-use vaultsudo_common::text::printable;
+use vaultsudo_common::text::excerpt;
 
 /// A longer body goes to a file with no name, in the first of these that is writable. `/tmp` is
 /// often memory.
@@ -99,12 +99,7 @@ impl Whole {
         self.reader()?.take(SHOWN_BYTES).read_to_end(&mut start)?;
         let text = start.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let text = text.split('\0').next().unwrap_or_default();
-        // The mark keeps a line from passing for one of ours.
-        let lines =
-            text.lines().map(|line| format!("+{}\n", printable(&line.replace('\t', "    "))));
-        let hidden = self.size - text.len() as u64;
-        let rest = (hidden > 0).then(|| format!("[{hidden} more bytes are not shown]\n"));
-        Ok((self.size > 0).then(|| lines.chain(rest).collect()))
+        Ok((self.size > 0).then(|| excerpt('+', text, self.size - text.len() as u64)))
     }
 
     pub fn into_body(mut self) -> io::Result<Body> {

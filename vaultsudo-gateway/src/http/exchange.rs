@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use vaultsudo_common::action::Number;
 use vaultsudo_common::http::{self, Transport, UPLOAD_BYTES};
 use vaultsudo_common::request::Decision;
-use vaultsudo_common::{Action, Verdict};
+use vaultsudo_common::{Action, Digest, Verdict};
 use vaultsudo_policy::Policy;
 
 use super::answer::Form;
@@ -25,6 +25,9 @@ use crate::gate::{Objection, Permit, Refusal, Showing};
 use crate::route::Stop;
 use crate::{agreement, proxy};
 
+/// The inner error is the server's, after it may have acted on the request.
+pub type Sent = Result<hyper::Result<Response<Body>>, Stop>;
+
 /// An error ends the connection or its stream, as the server's own failure would have.
 pub async fn respond(link: Arc<Link>, request: Request<Incoming>) -> hyper::Result<Response<Body>> {
     let form = Form::of(request.headers());
@@ -33,53 +36,49 @@ pub async fn respond(link: Arc<Link>, request: Request<Incoming>) -> hyper::Resu
         Err(stop) => stop,
     };
     Ok(match stop {
-        Stop::Refused(refusal) => form.answer(StatusCode::FORBIDDEN, &tell(&link, *refusal).await),
+        Stop::Refused(refusal) => {
+            form.answer(StatusCode::FORBIDDEN, &link.turn_down(*refusal).await)
+        }
         Stop::Failed(error) => {
             form.answer(StatusCode::BAD_GATEWAY, &format!("the request was not sent: {error}"))
         }
     })
 }
 
-async fn exchange(
-    link: &Arc<Link>,
-    request: Request<Incoming>,
-) -> Result<hyper::Result<Response<Body>>, Stop> {
+async fn exchange(link: &Arc<Link>, request: Request<Incoming>) -> Sent {
     let (mut head, body) = request.into_parts();
     let site = site(link, &mut head).await?;
     site.upstream.check(link).await?;
-    let (gate, request) = (&link.gateway.gate, head::describe(&head, &site, None));
+    let (gate, request) = (&link.gateway.gate, head::describe(&head, &site));
     let server = gate.consult(|policy| mcp::recognise(policy, &request, &head));
     // Neither protocol may be passed off as the other.
     let is_mcp = server.as_ref().is_some_and(|server| server.is_named);
-    if let Some(kind) = git::recognise(link, &site, &head).filter(|_| !is_mcp) {
-        return Box::pin(git::exchange(link, &site, kind, head, body)).await;
+    let kind = gate.consult(|policy| git::recognise(policy, &request, &head)).filter(|_| !is_mcp);
+    // Boxed, so that the many plain requests do not carry the state of the others.
+    match (kind, server) {
+        (Some(kind), _) => Box::pin(git::exchange(link, &site, kind, request, head, body)).await,
+        (_, Some(server)) => {
+            Box::pin(mcp::exchange(link, &site, server, request, head, body)).await
+        }
+        (None, None) => models::exchange(link, &site, request, head, body).await,
     }
-    if let Some(server) = server {
-        return Box::pin(mcp::exchange(link, &site, server, head, body)).await;
-    }
-    models::exchange(link, &site, gate.consult(|policy| policy.model_api(&request)), head, body)
-        .await
 }
 
 /// Judges a request as HTTP, and sends it with its body passed through `watch`.
 pub async fn forward(
     link: &Arc<Link>,
     site: &Arc<Site>,
+    request: http::Request,
     mut head: Parts,
     body: Incoming,
     watch: impl FnOnce(Body) -> Body,
-) -> Result<hyper::Result<Response<Body>>, Stop> {
-    let (permit, body) = judge(link, site, &head, body).await?;
-
+) -> Sent {
+    let (permit, body) = judge(link, site, request, &head, body).await?;
     let is_tunnel = head.method == Method::CONNECT;
     let upgrade = head.extensions.remove::<OnUpgrade>().filter(|_| head::is_upgrade(&head));
-    let sent = site.send(link, Request::from_parts(head, watch(body))).await;
-    let outcome = sent.as_ref().map(drop);
-    permit.spend(&outcome).await;
-    let mut response = match sent {
+    let mut response = match send(link, site, permit, head, watch(body)).await? {
         Ok(response) => response,
-        Err(Failure::Broken(error)) => return Ok(Err(error)),
-        Err(Failure::Unreachable(error)) => return Err(error.into()),
+        broken => return Ok(broken),
     };
     let status = response.status();
     if status == StatusCode::SWITCHING_PROTOCOLS || is_tunnel && status.is_success() {
@@ -94,10 +93,24 @@ pub async fn forward(
     Ok(Ok(response))
 }
 
+pub async fn send(link: &Link, site: &Site, permit: Permit, head: Parts, body: Body) -> Sent {
+    let sent = site.send(link, Request::from_parts(head, body)).await;
+    let outcome = sent.as_ref().map(drop);
+    permit.spend(&outcome).await;
+    match sent {
+        Ok(response) => Ok(Ok(response)),
+        Err(Failure::Broken(error)) => Ok(Err(error)),
+        Err(Failure::Unreachable(error)) => Err(error.into()),
+    }
+}
+
 async fn site(link: &Link, head: &mut Parts) -> Result<Arc<Site>, Stop> {
     let Link { gateway, client, route, .. } = link;
+    let refuse = async |to: &Destination, fault| {
+        Box::pin(agreement::refuse(gateway, client, to, fault)).await
+    };
     let malformed = async |to: &Destination, reason| {
-        agreement::refuse(gateway, client, to, (to.action(), Objection::malformed(reason))).await
+        refuse(to, (to.action(), Objection::malformed(reason))).await
     };
     let to = match route {
         Route::Direct(site) => site.to.clone(),
@@ -111,7 +124,7 @@ async fn site(link: &Link, head: &mut Parts) -> Result<Arc<Site>, Stop> {
     }
     let agreed = agreement::check(gateway, client, &to, head::hosts(head));
     if let Err(fault) = agreed.and_then(|()| evades_no_rules(link, &to, head)) {
-        return agreement::refuse(gateway, client, &to, *fault).await;
+        return refuse(&to, *fault).await;
     }
     let (proxy, mut latest) = match route {
         Route::Direct(site) => return Ok(site.clone()),
@@ -120,7 +133,7 @@ async fn site(link: &Link, head: &mut Parts) -> Result<Arc<Site>, Stop> {
     if let Some(site) = latest.as_ref().filter(|site| site.to == to) {
         return Ok(site.clone());
     }
-    let reached = proxy::admit(gateway, client, proxy, &to).await?;
+    let reached = Box::pin(proxy::admit(gateway, client, proxy, &to)).await?;
     Ok(latest.insert(Site::plain(reached, Version::One)).clone())
 }
 
@@ -155,31 +168,32 @@ fn evades_no_rules(
 async fn judge(
     link: &Arc<Link>,
     site: &Arc<Site>,
+    mut request: http::Request,
     head: &Parts,
     body: Incoming,
 ) -> Result<(Permit, Body), Stop> {
     let size = if body.is_end_stream() { Some(0) } else { body.size_hint().exact() };
-    let mut request = head::describe(head, site, size);
-    let (gate, inspected) = (&link.gateway.gate, link.gateway.inspects(&site.to, site.transport));
-    let verdict = gate.consult(|it| objection(it, site, inspected, &request)).map(|it| it.verdict);
-    let by_body = gate.consult(|policy| policy.reads_body(&request));
-    let (shown, body) = match verdict {
-        None if !by_body && size.is_none() && inspected => {
-            let large = large_upload(link.clone(), site.clone(), request.clone());
-            (None, body::metered(body, large))
+    request.size = Number(size.unwrap_or(0));
+    request.content = (size == Some(0)).then(|| Digest::of(b""));
+    let gate = &link.gateway.gate;
+    let by_head = (!gate.consult(|policy| policy.reads_body(&request)))
+        .then(|| gate.allow(|policy| objection(link, site, policy, &request)));
+    let (shown, body) = match by_head.map(|it| it.map_err(|objection| objection.verdict)) {
+        Some(Ok(permit)) if size.is_none() && link.gateway.inspects(&site.to, site.transport) => {
+            let large = large_upload(link.clone(), site.clone(), request);
+            return Ok((permit, body::metered(body, large)));
         }
+        Some(Ok(permit)) => return Ok((permit, body::streamed(body))),
+        Some(Err(Verdict::Never)) => (None, body::streamed(body)),
         // Its body may never end, and could not be shown anyway.
-        Some(Verdict::Ask) if !by_body && size.is_none() && head::is_grpc(head) => {
-            (None, body::streamed(body))
-        }
-        None | Some(Verdict::Never) if !by_body => (None, body::streamed(body)),
-        _ => {
+        Some(Err(_)) if size.is_none() && head::is_grpc(head) => (None, body::streamed(body)),
+        Some(Err(_)) | None => {
             let mut whole;
-            (request, whole) = read_whole(link, head, request, body).await?;
+            (request, whole) = Box::pin(read_whole(link, head, request, body)).await?;
             (whole.show()?, whole.into_body()?)
         }
     };
-    Ok((decide(link, site, inspected, request, shown).await?, body))
+    Ok((Box::pin(decide(link, site, request, shown)).await?, body))
 }
 
 /// Also gives the request its size, its hash and, where a rule goes by them, its operations.
@@ -207,9 +221,9 @@ pub async fn read_whole(
 
 async fn large_upload(link: Arc<Link>, site: Arc<Site>, request: http::Request) -> io::Result<()> {
     let request = http::Request { size: Number(UPLOAD_BYTES + 1), ..request };
-    match decide(&link, &site, true, request, None).await {
+    match decide(&link, &site, request, None).await {
         Ok(permit) => permit.spend(&io::Result::Ok(())).await,
-        Err(refusal) => return Err(io::Error::other(tell(&link, *refusal).await)),
+        Err(refusal) => return Err(io::Error::other(link.turn_down(*refusal).await)),
     }
     Ok(())
 }
@@ -217,39 +231,34 @@ async fn large_upload(link: Arc<Link>, site: Arc<Site>, request: http::Request) 
 pub async fn decide(
     link: &Link,
     site: &Site,
-    inspected: bool,
     request: http::Request,
     content: Option<String>,
 ) -> Result<Permit, Box<Refusal>> {
-    let judge = |policy: &Policy| objection(policy, site, inspected, &request);
+    let judge = |policy: &Policy| objection(link, site, policy, &request);
     let showing = ready(Showing { detail: None, content });
     link.gateway.gate.decide(Some(&link.client), action(request.clone()), judge, showing).await
 }
 
 fn objection(
-    policy: &Policy,
+    link: &Link,
     site: &Site,
-    inspected: bool,
+    policy: &Policy,
     request: &http::Request,
 ) -> Option<Objection> {
     let ruling = policy.judge_http(request);
     // Whoever approved a connection to this port has said that it may be plain.
     let may_be_plain = site.approved || site.transport != Transport::Plain;
-    let is_free = request.is_read() || !inspected && request.method != http::CONNECT;
-    let is_waived = ruling.is_default() && may_be_plain && is_free;
-    Objection::of(ruling).filter(|_| !is_waived)
+    let is_free = || {
+        request.is_read()
+            || request.method != http::CONNECT
+                && !link.gateway.inspects_under(policy, &site.to, site.transport)
+    };
+    let is_waived = ruling.is_default() && may_be_plain && is_free();
+    (!is_waived).then(|| Objection::of(ruling))?
 }
 
 pub fn action(request: http::Request) -> Action {
     Action::Http { request: request.into() }
-}
-
-/// Puts the reason on the process's stderr too, since many clients show no body.
-pub async fn tell(link: &Link, refusal: Refusal) -> String {
-    link.gateway.gate.tell(&link.client, &refusal).await;
-    let reason = refusal.explain();
-    refusal.recorded().await;
-    reason
 }
 
 async fn join(client: OnUpgrade, server: OnUpgrade) -> Option<()> {

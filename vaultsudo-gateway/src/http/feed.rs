@@ -8,10 +8,7 @@ use std::task::{Context, Poll};
 
 use http_body_util::BodyExt;
 use hyper::body::{Bytes, Frame};
-use hyper::header::{
-    ACCEPT_ENCODING, AUTHORIZATION, CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue,
-    TRANSFER_ENCODING,
-};
+use hyper::header::{ACCEPT_ENCODING, AUTHORIZATION, CONTENT_LENGTH, CONTENT_TYPE, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::rt::Executor;
 use hyper::{Response, StatusCode};
@@ -20,6 +17,7 @@ use tokio::sync::mpsc;
 use super::Link;
 use super::answer::Form;
 use super::body::Body;
+use super::head::is_uncoded;
 
 /// What a session's replies may take together while they are read.
 const ROOM_BYTES: usize = 256 << 20;
@@ -59,11 +57,7 @@ pub async fn through<F: Future<Output = ()> + Send + 'static>(
     work: impl FnOnce(Feed, Result<(), String>) -> F,
 ) -> Response<Body> {
     let (mut head, source) = response.into_parts();
-    let is_only = |name, coding: &str| {
-        let mut values = head.headers.get_all(name).iter();
-        values.all(|value| value.as_bytes().eq_ignore_ascii_case(coding.as_bytes()))
-    };
-    let is_plain = is_only(CONTENT_ENCODING, "identity") && is_only(TRANSFER_ENCODING, "chunked");
+    let is_plain = is_uncoded(&head.headers);
     let (sink, mut rest) = mpsc::channel(1);
     let readable = if is_plain { Ok(()) } else { Err("it is compressed".into()) };
     let (client, working) = (sink.clone(), work(Feed { source, sink, taken: 0 }, readable));

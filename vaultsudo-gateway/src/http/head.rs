@@ -1,11 +1,13 @@
 //! What a request's head says, and the changes that leave a server no other way to read it.
 
-use hyper::header::{CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE};
+use hyper::header::{
+    CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, EXPECT, HOST, TRANSFER_ENCODING, UPGRADE,
+};
 use hyper::http::request::Parts;
-use hyper::{Method, Uri, Version};
+use hyper::{HeaderMap, Method, Uri, Version};
 use percent_encoding::percent_decode_str;
 use vaultsudo_common::action::Number;
-use vaultsudo_common::{Digest, http};
+use vaultsudo_common::http;
 
 use super::Site;
 use crate::destination::Destination;
@@ -51,6 +53,15 @@ pub fn is_grpc(head: &Parts) -> bool {
     head.version == Version::HTTP_2 && kind.starts_with(b"application/grpc")
 }
 
+/// Whether a message's body is as its sender wrote it, with no compression.
+pub fn is_uncoded(headers: &HeaderMap) -> bool {
+    let is_only = |name, coding: &str| {
+        let mut values = headers.get_all(name).iter();
+        values.all(|value| value.as_bytes().eq_ignore_ascii_case(coding.as_bytes()))
+    };
+    is_only(CONTENT_ENCODING, "identity") && is_only(TRANSFER_ENCODING, "chunked")
+}
+
 pub fn is_upgrade(head: &Parts) -> bool {
     head.method == Method::CONNECT || head.headers.contains_key(UPGRADE)
 }
@@ -73,8 +84,8 @@ pub fn overrides(head: &Parts) -> Vec<String> {
     in_headers.chain(in_query).map(|it| it.trim().to_ascii_uppercase()).collect()
 }
 
-/// With the body unread. `size` is its length, if the head gives that.
-pub fn describe(head: &Parts, site: &Site, size: Option<u64>) -> http::Request {
+/// With nothing known of the body.
+pub fn describe(head: &Parts, site: &Site) -> http::Request {
     let mut overrides = overrides(head);
     let method = match head.headers.contains_key(UPGRADE) {
         true if head.method == Method::GET => http::UPGRADE,
@@ -85,7 +96,7 @@ pub fn describe(head: &Parts, site: &Site, size: Option<u64>) -> http::Request {
         false => head.method.as_str(),
     };
     let target =
-        head.uri.path_and_query().map_or_else(|| format!("/{}", head.uri), |it| it.to_string());
+        head.uri.path_and_query().map_or_else(|| format!("/{}", head.uri), |it| it.as_str().into());
     http::Request {
         method: method.into(),
         overrides,
@@ -94,7 +105,7 @@ pub fn describe(head: &Parts, site: &Site, size: Option<u64>) -> http::Request {
         port: site.to.port(),
         target,
         operations: Vec::new(),
-        size: Number(size.unwrap_or(0)),
-        content: (size == Some(0)).then(|| Digest::of(b"")),
+        size: Number(0),
+        content: None,
     }
 }

@@ -30,7 +30,7 @@ use self::tasks::Tasks;
 use self::upstream::{Upstream, Version};
 use crate::client::{Client, Stream};
 use crate::destination::Destination;
-use crate::gate::Objection;
+use crate::gate::{Objection, Refusal};
 use crate::route::{Reached, Stop};
 use crate::tls::Protocol;
 use crate::{Gateway, agreement, inspect, relay};
@@ -59,6 +59,12 @@ struct Site {
     /// A person or a grant let this very connection through.
     approved: bool,
     upstream: Upstream,
+}
+
+impl Link {
+    async fn turn_down(&self, refusal: Refusal) -> String {
+        self.gateway.gate.turn_down(&self.client, refusal).await
+    }
 }
 
 impl Site {

@@ -12,7 +12,7 @@ use hyper_util::rt::TokioIo;
 use rustix::net::sockopt::set_socket_linger;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, MutexGuard};
 
 use super::body::Body;
 use super::{HEAD_BYTES, HEADERS, Link};
@@ -84,11 +84,17 @@ impl Upstream {
 
     /// Fails if no request could be sent, so that nobody is asked in vain.
     pub async fn check(&self, link: &Link) -> io::Result<()> {
+        self.opened(link).await.map(drop)
+    }
+
+    async fn opened(&self, link: &Link) -> io::Result<MutexGuard<'_, State>> {
         let mut state = self.state.lock().await;
         if matches!(*state, State::Fresh(_) | State::Closed) {
-            *state = self.open(link, std::mem::replace(&mut *state, State::Closed)).await?;
+            let old = std::mem::replace(&mut *state, State::Closed);
+            // Boxed, or each request would carry the state of a handshake.
+            *state = Box::pin(self.open(link, old)).await?;
         }
-        Ok(())
+        Ok(state)
     }
 
     pub async fn send(
@@ -98,8 +104,7 @@ impl Upstream {
     ) -> Result<Response<Incoming>, Failure> {
         let mut is_new = false;
         loop {
-            self.check(link).await.map_err(Failure::Unreachable)?;
-            let mut state = self.state.lock().await;
+            let mut state = self.opened(link).await.map_err(Failure::Unreachable)?;
             // A closed connection hands the request back.
             let sent = match &mut *state {
                 State::One(sender) => {
@@ -113,8 +118,7 @@ impl Upstream {
                     drop(state);
                     sender.try_send_request(request).await
                 }
-                // Another request found it closed just now.
-                State::Fresh(_) | State::Closed => continue,
+                State::Fresh(_) | State::Closed => unreachable!("it has just been opened"),
             };
             let mut failure = match sent {
                 Ok(response) => return Ok(response),

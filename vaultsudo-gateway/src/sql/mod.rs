@@ -13,7 +13,7 @@ use rustix::net::sockopt;
 use rustls::pki_types::CertificateDer;
 use tokio::net::TcpStream;
 use vaultsudo_common::sql::{Database, Dialect, Effect, Statement};
-use vaultsudo_common::text::printable;
+use vaultsudo_common::text::excerpt;
 use vaultsudo_common::{Action, Digest};
 use vaultsudo_policy::{Policy, Ruling};
 use vaultsudo_sql::{Class, Indirect, Reading};
@@ -161,7 +161,7 @@ impl<'a> Link<'a> {
         if !by.is_empty() {
             parameters.insert(0, format!("run by: {}", String::from_utf8_lossy(by)));
         }
-        let content = show(text, "+") + &show(parameters.join("\n").as_bytes(), " ");
+        let content = show(text, '+') + &show(parameters.join("\n").as_bytes(), ' ');
         let showing = ready(Showing { detail: None, content: Some(content) });
         let judge = |policy: &Policy| self.objection(policy, effect);
         match gate.decide(Some(self.client.as_ref()), action, judge, showing).await {
@@ -170,10 +170,7 @@ impl<'a> Link<'a> {
                 Ok(())
             }
             Err(refusal) => {
-                let reason = format!("vaultsudo: {}", refusal.explain());
-                gate.tell(self.client, &refusal).await;
-                refusal.recorded().await;
-                Err(reason)
+                Err(format!("vaultsudo: {}", gate.turn_down(self.client, *refusal).await))
             }
         }
     }
@@ -194,13 +191,14 @@ impl<'a> Link<'a> {
     }
 
     fn objection(&self, policy: &Policy, effect: Effect) -> Option<Objection> {
-        let by_alias = self.aliases.iter().map(|host| {
+        let by_alias = |host: &String| {
             policy.judge_sql(&Database { host: host.clone(), ..self.database.clone() }, effect)
-        });
+        };
+        let by_alias: Vec<_> = self.aliases.iter().map(by_alias).collect();
         let own = policy.judge_sql(&self.database, effect);
-        let stricter = |one: &Ruling| !one.is_default() && one.verdict > own.verdict;
-        let strictest = by_alias.clone().filter(stricter).max_by_key(|it| it.verdict);
-        Objection::of(by_alias.fold(strictest.unwrap_or(own), Ruling::heeding))
+        let stricter = by_alias.iter().filter(|it| !it.is_default() && it.verdict > own.verdict);
+        let strictest = *stricter.max_by_key(|it| it.verdict).unwrap_or(&own);
+        Objection::of(by_alias.into_iter().fold(strictest, Ruling::heeding))
     }
 
     pub async fn end(&self, cause: Break) -> Result<(), Stop> {
@@ -231,11 +229,7 @@ impl From<io::Error> for Break {
     }
 }
 
-/// The mark keeps a line from passing for one of ours.
-fn show(text: &[u8], mark: &str) -> String {
+fn show(text: &[u8], mark: char) -> String {
     let (start, rest) = text.split_at(text.len().min(SHOWN_BYTES));
-    let start = String::from_utf8_lossy(start).replace('\t', "    ");
-    let lines = start.lines().map(|line| format!("{mark}{}\n", printable(line)));
-    let rest = (!rest.is_empty()).then(|| format!("[{} more bytes are not shown]\n", rest.len()));
-    lines.chain(rest).collect()
+    excerpt(mark, &String::from_utf8_lossy(start), rest.len() as u64)
 }

@@ -9,13 +9,13 @@ use rcgen::{CertificateParams, DnType, KeyPair};
 use rustls::client::danger::{HandshakeSignatureValid, ServerCertVerified, ServerCertVerifier};
 use rustls::client::{Resumption, WebPkiServerVerifier};
 use rustls::crypto::{verify_tls12_signature, verify_tls13_signature};
-use rustls::pki_types::{CertificateDer, PrivatePkcs8KeyDer, ServerName, UnixTime};
+use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::{ClientConfig, DigitallySignedStruct, Error, ServerConfig, SignatureScheme};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::{TlsAcceptor, TlsConnector, client, server};
 
-use super::{CRYPTO, Protocol, Tls};
+use super::{CRYPTO, Protocol, Tls, client_config, server_config};
 
 #[derive(Default)]
 pub struct Lenient {
@@ -80,20 +80,13 @@ impl Lenient {
                 self.unvouched.get_or_init(|| (certificate, key.serialize_der()))
             }
         };
-        let key = PrivatePkcs8KeyDer::from(key.clone());
-        let mut config = ServerConfig::builder_with_provider(CRYPTO.clone())
-            .with_safe_default_protocol_versions()?
-            .with_no_client_auth()
-            .with_single_cert(vec![certificate.clone()], key.into())?;
-        config.alpn_protocols.extend(protocol);
-        Ok(config.into())
+        server_config(certificate.clone(), key.clone(), protocol)
     }
 }
 
 fn any_server(protocol: Option<Protocol>) -> Arc<ClientConfig> {
-    let builder = ClientConfig::builder_with_provider(CRYPTO.clone());
-    let builder = builder.with_safe_default_protocol_versions().expect("ring has these");
-    let builder = builder.dangerous().with_custom_certificate_verifier(Arc::new(HoldsItsKey));
+    let builder =
+        client_config().dangerous().with_custom_certificate_verifier(Arc::new(HoldsItsKey));
     let mut config = builder.with_no_client_auth();
     config.resumption = Resumption::disabled();
     config.alpn_protocols.extend(protocol);

@@ -9,13 +9,13 @@ use std::os::unix::net::UnixStream;
 use std::process::{ChildStdin, ChildStdout, Stdio};
 use std::sync::mpsc;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use vaultsudo_common::keys::{Plea, Purpose};
 use vaultsudo_common::{Action, wire};
 use vaultsudo_git::stream::{gather, next_packet, restate, section};
-use vaultsudo_git::{Graph, Order, STALE, is_fetch, prove};
+use vaultsudo_git::{Graph, Order, Proof, STALE, is_fetch, prove};
 
 use super::ssh::{self, Ssh};
 use super::{Guest, settings};
@@ -23,10 +23,6 @@ use crate::messages::{Answer, GitCall, GitService};
 
 /// A push waits in a temporary file while it is judged.
 const PUSH_BYTES: u64 = 2 << 30;
-/// For all the fetches of one proof.
-const PATIENCE: Duration = Duration::from_secs(120);
-/// Commits come first in a pack, so the rest of a longer one is not missed.
-const PACK_BYTES: u64 = 16 << 20;
 const TOKEN_BYTES: u64 = 64 << 10;
 const SSH_FAILED: i32 = 255;
 
@@ -130,14 +126,14 @@ fn push(
     let mut body = BufReader::new(&whole);
     // This passes over the commands again, to come to the pack.
     Order::read(&mut body).map_err(unjudged)?;
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + Proof::PATIENCE;
     let upload_pack = |request: Vec<u8>| upload_pack(guest, call, &request, deadline);
     let proof = prove(&order, Graph::new(&order, body), upload_pack);
     drop(turn);
 
     let (branches, bytes) = (&guest.holder.branches, whole.metadata()?.len());
     let push = branches.describe(call.remote.to_string(), &order, &proof, bytes);
-    let (detail, log) = (Some(proof.extent(bytes)), Some(proof.log).filter(|log| !log.is_empty()));
+    let (detail, log) = proof.shown(bytes);
     let permit = match guest.judge.decide(Action::Push { push: push.clone().into() }, detail, log) {
         Ok(permit) => permit,
         Err(refusal) => return reject(input, refusal.to_string()),
@@ -192,7 +188,7 @@ fn upload_pack(
         input.write_all(&restate(&request, &advertisement))?;
         // In version 2 this says that no other request follows.
         _ = input.write_all(b"0000");
-        (&mut output).take(PACK_BYTES).read_to_end(&mut answer).map(|_| answer)
+        (&mut output).take(Proof::PACK_BYTES as u64).read_to_end(&mut answer).map(|_| answer)
     };
     thread::Builder::new().spawn(move || finished.send(exchange())).ok()?;
     let answer = finish.recv_timeout(patience);

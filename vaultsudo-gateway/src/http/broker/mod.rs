@@ -12,8 +12,8 @@ use std::sync::Arc;
 use anyhow::Error;
 use hyper::ext::ReasonPhrase;
 use hyper::header::{
-    ACCEPT_CHARSET, ACCEPT_ENCODING, CONTENT_ENCODING, HeaderValue, IF_RANGE, RANGE,
-    SEC_WEBSOCKET_EXTENSIONS, TE, TRANSFER_ENCODING, UPGRADE,
+    ACCEPT_CHARSET, ACCEPT_ENCODING, HeaderValue, IF_RANGE, RANGE, SEC_WEBSOCKET_EXTENSIONS, TE,
+    UPGRADE,
 };
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode};
@@ -116,7 +116,7 @@ impl Site {
         if !is_for_site || !is_readable {
             return Vec::new();
         }
-        let request = head::describe(head, self, None);
+        let request = head::describe(head, self);
         let covered: Vec<_> = held.iter().copied().filter(|it| it.bound.covers(&request)).collect();
         credentials::swap(head, &covered)
     }
@@ -150,12 +150,7 @@ fn ask_for_plain_reply(headers: &mut HeaderMap) {
 }
 
 fn is_plain(status: StatusCode, headers: &HeaderMap) -> bool {
-    let is_only = |name, coding: &str| {
-        let mut values = headers.get_all(name).iter();
-        values.all(|value| value.as_bytes().eq_ignore_ascii_case(coding.as_bytes()))
-    };
     status != StatusCode::PARTIAL_CONTENT
-        && is_only(CONTENT_ENCODING, "identity")
-        && is_only(TRANSFER_ENCODING, "chunked")
+        && head::is_uncoded(headers)
         && !headers.contains_key(SEC_WEBSOCKET_EXTENSIONS)
 }

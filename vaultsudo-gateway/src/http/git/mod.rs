@@ -10,44 +10,39 @@ use std::io::{self, BufRead, BufReader};
 use std::sync::Arc;
 
 use flate2::bufread::MultiGzDecoder;
+use hyper::HeaderMap;
 use hyper::body::Incoming;
 use hyper::header::CONTENT_ENCODING;
 use hyper::http::request::Parts;
-use hyper::{HeaderMap, Request, Response};
 use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
 use vaultsudo_common::action::Number;
 use vaultsudo_common::{Digest, Verdict, http};
+use vaultsudo_policy::Policy;
 
 pub use self::kind::Kind;
-use super::body::{Body, Whole};
-use super::upstream::Failure;
-use super::{Link, Site, exchange, head};
+use super::body::Whole;
+use super::exchange::{self, Sent, decide, send};
+use super::{Link, Site};
 use crate::agreement;
-use crate::gate::{Objection, Permit};
-use crate::route::Stop;
+use crate::gate::Objection;
 
 /// For a read's body as it is sent. Gzip can hold any amount that decodes to nothing.
 const READ_BYTES: u64 = 16 << 20;
 
-type Sent = Result<hyper::Result<Response<Body>>, Stop>;
-
 /// `None` for a request that takes the usual path, as one does that a `never` rule matches.
-pub fn recognise(link: &Link, site: &Site, head: &Parts) -> Option<Kind> {
-    let kind = Kind::of(head)?;
-    let request = head::describe(head, site, None);
-    let verdict = link.gateway.gate.consult(|policy| policy.judge_http(&request).verdict);
-    (verdict != Verdict::Never).then_some(kind)
+pub fn recognise(policy: &Policy, request: &http::Request, head: &Parts) -> Option<Kind> {
+    Kind::of(head).filter(|_| policy.judge_http(request).verdict != Verdict::Never)
 }
 
 pub async fn exchange(
     link: &Arc<Link>,
     site: &Arc<Site>,
     kind: Kind,
+    request: http::Request,
     head: Parts,
     body: Incoming,
 ) -> Sent {
-    let request = head::describe(&head, site, None);
     let is_read: fn(&mut dyn BufRead) -> bool = match kind {
         Kind::Fetch => |body| vaultsudo_git::is_fetch(body),
         Kind::Lfs => lfs::is_download,
@@ -68,33 +63,12 @@ pub async fn exchange(
     let (request, shown) =
         if is_read && is_unnamed { (as_read(request), None) } else { (request, whole.show()?) };
     let permit = decide(link, site, request, shown).await?;
-    send(link, site, permit, head, whole).await
+    send(link, site, permit, head, whole.into_body()?).await
 }
 
 fn as_read(request: http::Request) -> http::Request {
     let (size, content) = (Number(0), Some(Digest::of(b"")));
     http::Request { method: "GET".into(), size, content, operations: Vec::new(), ..request }
-}
-
-async fn decide(
-    link: &Link,
-    site: &Site,
-    request: http::Request,
-    shown: Option<String>,
-) -> Result<Permit, Stop> {
-    let inspected = link.gateway.inspects(&site.to, site.transport);
-    Ok(exchange::decide(link, site, inspected, request, shown).await?)
-}
-
-async fn send(link: &Link, site: &Site, permit: Permit, head: Parts, whole: Whole) -> Sent {
-    let sent = site.send(link, Request::from_parts(head, whole.into_body()?)).await;
-    let outcome = sent.as_ref().map(drop);
-    permit.spend(&outcome).await;
-    match sent {
-        Ok(response) => Ok(Ok(response)),
-        Err(Failure::Broken(error)) => Ok(Err(error)),
-        Err(Failure::Unreachable(error)) => Err(error.into()),
-    }
 }
 
 /// Refuses a push whose effect cannot be told.

@@ -4,7 +4,6 @@
 use std::future::ready;
 use std::io::{self, BufReader};
 use std::sync::Arc;
-use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::Response;
@@ -22,14 +21,12 @@ use vaultsudo_policy::Policy;
 
 use super::kind::PUSH;
 use super::server::Server;
-use super::{Sent, as_read, aside, decide, decoded, send, unjudged};
+use super::{as_read, aside, decoded, unjudged};
 use crate::Gateway;
 use crate::gate::{Objection, Permit, Refusal, Showing};
 use crate::http::body::{self, Body, Whole};
-use crate::http::{Link, Site, exchange};
-
-/// For all the fetches of one proof.
-const PATIENCE: Duration = Duration::from_secs(120);
+use crate::http::exchange::{self, Sent, decide, send};
+use crate::http::{Link, Site};
 
 pub async fn exchange(
     link: &Arc<Link>,
@@ -42,7 +39,7 @@ pub async fn exchange(
     // An empty push and the gateway's own questions are reads, and need what a read of this host needs.
     let permit = decide(link, site, as_read(request.clone()), None).await?;
     if Order::is_empty(BufReader::new(whole.reader()?)) {
-        return send(link, site, permit, head, whole).await;
+        return send(link, site, permit, head, whole.into_body()?).await;
     }
     permit.spend(&io::Result::Ok(())).await;
 
@@ -72,14 +69,14 @@ pub async fn exchange(
         Err(refusal) => {
             let reason = refusal.decision.explain("make this push");
             let Some(response) = rejection(&order, &reason) else { return Err(refusal.into()) };
-            exchange::tell(link, *refusal).await;
+            link.turn_down(*refusal).await;
             return Ok(Ok(response));
         }
     };
     let creations = link.gateway.git.branches.sending(push);
     // The report is to be read.
     head.headers.remove(ACCEPT_ENCODING);
-    let sent = send(link, site, permit, head, whole).await?;
+    let sent = send(link, site, permit, head, whole.into_body()?).await?;
     Ok(sent
         .map(|response| response.map(|body| watch(link.gateway.clone(), order, creations, body))))
 }
@@ -98,7 +95,7 @@ async fn examine(
         // This passes over the commands again, to come to the pack.
         Order::read(&mut body)?;
         let graph = Graph::new(&order, body);
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + Proof::PATIENCE;
         let fetch = async |request: Vec<u8>| {
             tokio::select! {
                 biased;
@@ -129,8 +126,8 @@ async fn judge(
     let judge = |policy: &Policy| {
         Objection::of(policy.judge_push(push).heeding(policy.judge_http(request)))
     };
-    let (detail, log) = (Some(proof.extent(request.size.0)), proof.log);
-    let showing = ready(Showing { detail, content: Some(log).filter(|log| !log.is_empty()) });
+    let (detail, content) = proof.shown(request.size.0);
+    let showing = ready(Showing { detail, content });
     let action = Action::Push { push: push.clone().into() };
     link.gateway.gate.decide(Some(&link.client), action, judge, showing).await
 }

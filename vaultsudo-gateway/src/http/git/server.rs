@@ -12,6 +12,7 @@ use hyper::header::{
 use hyper::http::request::Parts;
 use hyper::{Method, Request, Response};
 use tokio::time::timeout;
+use vaultsudo_git::{Proof, REFS_BYTES};
 
 use super::kind::{FETCH, PUSH};
 use crate::http::body::{self, Body};
@@ -20,11 +21,6 @@ use crate::http::{Link, Site};
 /// What git sends to learn whether a push needs credentials.
 const PROBE: &[u8] = b"0000";
 const PATIENCE: Duration = Duration::from_secs(60);
-/// Room for 400,000 refs.
-const REFS_BYTES: usize = 32 << 20;
-/// Commits come first in a pack, so the rest of a longer one is not missed.
-const PACK_BYTES: usize = 16 << 20;
-
 pub struct Server {
     pub link: Arc<Link>,
     pub site: Arc<Site>,
@@ -55,7 +51,7 @@ impl Server {
     pub async fn upload_pack(&self, request: Vec<u8>) -> Option<Vec<u8>> {
         let response = self.send(FETCH, Some(request)).await.ok()?;
         let is_answered = response.status().is_success();
-        Some(beginning(response, PACK_BYTES).await).filter(|_| is_answered)
+        Some(beginning(response, Proof::PACK_BYTES).await).filter(|_| is_answered)
     }
 
     /// To this service in place of the push's. With a body it is a POST.

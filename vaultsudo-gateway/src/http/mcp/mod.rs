@@ -11,7 +11,7 @@ use std::sync::Arc;
 use hyper::body::{Body as _, Incoming};
 use hyper::header::{ACCEPT, CONTENT_TYPE};
 use hyper::http::request::Parts;
-use hyper::{Method, Request, Response, StatusCode};
+use hyper::{Method, Response, StatusCode};
 use vaultsudo_common::http;
 use vaultsudo_common::tool::Via;
 use vaultsudo_policy::{ModelApi, Policy};
@@ -21,9 +21,8 @@ use vaultsudo_tools::{Json, MAX_BYTES};
 use self::answers::Answers;
 use super::answer::Form;
 use super::body::{self, Body};
-use super::upstream::Failure;
-use super::{Link, Site, exchange, feed, head};
-use crate::route::Stop;
+use super::exchange::{self, Sent};
+use super::{Link, Site, feed};
 
 pub struct Server {
     name: String,
@@ -55,13 +54,14 @@ pub async fn exchange(
     link: &Arc<Link>,
     site: &Arc<Site>,
     server: Server,
+    request: http::Request,
     mut head: Parts,
     body: Incoming,
-) -> Result<hyper::Result<Response<Body>>, Stop> {
+) -> Sent {
     if body.size_hint().lower() > MAX_BYTES as u64 {
         return Ok(Ok(unreadable(&format!("it is over the limit of {} MiB", MAX_BYTES >> 20))));
     }
-    let (form, request) = (Form::of(&head.headers), head::describe(&head, site, None));
+    let form = Form::of(&head.headers);
     let (request, mut whole) = exchange::read_whole(link, &head, request, body).await?;
     let mut text = Vec::new();
     whole.reader()?.take(MAX_BYTES as u64 + 1).read_to_end(&mut text)?;
@@ -81,8 +81,7 @@ pub async fn exchange(
     drop(text);
     let cancelled = cancel::watch(&server.name, &head.headers, &id);
 
-    let inspected = link.gateway.inspects(&site.to, site.transport);
-    let permit = exchange::decide(link, site, inspected, request, whole.show()?).await?;
+    let permit = exchange::decide(link, site, request, whole.show()?).await?;
     if let Message::Call { id, name, arguments } = &message {
         let judged = link.gateway.gate.judge_call(&link.client, name.clone(), arguments, Via::Mcp);
         let verdict = tokio::select! {
@@ -100,17 +99,12 @@ pub async fn exchange(
     if is_read {
         feed::ask_for_plain(&mut head);
     }
-    let sent = site.send(link, Request::from_parts(head, whole.into_body()?)).await;
-    let outcome = sent.as_ref().map(drop);
-    permit.spend(&outcome).await;
-    Ok(match sent {
+    Ok(match exchange::send(link, site, permit, head, whole.into_body()?).await? {
         Ok(response) if is_read && has_messages(&response) => {
             let answers = Answers::new(link.clone(), server.name, id, message);
             Ok(feed::through(link, form, response, |feed, it| answers.carry(feed, it)).await)
         }
-        Ok(response) => Ok(response),
-        Err(Failure::Broken(error)) => Err(error),
-        Err(Failure::Unreachable(error)) => return Err(error.into()),
+        other => other,
     })
 }
 

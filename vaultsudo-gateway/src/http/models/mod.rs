@@ -7,41 +7,43 @@ mod turn;
 
 use std::sync::Arc;
 
+use hyper::StatusCode;
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
-use hyper::{Response, StatusCode};
+use vaultsudo_common::http;
 use vaultsudo_policy::ModelApi;
 
 pub use self::results::Awaited;
 use self::turn::Turn;
 use super::answer::Form;
-use super::body::Body;
-use super::{Link, Site, exchange, feed};
-use crate::route::Stop;
+use super::exchange::{self, Sent};
+use super::{Link, Site, feed};
 
 const NO_WEBSOCKET: &str = "tool calls in a WebSocket cannot be judged; send each request by POST";
 
 pub(super) async fn exchange(
     link: &Arc<Link>,
     site: &Arc<Site>,
-    api: ModelApi,
+    request: http::Request,
     mut head: Parts,
     body: Incoming,
-) -> Result<hyper::Result<Response<Body>>, Stop> {
-    let form = Form::of(&head.headers);
-    let model = match api {
+) -> Sent {
+    let model = match link.gateway.gate.consult(|policy| policy.model_api(&request)) {
         ModelApi::Turn(model) => model,
         // Codex takes this status as its cue to fall back.
         ModelApi::TurnsOverWebSocket => {
-            return Ok(Ok(form.answer(StatusCode::UPGRADE_REQUIRED, NO_WEBSOCKET)));
+            return Ok(Ok(
+                Form::of(&head.headers).answer(StatusCode::UPGRADE_REQUIRED, NO_WEBSOCKET)
+            ));
         }
         ModelApi::Unread | ModelApi::Other => {
-            return exchange::forward(link, site, head, body, |body| body).await;
+            return exchange::forward(link, site, request, head, body, |body| body).await;
         }
     };
+    let form = Form::of(&head.headers);
     feed::ask_for_plain(&mut head);
     let watch = |body| results::watch(&link.gateway, body);
-    Ok(match exchange::forward(link, site, head, body, watch).await? {
+    Ok(match exchange::forward(link, site, request, head, body, watch).await? {
         Ok(response) if response.status().is_success() => {
             let turn = Turn::new(link.clone(), model);
             Ok(feed::through(link, form, response, |feed, readable| turn.carry(feed, readable))
