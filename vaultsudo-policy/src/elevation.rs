@@ -40,6 +40,7 @@ pub struct Sudo {
     pub kept: Names,
     pub refused: Names,
     pub shells: Names,
+    pub plain_flags: Names,
     pub system_secrets: Names,
     rule: Vec<Rule>,
 }

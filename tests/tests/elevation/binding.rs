@@ -75,6 +75,17 @@ fn the_command_itself_may_change_what_it_names() {
 }
 
 #[test]
+fn a_flags_last_letter_is_a_file_only_for_a_program_that_could_take_one() {
+    let host = Host::new().with_file("n", "root\n");
+    let job = host.run("sudo grep -fn /etc/passwd");
+    let request = host.next_request().approve();
+    assert_mentions(request.json["diff"].as_str().unwrap(), "+root");
+    job.succeeds();
+    approved(&host, "sudo id -un > n");
+    assert_eq!(host.read("n"), "root\n");
+}
+
+#[test]
 fn a_secret_that_is_named_is_not_shown() {
     let host = Host::new().with_file("~/.ssh/id", "private").with_setup("ln -s ~/.ssh/id key");
     let job = host.run("sudo cat key");

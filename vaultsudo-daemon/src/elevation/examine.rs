@@ -74,9 +74,10 @@ impl<'a> Setting<'a> {
             .iter()
             .any(|it| TERMS.sudo.shells.has(it.file_name().unwrap_or_default().as_encoded_bytes()));
         let argv = [&[called.into()], &self.wish.argv[1..]].concat();
-        files.name_all(argv.iter().skip(1).chain(&self.wish.env))?;
-
         let name = Bytes::from(program.file_name().unwrap_or_default().to_owned());
+        let has_plain_flags = is_installed && TERMS.sudo.plain_flags.has(&name.0);
+        files.name_all(argv.iter().skip(1).chain(&self.wish.env), !has_plain_flags)?;
+
         let uid = person.account.uid;
         let system_secrets = uid == 0 && is_installed && TERMS.sudo.system_secrets.has(&name.0);
         let kind = match () {
@@ -150,7 +151,7 @@ impl<'a> Setting<'a> {
             argv[0]
         );
         let own = files.named.len();
-        files.name_all(argv.iter().skip(1).chain(&env))?;
+        files.name_all(argv.iter().skip(1).chain(&env), true)?;
         if let Some((names, folder)) = used.configuration()
             && let Some(folder) = files.name(&folder)?
         {

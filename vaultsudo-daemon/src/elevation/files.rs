@@ -13,10 +13,10 @@ use std::sync::Mutex;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::io::Errno;
 use vaultsudo_common::action::Number;
-use vaultsudo_common::disk::Disk;
+use vaultsudo_common::disk::{Disk, without_climbs};
 use vaultsudo_common::elevation::{Found, Named};
 use vaultsudo_common::session::SCRATCH;
-use vaultsudo_common::text::printable;
+use vaultsudo_common::text::printable_line;
 use vaultsudo_common::{Bytes, Digest, Verdict};
 use vaultsudo_policy::Policy;
 
@@ -117,15 +117,21 @@ impl<'a> Files<'a> {
         Ok((path, content))
     }
 
-    pub fn name_all<'w>(&mut self, words: impl Iterator<Item = &'w Bytes>) -> Result<()> {
+    /// `in_flags` unless the program is known to take no path after a short option.
+    pub fn name_all<'w>(
+        &mut self,
+        words: impl Iterator<Item = &'w Bytes>,
+        in_flags: bool,
+    ) -> Result<()> {
         let home = self.dossier.session.home.as_path();
-        for part in words.flat_map(|word| parts(&word.0)).collect::<BTreeSet<_>>() {
+        for part in words.flat_map(|word| parts(&word.0, in_flags)).collect::<BTreeSet<_>>() {
             let path = Path::new(OsStr::from_bytes(part));
             let in_home =
                 part.starts_with(b"~").then(|| home.join(PathBuf::from_iter(path.iter().skip(1))));
             for path in [path].into_iter().chain(in_home.as_deref()) {
                 self.name(path)?;
                 if path.components().any(|step| step == Component::ParentDir) {
+                    // Node and Go take `missing/../file` by its spelling.
                     self.name(&without_climbs(&self.cwd.join(path)))?;
                 }
             }
@@ -247,7 +253,7 @@ impl<'a> Files<'a> {
         (&file).take(room as u64 + 1).read_to_end(&mut start)?;
         let content = Digest::of_all(start.as_slice().chain((&file).take(HASHED_BYTES)))?;
         if self.is_in_zone(path) {
-            let line = |line: &str| format!("+{}\n", printable(&line.replace('\t', "    ")));
+            let line = |line: &str| format!("+{}\n", printable_line(line));
             let text =
                 str::from_utf8(&start).ok().filter(|it| it.len() <= room && !it.contains('\0'));
             self.texts
@@ -272,20 +278,8 @@ impl<'a> Files<'a> {
     }
 }
 
-/// As Node and Go take `missing/../file`: by its spelling, whatever is on the way.
-fn without_climbs(path: &Path) -> PathBuf {
-    let mut short = PathBuf::new();
-    for step in path.components() {
-        match step {
-            Component::ParentDir => _ = short.pop(),
-            step => short.push(step),
-        }
-    }
-    short
-}
-
 /// What may be a path in a word: all of it, an option's value, or an item of a list.
-fn parts(word: &[u8]) -> Vec<&[u8]> {
+fn parts(word: &[u8], in_flags: bool) -> Vec<&[u8]> {
     let mut parts: Vec<&[u8]> = word.split(|byte| SEPARATORS.contains(byte)).collect();
     // A value runs to the end of the word, and may have any separator in it.
     let marks = word.iter().enumerate().rev().take(limits::PATH_BYTES);
@@ -294,7 +288,7 @@ fn parts(word: &[u8]) -> Vec<&[u8]> {
     parts.extend(parts.clone().into_iter().filter_map(|part| part.strip_prefix(b"//")));
     parts.push(word);
     // In `-xfNAME`, any letter may be the one that takes a value.
-    if let [b'-', letters @ ..] = word {
+    if in_flags && let [b'-', letters @ ..] = word {
         let flags = letters.iter().take(8).take_while(|byte| byte.is_ascii_alphanumeric()).count();
         parts.extend((1..=flags).map(|at| &letters[at..]));
     }
