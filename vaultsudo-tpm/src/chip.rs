@@ -13,7 +13,7 @@ use tss_esapi::structures::{
     SymmetricDefinitionObject,
 };
 use tss_esapi::{Context, Error};
-use vaultsudo_common::Digest;
+use vaultsudo_base::Digest;
 
 pub const SHA256: HashingAlgorithm = HashingAlgorithm::Sha256;
 

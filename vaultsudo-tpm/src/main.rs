@@ -1,4 +1,4 @@
-//! Carries out one [`Order`] from standard input. [`vaultsudo_common::tpm`] is the other end.
+//! Carries out one [`Order`] from standard input. [`vaultsudo_base::tpm`] is the other end.
 
 #![forbid(unsafe_code)]
 
@@ -14,8 +14,8 @@ use anyhow::{Context, Result};
 use rustix::process::{Signal, set_parent_process_death_signal};
 use serde_json::{Value, to_value};
 use tss_esapi::constants::Tss2ResponseCodeKind as Code;
-use vaultsudo_common::tpm::{Order, Tpm};
-use vaultsudo_common::{random, secret, wire};
+use vaultsudo_base::tpm::{Order, Tpm};
+use vaultsudo_base::{random, secret, wire};
 
 use crate::chip::Chip;
 

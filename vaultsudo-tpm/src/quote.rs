@@ -8,8 +8,8 @@ use tss_esapi::structures::{
     PublicEccParametersBuilder, SignatureScheme,
 };
 use tss_esapi::traits::Marshall;
-use vaultsudo_common::Digest;
-use vaultsudo_common::tpm::{Hex, Quote};
+use vaultsudo_base::Digest;
+use vaultsudo_base::tpm::{Hex, Quote};
 
 use crate::chip::{Chip, SHA256, Secret, bound, primary};
 

@@ -11,8 +11,8 @@ use tss_esapi::structures::{
     PublicKeyedHashParameters, SensitiveData,
 };
 use tss_esapi::traits::{Marshall, UnMarshall};
-use vaultsudo_common::secret;
-use vaultsudo_common::tpm::{Hex, Sealed};
+use vaultsudo_base::secret;
+use vaultsudo_base::tpm::{Hex, Sealed};
 
 use crate::chip::{Chip, SHA256, Secret, bound, code};
 
