@@ -128,11 +128,12 @@ fn nor_that_of_one_from_another_file_whether_it_was_sent_or_not() {
     let host = super::host().with_file(".env.local", &format!("GH_TOKEN={REAL}"));
     let echo = format!("location /echo {{ return 200 padding/key={REAL}; }}");
     let _site = Site::start(&host, &NAMES, &echo);
-    host.works("echo GH_TOKEN=padding/key=ghp_R > .env");
+    // Enough letters that no random stand-in begins with them too.
+    host.works("echo GH_TOKEN=padding/key=ghp_R3alR3 > .env");
     let curl = ". .env.local; curl -fsS https://api.github.com/echo";
     let unsent = quietly(&host, session(&host, curl)).stdout;
     assert!(unsent.len() == 52 && !unsent.contains(&REAL[8..]), "{unsent}");
-    // Nor does it show that the false key guessed a letter.
+    // Nor does it show that the false key guessed some letters.
     let sent = format!(r#"{curl} -H "Authorization: $GH_TOKEN" | grep -x padding/key=$GH_TOKEN"#);
     quietly(&host, session(&host, &sent));
 }
