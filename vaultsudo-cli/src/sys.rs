@@ -23,10 +23,9 @@ pub fn unblock_signals_in(command: &mut Command) {
 }
 
 /// For the one signal that cannot be passed on. The calling thread must outlive the child.
-pub fn end_with_us(command: &mut Command) {
-    let signal = Some(rustix::process::Signal::KILL);
+pub fn end_with_us(command: &mut Command, signal: rustix::process::Signal) {
     // SAFETY: this one system call allocates nothing and takes no lock.
-    unsafe { command.pre_exec(move || Ok(set_parent_process_death_signal(signal)?)) };
+    unsafe { command.pre_exec(move || Ok(set_parent_process_death_signal(Some(signal))?)) };
 }
 
 /// Ends this process by `signal`, which may be a real-time one, and leaves no core dump.

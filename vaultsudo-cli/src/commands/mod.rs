@@ -6,6 +6,7 @@ mod approver;
 mod audit;
 pub(crate) mod browse;
 mod check;
+mod demo;
 mod doctor;
 mod drill;
 mod grants;
@@ -95,6 +96,8 @@ enum Order {
     Undo(undo::Undo),
     /// Mark a point that `undo --to` can go back to, or list them
     Checkpoint(undo::Checkpoint),
+    /// Watch a scripted agent meet real enforcement, in a scratch folder. Needs root
+    Demo(demo::Options),
     /// Check the installation, with a real hold and release
     Doctor(Format),
     /// Check, explain, extend or trust the rules
@@ -192,6 +195,7 @@ fn obey(order: Order) -> Result<()> {
         Order::Diff(order) => order.run(),
         Order::Undo(order) => order.run(),
         Order::Checkpoint(order) => order.run(),
+        Order::Demo(options) => demo::run(&options),
         Order::Doctor(format) => doctor::run(format),
         Order::Policy(order) => policy::obey(order),
         Order::Approver(order) => approver::obey(order),

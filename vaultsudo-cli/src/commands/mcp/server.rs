@@ -34,7 +34,7 @@ pub fn run(argv: &[OsString], settings: Settings) -> Result<Infallible> {
     let mut command = Command::new(&argv[0]);
     command.args(&argv[1..]).stdin(Stdio::piped()).stdout(Stdio::piped());
     sys::unblock_signals_in(&mut command);
-    sys::end_with_us(&mut command);
+    sys::end_with_us(&mut command, rustix::process::Signal::KILL);
     let mut child =
         command.spawn().with_context(|| format!("cannot start {}", argv[0].display()))?;
     let process = pidfd_open(rustix::process::Pid::from_child(&child), PidfdFlags::empty())?;
