@@ -221,7 +221,8 @@ fn decided(decision: &Decision) -> String {
     }
 }
 
-fn approver(Approver { uid, via, proof }: &Approver) -> String {
+/// Who answered, by which way, and with what proof.
+pub fn approver(Approver { uid, via, proof }: &Approver) -> String {
     let via = match via {
         Channel::Prompt => "prompt",
         Channel::Socket => "socket",

@@ -30,6 +30,7 @@ pub mod webauthn;
 
 pub use active::SEGMENT_BYTES;
 pub use chain::Chain;
+pub use describe::approver as describe_approver;
 pub use ed25519_dalek::VerifyingKey;
 pub use error::{Error, Fault};
 pub use lines::MAX_LINE;

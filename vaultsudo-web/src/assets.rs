@@ -34,6 +34,7 @@ const FILES: &[(&str, &str)] = files![
     "views/login.js",
     "views/queue.js",
     "views/records.js",
+    "views/report.js",
     "views/request.js",
     "views/session.js",
     "views/sessions.js",

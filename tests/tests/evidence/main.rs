@@ -1,7 +1,9 @@
 //! Reading, exporting and pruning the chain, as root and as users.
 
 mod courier;
+mod demo;
 mod fleet;
+mod reports;
 mod second_verifier;
 mod signed_policy;
 

@@ -5,5 +5,6 @@ mod changes;
 mod guards;
 mod page;
 mod passkeys;
+mod reports;
 mod shared;
 mod usage;

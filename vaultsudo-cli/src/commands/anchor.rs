@@ -92,7 +92,17 @@ pub fn obey(order: Order) -> Result<()> {
 pub fn verify(key: Option<VerifyingKey>, evidence: Evidence) -> Result<()> {
     let Evidence { checkpoint, no_tpm } = evidence;
     let witnesses = checkpoint.as_deref().map(witnesses).transpose()?.unwrap_or_default();
-    let findings = match anchor::check(&Layout::from_env(), key, &witnesses, !no_tpm) {
+    let findings = findings(key, witnesses, !no_tpm)?;
+    findings.lines().try_for_each(|line| print(&format!("{}\n", printable(line))))
+}
+
+/// What was verified, in a line each. The daemon checks for a user who cannot read the chain.
+pub fn findings(
+    key: Option<VerifyingKey>,
+    witnesses: Vec<Witness>,
+    use_tpm: bool,
+) -> Result<String> {
+    match anchor::check(&Layout::from_env(), key, &witnesses, use_tpm) {
         Err(error) if error.is_permission_denied() => {
             ensure!(
                 witnesses.len() <= MOST_IN_A_COMMAND,
@@ -100,16 +110,13 @@ pub fn verify(key: Option<VerifyingKey>, evidence: Evidence) -> Result<()> {
             );
             let checkpoints = witnesses.into_iter().map(|witness| witness.line).collect();
             let key = key.map(hex::encode);
-            match Call::new(&Command::AuditVerify { key, checkpoints, use_tpm: !no_tpm })?
-                .reply()?
-            {
-                Reply::Verified(findings) => findings,
-                _ => return Err(daemon::mismatch()),
+            match Call::new(&Command::AuditVerify { key, checkpoints, use_tpm })?.reply()? {
+                Reply::Verified(findings) => Ok(findings),
+                _ => Err(daemon::mismatch()),
             }
         }
-        checked => checked?.to_string(),
-    };
-    findings.lines().try_for_each(|line| print(&format!("{}\n", printable(line))))
+        checked => Ok(checked?.to_string()),
+    }
 }
 
 fn checkpoint() -> Result<Witness> {

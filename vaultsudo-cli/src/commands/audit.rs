@@ -5,6 +5,8 @@ mod filter;
 mod fleet;
 mod listing;
 pub mod moment;
+mod new_file;
+mod report;
 
 use std::path::PathBuf;
 
@@ -52,6 +54,8 @@ pub enum Order {
         #[command(flatten)]
         span: Span,
     },
+    /// Sum up a session or a time range, as PDF or CSV
+    Report(report::Options),
     /// Delete the oldest segments, and record that
     Prune {
         /// Only segments whose every record is older: 2026-01-31, or 90d for that long ago
@@ -77,6 +81,7 @@ pub fn obey(order: Order) -> Result<()> {
             }
         }
         Order::Export { bundle, span } => bundle::export(&bundle, span),
+        Order::Report(options) => report::write(options),
         Order::Prune { before } => prune(before),
         Order::Anchor(order) => anchor::obey(order),
     }

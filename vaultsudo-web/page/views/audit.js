@@ -6,6 +6,7 @@ import { capital, count, moment } from "../format.js";
 import { icon } from "../icons.js";
 import { button, empty, heading, loaded, problem, prose } from "../parts.js";
 import { row } from "./records.js";
+import { report } from "./report.js";
 
 /** @type {import("../parts.js").View} */
 export const audit = { name: "audit", title: "Audit", icon: "audit", render };
@@ -48,13 +49,15 @@ function render({ query, life }) {
   const results = h("section", "card");
   let asked = new AbortController();
 
+  const since = () => (HOURS[time.value] ? { since: new Date(Date.now() - HOURS[time.value] * 3_600_000).toISOString() } : {});
+  const save = report(() => ({ session: session.value.trim(), ...since() }));
+
   const search = () => {
     if (life.aborted) return;
     const typed = [text, session].map((it) => [it.name, it.value.trim()]).filter(([, value]) => value);
     const chosen = [kind, time].filter((it) => it.selectedIndex > 0).map((it) => [it.name, it.value]);
     history.replaceState(null, "", `/#/audit?${new URLSearchParams([...typed, ...chosen])}`);
-    const params = new URLSearchParams([...typed, ...Object.entries(KINDS[kind.value])]);
-    if (HOURS[time.value]) params.set("since", new Date(Date.now() - HOURS[time.value] * 3_600_000).toISOString());
+    const params = new URLSearchParams([...typed, ...Object.entries({ ...KINDS[kind.value], ...since() })]);
     asked.abort();
     asked = new AbortController();
     pages(results, params, AbortSignal.any([life, asked.signal]));
@@ -63,7 +66,7 @@ function render({ query, life }) {
   form.addEventListener("submit", (event) => event.preventDefault());
   if (query.get("q") === "") queueMicrotask(() => text.focus());
   search();
-  return h("div", "page", heading("Audit", "The signed chain, newest first."), chain(life), form, results);
+  return h("div", "page", heading("Audit", "The signed chain, newest first.", save), chain(life), form, results);
 }
 
 /**

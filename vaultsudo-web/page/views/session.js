@@ -10,6 +10,7 @@ import { ask, badge, button, card, facts, heading, loaded, toneOf } from "../par
 import { changes } from "./changes.js";
 import { grants } from "./grants.js";
 import { stream } from "./records.js";
+import { report } from "./report.js";
 
 /** @typedef {import("./sessions.js").Session} Session */
 /** @typedef {{ signal: string, weight: number, summary: string }} Signal */
@@ -68,6 +69,7 @@ function summary(it, who, refresh) {
   return [
     heading(it.agent, `Session ${it.id}, started ${moment(it.started)} ${where}`,
       standing(it),
+      report(() => ({ session: it.id })),
       it.frozen && who.role === "owner" && button("Resume", "", resume),
       it.running && button("Kill", "danger", kill)),
     it.frozen && h("div", "notice bad", icon("warning"),

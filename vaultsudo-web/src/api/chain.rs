@@ -12,7 +12,7 @@ use vaultsudo_common::client::{Command, Reply};
 use vaultsudo_common::time::BootTime;
 
 use crate::Shared;
-use crate::answer::{Answer, answer};
+use crate::answer::{Answer, Failure, answer};
 use crate::daemon::mismatch;
 
 /// A result older than this is not shown again.
@@ -47,17 +47,19 @@ fn finding(app: &Shared, afresh: bool) -> Finding {
     Finding::Checking
 }
 
-async fn verify(app: Shared) {
+/// What `vaultsudo audit verify` would print.
+pub async fn findings(app: &Shared) -> Result<String, Failure> {
     let command = Command::AuditVerify { key: None, checkpoints: Vec::new(), use_tpm: true };
-    let reply = app.daemon.one(&command).await;
+    let Reply::Verified(text) = app.daemon.one(&command).await? else { return Err(mismatch()) };
+    Ok(text)
+}
+
+async fn verify(app: Shared) {
+    let found = findings(&app).await;
     let at = humantime::format_rfc3339_seconds(SystemTime::now()).to_string();
-    let finding = match reply {
-        Ok(Reply::Verified(text)) => {
-            Finding::Verified { at, detail: text.lines().map(String::from).collect() }
-        }
-        other => {
-            Finding::Failed { at, detail: vec![other.err().unwrap_or_else(mismatch).to_string()] }
-        }
+    let finding = match found {
+        Ok(text) => Finding::Verified { at, detail: text.lines().map(String::from).collect() },
+        Err(failure) => Finding::Failed { at, detail: vec![failure.to_string()] },
     };
     *app.chain.0.lock().unwrap() = Some((finding, BootTime::now()));
 }

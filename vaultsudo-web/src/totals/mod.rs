@@ -2,7 +2,6 @@
 
 pub mod baseline;
 pub mod book;
-mod counts;
 
 use std::collections::HashMap;
 use std::convert::Infallible;
@@ -12,9 +11,9 @@ use vaultsudo_audit::Record;
 use vaultsudo_common::client::{Command, Search};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::spending::NAME_BYTES;
+pub use vaultsudo_report::Counts;
 
 use self::book::{Book, HOURS, OTHERS};
-pub use self::counts::Counts;
 use crate::Shared;
 use crate::answer::Failure;
 use crate::api::sessions::{agent, start, started};

@@ -1,11 +1,10 @@
 //! `audit export`, and `audit verify` of what it wrote.
 
 use std::fs::File;
-use std::io::{BufWriter, Read, Write};
+use std::io::Read;
 use std::path::Path;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use tempfile::NamedTempFile;
+use anyhow::{Context, Result, anyhow};
 use vaultsudo_audit::VerifyingKey;
 use vaultsudo_audit::bundle::{
     Bundle, Flaw, Keeping, MAX_BUNDLE, Manifest, Testimony, trusted_key,
@@ -16,24 +15,18 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::text::printable;
 
 use super::filter::Span;
+use super::new_file::NewFile;
 use super::{lines, listing};
 use crate::commands::anchor;
 use crate::commands::output::print;
 
-/// The file appears whole or not at all, and only its owner can read it.
 pub fn export(path: &Path, span: Span) -> Result<()> {
-    let name = Bytes::from(path);
-    let cannot_write = || format!("cannot write {name}");
-    ensure!(path.symlink_metadata().is_err(), "{name} exists. Remove it, or choose another name.");
-    let folder = std::path::absolute(path)?.parent().with_context(cannot_write)?.to_owned();
-    let draft = NamedTempFile::new_in(folder).with_context(cannot_write)?;
-    let mut out = BufWriter::new(draft.as_file());
+    let (name, mut file) = (Bytes::from(path), NewFile::begin(path)?);
     for line in lines(&Command::AuditExport(span.selection()?))? {
-        writeln!(out, "{}", line?).with_context(cannot_write)?;
+        let line = line?;
+        file.write(|out| writeln!(out, "{line}"))?;
     }
-    out.flush().and_then(|()| draft.as_file().sync_all()).with_context(cannot_write)?;
-    drop(out);
-    draft.persist_noclobber(path).map_err(|failed| failed.error).with_context(cannot_write)?;
+    file.keep()?;
     let key = Bytes::from(Layout::from_env().public_key());
     print(&format!("Wrote {name}. To check it:\n  vaultsudo audit verify {name} --key {key}\n"))
 }

@@ -95,15 +95,8 @@ fn csv(record: &Record) -> String {
     format!("{seq},{time},{},{summary}\r\n", cells.join(","))
 }
 
-/// `text` holds no control character. An apostrophe goes before whatever could begin a formula: at
-/// the start, and after a semicolon, where a spreadsheet in many locales begins a new cell.
 fn cell(text: &str) -> String {
-    let defuse = |part: &str| match part.trim_start_matches([' ', '"']).starts_with(FORMULA) {
-        true => format!("'{part}"),
-        false => part.into(),
-    };
-    const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
-    let text = text.split(';').map(defuse).collect::<Vec<_>>().join(";");
+    let text = vaultsudo_report::defused(text);
     if text.contains([',', '"', ';']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
 }
 
