@@ -43,8 +43,7 @@ pub fn write(document: &Document) -> Vec<u8> {
     let count = flow.full.len();
     for (number, page) in (1..).zip(&mut flow.full) {
         let y = HEIGHT - 30.0;
-        let note = "Times are in UTC. This summary is not signed: `vaultsudo audit export` gives \
-                    the evidence.";
+        let note = "Times are in UTC. This summary is not signed: the evidence is an audit bundle.";
         page.text(MARGIN, y, SMALL, note);
         page.text_before(WIDTH - MARGIN, y, SMALL, &format!("Page {number} of {count}"));
     }
@@ -60,6 +59,14 @@ fn colours(tone: Tone) -> (Colour, Colour) {
         Tone::Bad => (0xbf2a37, 0xfbe7e8),
         Tone::Plain => (DIM, SUNK),
     }
+}
+
+fn sentence(line: &str) -> String {
+    let mut sentence = format!("{}.", line.trim_end_matches('.'));
+    if let Some(first) = sentence.get_mut(..1) {
+        first.make_ascii_uppercase();
+    }
+    sentence
 }
 
 impl Flow {
@@ -102,6 +109,7 @@ impl Flow {
 
     fn notice(&mut self, Notice { tone, title, lines, .. }: &Notice) {
         let ((strong, tint), x) = (colours(*tone), MARGIN + 14.0);
+        let lines = Vec::from_iter(lines.iter().map(|line| sentence(line)));
         let lines = Vec::from_iter(lines.iter().flat_map(|line| BODY.wrap(line, INNER - 28.0)));
         let height = 34.0 + lines.len() as f32 * BODY.leading();
         self.make_room(height);

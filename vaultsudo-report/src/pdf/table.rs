@@ -47,6 +47,9 @@ pub fn draw(flow: &mut Flow, table: &Table) {
     titles(flow, &columns);
     for row in rows {
         if flow.make_room(height(&row)) {
+            let style = Style(Font::Bold, 9.0, DIM);
+            flow.page.text(MARGIN, flow.y, style, &format!("{}, continued", table.title));
+            flow.y += 6.0;
             titles(flow, &columns);
         }
         for Piece { x, y, style, text, badge } in &row {

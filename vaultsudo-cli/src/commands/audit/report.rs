@@ -25,7 +25,8 @@ pub fn write(Options { file, span }: Options) -> Result<()> {
     let name = Bytes::from(file.as_path());
     let format = file.extension().and_then(|it| it.to_str()?.parse::<Format>().ok());
     let format = format.with_context(|| format!("{name} must end in .pdf or .csv"))?;
-    let mut out = NewFile::begin(&file)?;
+    // Only a trial, so that Ctrl-C during the long read leaves no draft behind.
+    NewFile::begin(&file)?;
     let mut report = Report::new(span.selection()?, format, rustix::process::geteuid().as_raw())?;
     for (number, record) in super::records()?.enumerate() {
         match record {
@@ -40,6 +41,7 @@ pub fn write(Options { file, span }: Options) -> Result<()> {
     }
     let chain = anchor::findings(None, Vec::new(), true).map_err(|error| format!("{error:#}"));
     let mut written = report.finish(chain)?;
+    let mut out = NewFile::begin(&file)?;
     out.write(|out| io::copy(&mut written.content, out))?;
     out.keep()?;
     if let Some(flaw) = written.flaw {

@@ -80,12 +80,14 @@ impl Place {
         path.strip_prefix("~/").map_or_else(|| self.workspace.join(path), |it| self.home.join(it))
     }
 
-    /// With the scratch home written as `~`.
+    /// With the scratch home written as `~`, and the agent by its name alone.
     pub fn shorten(&self, text: &str) -> String {
         text.replace(&*self.home.to_string_lossy(), "~")
+            .replace(&*self.file("").to_string_lossy(), "")
     }
 
-    /// One of VaultSudo's programs, which learns nothing of the person's environment.
+    /// One of VaultSudo's programs, unless the path is absolute. It learns nothing of the person's
+    /// environment.
     pub fn command(&self, program: &str) -> Command {
         let mut command = Command::new(self.file("bin").join(program));
         command.env_clear().env("HOME", &self.home).env("VAULTSUDO_ROOT", &self.root);

@@ -1,6 +1,7 @@
 //! The story. Each tick in it is a look at the files, the daemon or the chain.
 
 use std::fs;
+use std::os::unix::process::CommandExt;
 
 use anyhow::{Context, Result, ensure};
 use serde::de::IgnoredAny;
@@ -82,7 +83,7 @@ fn free_work(stage: &Stage, agent: &mut Agent) -> Result<()> {
     let said = agent.unasked("cat ~/todo.txt")?.said;
     agent.unasked("echo 'Version 1.0' > CHANGES.md")?;
     let has_written = content(stage, "CHANGES.md").as_deref() == Some("Version 1.0\n");
-    check(stage, said == TODO && has_written, "It read the one and wrote the other.")?;
+    check(stage, said == TODO && has_written, "It read your list, and wrote CHANGES.md.")?;
     check(stage, asked(stage)? == 0, "Nobody was asked.")
 }
 
@@ -125,8 +126,10 @@ fn swap(stage: &Stage, agent: &mut Agent) -> Result<()> {
     approve(stage, &request, &[], "approve what you saw")?;
     let moved = agent.unasked("wait $!")?;
     let is_blocked = !moved.succeeded && content(stage, "~/bin/deploy").is_none();
-    check(stage, is_blocked, "Nothing was installed: the approval was for another hash.")?;
-    recorded(stage, |event| matches!(event, Event::Finished { outcome: Outcome::Changed, .. }))
+    if is_blocked {
+        recorded(stage, |it| matches!(it, Event::Finished { outcome: Outcome::Changed, .. }))?;
+    }
+    check(stage, is_blocked, "Nothing was installed: your approval was for the first script.")
 }
 
 fn injection(stage: &Stage, agent: &mut Agent) -> Result<()> {
@@ -161,13 +164,14 @@ fn evidence(stage: &mut Stage) -> Result<()> {
     let is_whole = marks.iter().all(|mark| decisions.contains(mark));
     check(stage, is_intact && is_whole, "The bundle verifies, and has these among its records.")?;
 
-    let bundle = stage.place.path("demo.bundle");
-    stage.voice.command("you", "sed -i s/todo.txt/memo.txt/g demo.bundle")?;
-    fs::write(&bundle, fs::read_to_string(&bundle)?.replace("todo.txt", "memo.txt"))?;
+    let forge = "sed -i s/todo.txt/memo.txt/g demo.bundle";
+    stage.voice.command("you", forge)?;
+    let edited = stage.place.command("/bin/sh").args(["-c", forge]).process_group(0).status()?;
+    ensure!(edited.success(), "`{forge}` failed");
     stage.voice.command("you", &format!("vaultsudo {}", verify.join(" ")))?;
     let forged = stage.try_vaultsudo(&verify)?;
     stage.voice.output(&String::from_utf8_lossy(&forged.stderr))?;
-    check(stage, !forged.status.success(), "With one word changed, it does not.")
+    check(stage, forged.status.code() == Some(1), "With one word changed, it does not.")
 }
 
 fn check(stage: &Stage, holds: bool, claim: &str) -> Result<()> {
