@@ -28,6 +28,10 @@ impl Record {
                 format!("policy {:.SHORT$} loaded, with {rules} rules{signed}", policy.to_string())
             }
             Event::PolicyRejected { cause } => format!("policy rejected: {cause}"),
+            Event::PolicySaved { saving, .. } => {
+                let by = if saving.by_token { "on the page" } else { "in a terminal" };
+                format!("policy saved {by}: {saving}")
+            }
             Event::SessionStarted { session, .. } => {
                 let command = command_line(&session.command);
                 let mode = match session.rights.as_ref().zip(session.parent.as_ref()) {
@@ -256,6 +260,7 @@ pub(crate) fn kind(event: &Event) -> (&'static str, u8) {
         Event::DaemonStarted { .. } => ("daemon_started", INFO),
         Event::PolicyLoaded { .. } => ("policy_loaded", INFO),
         Event::PolicyRejected { .. } => ("policy_rejected", WARNING),
+        Event::PolicySaved { .. } => ("policy_saved", NOTICE),
         Event::SessionStarted { .. } => ("session_started", INFO),
         Event::Exited { .. } => ("exited", INFO),
         Event::SessionEnded { .. } => ("session_ended", INFO),

@@ -92,6 +92,9 @@ pub enum Command {
     Trust,
     /// The same for `init`.
     Init,
+    /// Sent before the policy editor opens a file, and again before it writes one. Refused and
+    /// recorded inside a session. May wait for polkit.
+    SavePolicy(Option<crate::saving::Saving>),
     /// Answered by a [`Reply::Record`] for each record that the peer may see, then [`Reply::Done`].
     AuditLog,
     /// As [`Command::AuditLog`], but goes on with new records and never ends.

@@ -29,6 +29,7 @@ pub mod push;
 pub mod record;
 pub mod request;
 pub mod rule;
+pub mod saving;
 pub mod sentinel;
 pub mod session;
 pub mod spending;

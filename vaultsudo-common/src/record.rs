@@ -30,6 +30,11 @@ pub enum Event {
     PolicyRejected {
         cause: String,
     },
+    /// The entry's user is about to save a policy file that they have reviewed.
+    PolicySaved {
+        saving: crate::saving::Saving,
+        proof: crate::request::Proof,
+    },
     SessionStarted {
         session: Session,
         /// Its client said that it is a drill of `vaultsudo doctor`.

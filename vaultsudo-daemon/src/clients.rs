@@ -180,6 +180,7 @@ async fn converse(daemon: &Arc<Daemon>, guest: &mut Guest, socket: &Connection) 
             authority::keep_sessions_out(daemon, peer, "trust a project's policy").await?;
         }
         Command::Init => authority::keep_sessions_out(daemon, peer, "write a policy").await?,
+        Command::SavePolicy(saving) => crate::saving::admit(daemon, peer, saving).await?,
         Command::Browse { page, processes } => {
             browser::browse(daemon, guest, socket, page, processes).await?;
         }

@@ -47,6 +47,7 @@ mod prompt;
 mod recorder;
 mod requests;
 mod rulebook;
+mod saving;
 mod seats;
 mod secrets;
 mod sentinel;

@@ -18,6 +18,7 @@ use crate::requests::Pending;
 use crate::{bus, id, limits};
 
 pub const NAME: &str = "org.freedesktop.PolicyKit1";
+pub const POLICY: &str = "org.vaultsudo.policy";
 pub const RESTORE: &str = "org.vaultsudo.restore";
 pub const APPROVERS: &str = "org.vaultsudo.approvers";
 const OBSERVE: &str = "org.vaultsudo.observe";

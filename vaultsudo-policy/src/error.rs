@@ -15,6 +15,16 @@ impl Error {
     pub(crate) fn new(place: String, cause: String) -> Self {
         Self { place, cause }
     }
+
+    /// The line, if the error is on one of that file.
+    pub fn line_in(&self, file: &str) -> Option<usize> {
+        self.place.strip_prefix(file)?.strip_prefix(':')?.parse().ok()
+    }
+
+    /// Not yet safe to print.
+    pub fn cause(&self) -> &str {
+        &self.cause
+    }
 }
 
 impl fmt::Display for Error {

@@ -7,7 +7,7 @@ use vaultsudo_common::disk::Disk;
 use vaultsudo_common::layout::{Layout, PROGRAMS};
 use vaultsudo_common::session::{Places, SCRATCH};
 
-use crate::shelf::{PROJECT_FILE, USER_FOLDER};
+use crate::shelf::{PROJECT_FILE, PROJECT_STAGE, USER_FOLDER};
 use crate::{Error, repository};
 
 /// `home` and `workspace` are free of symlinks. `programs` is the folder of VaultSudo's own.
@@ -40,7 +40,7 @@ pub fn arrange(
     let programs = PROGRAMS.iter().map(|name| programs.join(name)).filter(|program| {
         workspace.as_ref().is_none_or(|workspace| !program.starts_with(workspace))
     });
-    let project = workspace.iter().map(|workspace| workspace.join(PROJECT_FILE));
+    let project = workspace.iter().flat_map(|at| [at.join(PROJECT_FILE), at.join(PROJECT_STAGE)]);
     let protected = public.chain(programs).chain(project).chain([home.join(USER_FOLDER)]);
     Ok(Places {
         hidden: hidden.map(Bytes::from).collect(),

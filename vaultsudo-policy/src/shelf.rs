@@ -14,6 +14,8 @@ use crate::{Error, Source};
 pub const USER_FOLDER: &str = ".config/vaultsudo";
 /// In the workspace.
 pub const PROJECT_FILE: &str = ".vaultsudo.toml";
+/// Where the editor stages the next version of that file. No session may write it.
+pub const PROJECT_STAGE: &str = ".vaultsudo.toml.new";
 /// The most text that the user's files together, or the project's file, may hold.
 pub const LOWER_BYTES: usize = 1 << 20;
 /// As many symlinks as the kernel follows.

@@ -150,6 +150,7 @@ impl Redactor<'_> {
             Event::Granted { grant } => self.scope(&mut grant.scope),
             Event::Activity(activity) => self.activity(activity),
             Event::SecretAdded { name, to } => to.iter_mut().chain([name]).for_each(prose),
+            Event::PolicySaved { saving, .. } => self.text(&mut saving.file),
             Event::PolicyRejected { cause: text }
             | Event::AssertionRefused { cause: text, .. }
             | Event::HoldExpired { summary: text, .. }

@@ -9,12 +9,13 @@ import { audit } from "./views/audit.js";
 import { enrolment, enrolmentCode } from "./views/enrol.js";
 import { live } from "./views/live.js";
 import { redeemLink, signIn } from "./views/login.js";
+import { policy } from "./views/policy.js";
 import { queue } from "./views/queue.js";
 import { sessions } from "./views/sessions.js";
 import { usage } from "./views/usage.js";
 
 /** @type {import("./parts.js").View[]} */
-const VIEWS = [queue, live, sessions, audit, usage];
+const VIEWS = [queue, live, sessions, audit, usage, policy];
 const THEME = "vaultsudo-theme";
 const KEYS = [
   [`1 to ${VIEWS.length}`, "Go to a view"],
@@ -22,6 +23,7 @@ const KEYS = [
   ["a, then Enter", "Approve"],
   ["d, a note, Enter", "Deny"],
   ["/", "Search the audit log"],
+  ["e, Ctrl+S, Enter", "Edit the policy, review it, and save"],
   ["?", "This list"],
 ];
 

@@ -9,6 +9,8 @@ const PATHS = {
   sessions: "M3 4h18v16H3zM7 9l3 3-3 3M13 15h4",
   audit: "M10.5 4a6.5 6.5 0 1 0 0 13 6.5 6.5 0 0 0 0-13zM15.5 15.5L21 21",
   usage: "M4 20V12M10 20V4M16 20v-6M22 20H2",
+  policy: "M6 3h9l4 4v14H6zM14 3v5h5M9.5 12.5h6M9.5 16.5h6",
+  draft: "M10 4l1.8 5.2L17 11l-5.2 1.8L10 18l-1.8-5.2L3 11l5.2-1.8zM19 3v4M17 5h4M18.5 16.5v4M16.5 18.5h4",
   write: "M4 20l1-4L16 5l3 3L8 19zM14 7l3 3",
   delete: "M4 7h16M9 7V4h6v3M6 7l1 13h10l1-13M10 11v5M14 11v5",
   run: "M5 6l6 6-6 6M13 18h6",

@@ -9,6 +9,7 @@ pub mod answer;
 pub mod api;
 mod assets;
 pub mod daemon;
+pub mod draft;
 pub mod guard;
 pub mod logins;
 mod records;

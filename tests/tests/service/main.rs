@@ -5,6 +5,7 @@ mod approvers;
 mod bus;
 mod container;
 mod courier;
+mod editor;
 mod elevation;
 mod image;
 mod packages;

@@ -41,11 +41,15 @@ impl<'c> Terminal<'c> {
     /// Logs in, and stands in for the desktop: polkit's text agent answers for the one running
     /// `vaultsudo-run`.
     pub fn with_agent(container: &'c Container, user: &str) -> Self {
+        Self::with_agent_for(container, user, "vaultsudo-run")
+    }
+
+    pub fn with_agent_for(container: &'c Container, user: &str, program: &str) -> Self {
         let terminal = Self::log_in(container, user);
-        terminal.start(
-            "pkttyagent --process $(pidof vaultsudo-run) --notify-fd 3 3>&1 >/dev/tty \
-             | { cat; echo agent is' 'ready; }",
-        );
+        terminal.start(&format!(
+            "pkttyagent --process $(pidof {program}) --notify-fd 3 3>&1 >/dev/tty \
+             | {{ cat; echo agent is' 'ready; }}",
+        ));
         terminal.shows("agent is ready");
         terminal
     }

@@ -2,6 +2,8 @@
 
 mod api;
 mod changes;
+mod drafts;
+mod editor;
 mod guards;
 mod page;
 mod passkeys;

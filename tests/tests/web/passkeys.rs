@@ -115,6 +115,12 @@ fn a_replayed_assertion_one_for_another_action_and_a_suspended_approvers_all_fai
     let token = kim.eval("localStorage.getItem('vaultsudo-token')");
     let as_kim = |line: &str, body: &str| web.send_with(token.as_str().unwrap(), line, body);
     as_kim(&format!("POST /api/requests/{}/approve", notes.id), &wish(&notes).to_string()).is(403);
+    for call in ["GET /api/policy", "GET /api/policy/file?file=user"] {
+        as_kim(call, "").is(403);
+    }
+    for verb in ["review", "save", "propose", "draft"] {
+        as_kim(&format!("POST /api/policy/{verb}"), "").is(403);
+    }
     assert_eq!(as_kim("GET /api/me", "").is(200), json!({"role": "approver", "name": "kim"}));
 
     let signed = assertion(&kim, &web, &notes);

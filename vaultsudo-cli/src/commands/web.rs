@@ -1,6 +1,7 @@
 //! `web`: becomes the server, or prints what signs in to it.
 
 use std::os::unix::process::CommandExt;
+use std::{env, process};
 
 use anyhow::{Context, Result};
 use vaultsudo_common::client::{Command, Reply};
@@ -48,8 +49,15 @@ pub fn obey(options: Options) -> Result<()> {
 }
 
 fn serve() -> Result<()> {
-    let program = std::env::current_exe().context("cannot find this program's folder")?;
-    let program = program.with_file_name("vaultsudo-web");
-    let error = outside::approver(&program).exec();
-    Err(error).with_context(|| format!("cannot start {}", program.display()))
+    let mut command = program()?;
+    let error = command.exec();
+    Err(error).with_context(|| format!("cannot start {}", command.get_program().display()))
+}
+
+/// `vaultsudo-web`, with the home folder in which its policy editor works.
+pub fn program() -> Result<process::Command> {
+    let program = env::current_exe().context("cannot find this program's folder")?;
+    let mut command = outside::approver(program.with_file_name("vaultsudo-web"));
+    command.envs(env::var_os("HOME").map(|home| ("HOME", home)));
+    Ok(command)
 }

@@ -8,6 +8,7 @@ mod events;
 mod grants;
 mod login;
 mod passkeys;
+mod policy;
 mod report;
 mod requests;
 pub(crate) mod sessions;
@@ -32,7 +33,8 @@ pub(crate) fn routes(app: &Shared) -> Router<Shared> {
         requests::routes(),
         sessions::routes(),
     ];
-    let others = [report::routes(), usage::routes()].into_iter().fold(Router::new(), Router::merge);
+    let others = [policy::routes(), report::routes(), usage::routes()];
+    let others = others.into_iter().fold(Router::new(), Router::merge);
     let others = others.route_layer(from_fn(sight::require_whole));
     let guarded = discreet.into_iter().fold(others, Router::merge);
     let guarded = guarded.route_layer(from_fn_with_state(app.clone(), logins::require));

@@ -13,12 +13,12 @@ use vaultsudo_common::Bytes;
 use vaultsudo_common::client::Command;
 use vaultsudo_common::rule::Layer;
 use vaultsudo_common::session::Places;
-use vaultsudo_policy::shelf::{PROJECT_FILE, Trust, USER_FOLDER};
+use vaultsudo_policy::shelf::{PROJECT_FILE, USER_FOLDER};
 use vaultsudo_policy::{Source, lint, loosens, read_lower};
 
 use self::found::Found;
 use super::output::print;
-use super::policy::{base, places, resolve, trust};
+use super::policy::{base, places, resolve};
 use crate::daemon::Call;
 use crate::run::workspace;
 
@@ -68,8 +68,7 @@ pub fn run(options: &Options) -> Result<()> {
     create(&path, &file.bytes).with_context(|| format!("cannot write {name}"))?;
     // The person has just read these very bytes.
     if let Some(workspace) = places.workspace.as_ref().filter(|_| wants_trust) {
-        let record = Trust::path(places.home.as_path(), workspace);
-        trust::save(&record, &Trust::text(workspace, &file))
+        vaultsudo_editor::trust(places.home.as_path(), workspace, &file)
             .context("the file is written, and not trusted. Run `vaultsudo policy trust`")?;
     }
     print(&format!("Wrote {name}.\n{}", found.next_steps()))

@@ -1,12 +1,14 @@
-//! `vaultsudo policy`: look at the rules as a session here would get them. None of it needs a daemon
-//! but `suggest`, for a user who cannot read the chain.
+//! `vaultsudo policy`: look at the rules as a session here would get them. Only the editor, and
+//! what reads the chain, needs a daemon.
 
 mod check;
+mod edit;
 mod explain;
 mod operands;
+mod report;
 mod request;
 mod suggest;
-pub mod trust;
+mod trust;
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -15,12 +17,10 @@ use anyhow::{Context, Result};
 use clap::{Args, Subcommand};
 use vaultsudo_common::disk::{Disk, Local};
 use vaultsudo_common::layout::Layout;
-use vaultsudo_common::record::Release;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::Places;
-use vaultsudo_policy::shelf::read_folder;
-use vaultsudo_policy::signed::{self, Proof};
-use vaultsudo_policy::{Error, Links, Lower, Policy, Profile, Shelf, Source, arrange, load, stack};
+use vaultsudo_editor::{Desk, administrators, read_signed};
+use vaultsudo_policy::{Error, Links, Lower, Policy, Profile, Shelf, load, stack};
 
 use crate::run::workspace;
 
@@ -35,6 +35,12 @@ pub enum Order {
         /// [default: your latest session that asked anything]
         session: Option<String>,
     },
+    /// Change a policy file in $EDITOR, and see what that would have done before you save it
+    Edit(edit::Edit),
+    /// Show which recorded verdicts a new policy file would change, and save nothing
+    Replay(edit::Replay),
+    /// Have your model draft a rule from plain words, and review it
+    Draft(edit::Draft),
     /// Let this version of the workspace's .vaultsudo.toml loosen policy
     Trust(trust::Options),
 }
@@ -51,6 +57,9 @@ pub fn obey(order: Order) -> Result<()> {
         Order::Check(options) => check::run(&options),
         Order::Explain(options) => explain::run(options),
         Order::Suggest { session } => suggest::run(session.as_deref()),
+        Order::Edit(options) => edit::edit(&options),
+        Order::Replay(options) => edit::replay(&options),
+        Order::Draft(options) => edit::draft(&options),
         Order::Trust(options) => trust::run(&options),
     }
 }
@@ -73,34 +82,16 @@ fn cwd() -> Result<PathBuf> {
 }
 
 pub fn places(home: PathBuf, workspace: Option<PathBuf>) -> Result<Places> {
-    let mut programs = env::current_exe().context("cannot find this program's folder")?;
-    programs.pop();
-    Ok(arrange(&Local, home, workspace, &Layout::from_env(), &programs)?)
+    Ok(Desk::at(home.clone(), Layout::from_env())?.places(&home, workspace.as_deref())?)
 }
 
 pub fn resolve(path: &Path) -> Option<PathBuf> {
     Local.resolve(path).ok()
 }
 
-/// A folder's files, which must be signed if `signers` exists.
-fn read_signed(folder: &Path, signers: &Path) -> Result<(Vec<Source>, Option<Release>), Error> {
-    let sources = read_folder(&Local, folder)?;
-    let verify = |proof: Proof| {
-        proof.verify(&sources, signed::latest(&Local, &Layout::from_env())?.as_slice())
-    };
-    let release = Proof::read(&Local, signers, folder)?.map(verify).transpose()?;
-    Ok((sources, release))
-}
-
 /// The built-in rules and the administrator's.
 pub fn base() -> Result<Vec<Rule>, Error> {
-    let layout = Layout::from_env();
-    let (mut sources, _) = read_signed(&layout.policy(), &layout.signers())?;
-    // The daemon reports a `web.toml` that it cannot use.
-    let web = vaultsudo_common::web::Settings::load(&layout).ok().and_then(|it| it.policy());
-    let name = layout.web_settings().display().to_string();
-    sources.extend(web.map(|text| Source { name, bytes: text.into() }));
-    load(&sources)
+    load(&administrators(&Layout::from_env())?)
 }
 
 /// The policy that a session would get now.

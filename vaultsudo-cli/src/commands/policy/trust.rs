@@ -1,9 +1,7 @@
 //! `policy trust`.
 
-use std::fs::{self, DirBuilder};
-use std::io::{self, IsTerminal, Write};
-use std::os::unix::fs::DirBuilderExt;
-use std::path::Path;
+use std::fs;
+use std::io::{self, IsTerminal};
 
 use anyhow::{Context, Result, ensure};
 use vaultsudo_common::client::Command;
@@ -60,7 +58,7 @@ pub fn run(options: &Options) -> Result<()> {
     if options.hash.is_none() && io::stdin().is_terminal() {
         ensure!(agrees("Trust it?")?, "not trusted");
     }
-    save(&record, &Trust::text(workspace, &file)).with_context(failed)?;
+    vaultsudo_editor::trust(places.home.as_path(), workspace, &file).with_context(failed)?;
     print("Trusted, until the file changes.\n")
 }
 
@@ -77,12 +75,4 @@ fn show(rule: &Rule) -> Result<String> {
         }
     }
     Ok(text)
-}
-
-pub fn save(path: &Path, text: &str) -> Result<()> {
-    let folder = path.parent().expect("it is in the trust folder");
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(text.as_bytes())?;
-    Ok(file.persist(path).map(drop)?)
 }
