@@ -1,12 +1,14 @@
 //! Each TOML example goes through the parser of its file. It is the administrator's policy, unless
 //! its first line is a comment with a path.
 
-use std::fs;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use vaultsudo_audit::anchor;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::{courier, web};
+use vaultsudo_editor::{Desk, drafting};
 use vaultsudo_tests::manual::pages;
 use vaultsudo_tests::{Host, Job};
 
@@ -19,6 +21,7 @@ fn every_toml_example_is_accepted() {
         "```toml\n# /etc/vaultsudo/web.toml\nversion = 1\nport = 1\n```",
         "```toml\n# /etc/vaultsudo/private/courier.toml\nversion = 1\nsender = 1\n```",
         "```toml\n# /etc/vaultsudo/policy.d/granted/a.toml\nversion = 1\n```",
+        "```toml\n# ~/.config/vaultsudo/draft.toml\napi = \"other\"\n```",
         "```toml\n# /etc/vaultsudo/unknown.toml\n```",
     ];
     // The scratch machine may hide the checkout.
@@ -46,6 +49,12 @@ fn accept(host: &Host, text: &str) -> Result<(), String> {
             let result = read_settings(host, &file);
             fs::remove_file(file).unwrap();
             result
+        }
+        None if path == "~/.config/vaultsudo/draft.toml" => {
+            host.write(path, text);
+            fs::set_permissions(host.path(path), Permissions::from_mode(0o600)).unwrap();
+            let desk = Desk::at(host.path("~/"), Layout::under(&host.root())).unwrap();
+            reason(drafting::Settings::load(&desk))
         }
         // Its name and folder say which layer it is.
         _ => {
