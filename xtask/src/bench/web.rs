@@ -1,5 +1,6 @@
 //! The web page over a chain of a million records, in real Chromium.
 
+use std::fs;
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 use std::time::{Duration, Instant};
@@ -12,8 +13,9 @@ use vaultsudo_common::record::Entry;
 use vaultsudo_tests::Browser;
 
 use super::contender::vaultsudo;
-use super::report::{median, outcomes};
+use super::report::{heading, median, outcomes};
 use super::stage::{Medium, Stage, numbers};
+use crate::command::Run;
 use crate::daemon::Daemon;
 
 const SESSIONS: usize = 1000;
@@ -28,6 +30,10 @@ const SEARCH: &str = "async (query) => {
         if (found >= 50 || next === null) return performance.now() - began;
     }
 }";
+
+const REPORT: &str = "import('/api.js').then(({ call }) => call('/report?format=csv'))
+    .then((answer) => answer.blob()).then((file) => file.size)";
+const RULE: &str = "[[rule]]\nname = 'tests'\nrun = ['cargo test']\nverdict = 'ask'\n";
 
 pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
     fill(&Layout::under(&stage.root.0))?;
@@ -63,6 +69,22 @@ pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
         ),
         ("the server's peak memory, MB", 50.0, Some(super::chain::peak(server.0.id())?)),
     ]);
+    reviews(stage, &browser)
+}
+
+/// What goes through the whole chain, once each.
+fn reviews(stage: &Stage, browser: &Browser) -> Result<()> {
+    let folder = stage.scratch("reviews")?;
+    fs::write(folder.join("rules.toml"), RULE)?;
+    heading(&["s"]);
+    for words in ["audit report all.pdf", "audit report all.csv", "policy replay rules.toml"] {
+        let (mut command, began) = (stage.root.command("vaultsudo"), Instant::now());
+        command.args(words.split(' ')).current_dir(&folder).read()?;
+        println!("| `vaultsudo {words}` | {:.1} |", began.elapsed().as_secs_f64());
+    }
+    let began = Instant::now();
+    browser.eval(REPORT);
+    println!("| `GET /api/report`, as CSV | {:.1} |", began.elapsed().as_secs_f64());
     Ok(())
 }
 
