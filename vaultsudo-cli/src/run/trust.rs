@@ -55,7 +55,9 @@ pub fn establish(
 }
 
 fn authority() -> Result<(String, String)> {
-    let (key, mut params) = (KeyPair::generate()?, CertificateParams::default());
+    // The library's default is P-384, which takes a millisecond more.
+    let key = KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?;
+    let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, AUTHORITY);
     params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     params.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
