@@ -58,7 +58,8 @@ impl Profile {
     pub fn for_command(argv: &[Bytes]) -> Option<Self> {
         let (_, name) = program(argv)?;
         // Most commands are no agent, and their start need not wait for the parser.
-        let likely = SHIPPED.iter().filter(|(_, text)| text.contains(name));
+        let lists = |line: &str| line.starts_with("commands") && line.contains(name);
+        let likely = SHIPPED.iter().filter(|(_, text)| text.lines().any(lists));
         likely.map(Self::shipped).find(|profile| profile.commands.iter().any(|it| it == name))
     }
 
@@ -144,6 +145,13 @@ mod tests {
         }
         for line in ["", "sh claude", "claud", "npx", "npx @other/claude", "npm install claude"] {
             assert_eq!(chosen(line), None, "{line}");
+        }
+    }
+
+    #[test]
+    fn each_shipped_command_chooses_its_profile() {
+        for Profile { name, commands, .. } in Profile::all() {
+            commands.iter().for_each(|it| assert_eq!(chosen(&format!("npx {it}")), Some(name)));
         }
     }
 
