@@ -7,7 +7,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Component, Path, PathBuf};
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use serde::{Deserialize, Serialize};
 
 use crate::Bytes;
@@ -24,8 +24,44 @@ pub enum Look {
     Read { most: usize },
 }
 
+/// What one look tells of the way to a file. Most of a policy's paths need no other.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Way {
+    /// The file is there, and the path has no symlink.
+    Plain,
+    /// The way breaks off before any symlink.
+    Missing,
+    Unsure,
+}
+
+impl Way {
+    /// `pin` must refuse to follow a symlink.
+    pub fn to(path: &Path, pin: impl FnOnce(OFlags) -> io::Result<OwnedFd>) -> Self {
+        if !path.is_absolute() || path.components().any(|part| part == Component::ParentDir) {
+            return Self::Unsure;
+        }
+        match optional(pin(Look::Resolve.flags())) {
+            Ok(Some(_)) => Self::Plain,
+            Ok(None) => Self::Missing,
+            Err(_) => Self::Unsure,
+        }
+    }
+}
+
 pub trait Disk {
     fn look(&self, path: &Path, look: Look) -> io::Result<Bytes>;
+
+    fn way(&self, _: &Path) -> Way {
+        Way::Unsure
+    }
+
+    /// Where the file is or would be made. `None` if that cannot be told from this path alone.
+    fn locate(&self, path: &Path) -> Option<PathBuf> {
+        match self.way(path) {
+            Way::Plain | Way::Missing => Some(path.into()),
+            Way::Unsure => self.resolve(path).ok(),
+        }
+    }
 
     /// The path with its symlinks followed.
     fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
@@ -94,6 +130,11 @@ impl Disk for Local {
     fn look(&self, path: &Path, look: Look) -> io::Result<Bytes> {
         look.at(rustix::fs::open(path, look.flags(), Mode::empty())?)
     }
+
+    fn way(&self, path: &Path) -> Way {
+        let plain = ResolveFlags::NO_SYMLINKS;
+        Way::to(path, |flags| Ok(openat2(CWD, path, flags, Mode::empty(), plain)?))
+    }
 }
 
 impl Look {
@@ -153,6 +194,24 @@ pub fn optional<T>(result: io::Result<T>) -> io::Result<Option<T>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_way_with_a_symlink_is_never_taken_for_plain_or_missing() {
+        let scratch = tempfile::tempdir().unwrap();
+        let at = |path| scratch.path().canonicalize().unwrap().join(path);
+        fs::create_dir(at("folder")).unwrap();
+        fs::write(at("file"), "").unwrap();
+        std::os::unix::fs::symlink("folder", at("link")).unwrap();
+        std::os::unix::fs::symlink("nothing", at("dangling")).unwrap();
+        for (way, paths) in [
+            (Way::Plain, &["folder", "file"][..]),
+            (Way::Missing, &["nothing", "folder/a/b", "file/a"]),
+            (Way::Unsure, &["link", "link/a", "dangling", "dangling/a", "nothing/../link"]),
+        ] {
+            paths.iter().for_each(|path| assert_eq!(Local.way(&at(path)), way, "{path}"));
+        }
+        assert_eq!(Local.locate(&at("link")), Some(at("folder")));
+    }
 
     #[test]
     fn only_a_regular_file_is_read_and_only_so_far() {

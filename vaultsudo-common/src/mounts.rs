@@ -72,8 +72,9 @@ pub fn holder<'a>(mounts: &'a [Mount], path: &Path) -> Option<&'a Mount> {
 impl Mount {
     /// Where `path`, which is on this mount, appears on `other`, if it does.
     pub fn translate(&self, path: &Path, other: &Mount) -> Option<PathBuf> {
+        (self.device == other.device).then_some(())?;
         let inside = self.root.join(path.strip_prefix(&self.point).ok()?);
-        let rest = inside.strip_prefix(&other.root).ok().filter(|_| self.device == other.device)?;
+        let rest = inside.strip_prefix(&other.root).ok()?;
         Some(other.point.components().chain(rest.components()).collect())
     }
 }

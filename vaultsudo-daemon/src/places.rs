@@ -16,7 +16,7 @@ use crate::view::View;
 
 impl View {
     pub fn compile(&self, rules: &[Rule], places: &Places) -> Result<Policy> {
-        Ok(Policy::new(rules, places, |path| self.resolve(path).ok())?)
+        Ok(Policy::new(rules, places, |path| self.locate(path))?)
     }
 
     pub fn places(

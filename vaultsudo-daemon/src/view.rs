@@ -17,7 +17,7 @@ use rustix::fs::{Dir, Gid, Mode, OFlags, ResolveFlags, Uid, openat2};
 use rustix::io::Errno;
 use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 use tokio::sync::{Semaphore, oneshot};
-use vaultsudo_common::disk::{Disk, Look};
+use vaultsudo_common::disk::{Disk, Look, Way};
 use vaultsudo_common::session::Account;
 use vaultsudo_common::{Bytes, wire};
 
@@ -88,6 +88,10 @@ impl Disk for View {
             }
             result => result,
         }
+    }
+
+    fn way(&self, path: &Path) -> Way {
+        Way::to(path, |flags| pin(&self.root, path, flags, ResolveFlags::NO_SYMLINKS))
     }
 }
 

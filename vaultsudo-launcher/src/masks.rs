@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use rustix::fs::FileType;
 use rustix::io::Errno;
 use vaultsudo_common::Bytes;
+use vaultsudo_common::disk::{Disk, Local, Way};
 use vaultsudo_common::mounts::{self, Mount};
 use vaultsudo_common::session::Blueprint;
 
@@ -37,7 +38,7 @@ impl<'a> Masks<'a> {
         }
         for mask in masks {
             // A symlink's target is what gets the mask.
-            let Ok(secret) = reachable(mask.as_path()).and_then(fs::canonicalize) else { continue };
+            let Some(secret) = target(mask.as_path()) else { continue };
             let exceptions = unmasked.iter().filter(|exception| exception.folder == *mask);
             let readable: Vec<&str> = exceptions.map(|exception| &*exception.names).collect();
             let id = self.cover(&secret, None, &secret, Some(&readable))?;
@@ -96,6 +97,14 @@ impl<'a> Masks<'a> {
 
 fn session_mounts() -> Result<Vec<Mount>> {
     mounts::read("/proc/1/mountinfo").context("cannot list the mounts")
+}
+
+fn target(mask: &Path) -> Option<PathBuf> {
+    match Local.way(mask) {
+        Way::Plain => Some(mask.into()),
+        Way::Missing => None,
+        Way::Unsure => reachable(mask).and_then(fs::canonicalize).ok(),
+    }
 }
 
 /// The secret, or the folder that shuts the way to it: one session could close that with `chmod`,

@@ -1,21 +1,15 @@
 //! People make a guarded name a symlink, as from `.git/hooks/pre-commit` to a script in the
 //! project. Each path on the way is then guarded too, whether or not a file is there.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::mem::{Discriminant, discriminant};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use foldhash::HashMap;
-use vaultsudo_common::Bytes;
-use vaultsudo_common::disk::{Disk, Look, without_climbs};
+use vaultsudo_common::disk::{Disk, Way, without_climbs};
 use vaultsudo_common::glob::name_matches;
 use vaultsudo_common::rule::{Guard, Rule};
 use vaultsudo_common::session::Places;
 
-use crate::escape;
-use crate::pattern::covering;
+use crate::pattern::{SPECIAL, covering};
 use crate::shelf::hops;
 
 /// The patterns that symlinks have added to each guarded pattern. None is ever forgotten, since a
@@ -28,7 +22,6 @@ impl Links {
     /// the names at the top of the workspace and of the home folder, and the entries of those that
     /// are folders.
     pub fn follow(&mut self, disk: &dyn Disk, rules: &[Rule], places: &Places) -> Vec<Rule> {
-        let disk = &Remembering { disk, seen: RefCell::default() };
         let workspace = places.workspace.as_ref().map(|path| path.as_path());
         let bases = [("{workspace}", workspace), ("~", Some(places.home.as_path()))];
         let mut rules = rules.to_vec();
@@ -49,22 +42,6 @@ impl Links {
     }
 }
 
-/// The patterns share most of their folders, and each look costs a launch its system calls.
-struct Remembering<'a> {
-    disk: &'a dyn Disk,
-    seen: RefCell<HashMap<(PathBuf, Discriminant<Look>), Seen>>,
-}
-
-type Seen = Result<Bytes, io::ErrorKind>;
-
-impl Disk for Remembering<'_> {
-    fn look(&self, path: &Path, look: Look) -> io::Result<Bytes> {
-        let mut seen = self.seen.borrow_mut();
-        let entry = seen.entry((path.into(), discriminant(&look)));
-        Ok(entry.or_insert_with(|| self.disk.look(path, look).map_err(|it| it.kind())).clone()?)
-    }
-}
-
 struct Search<'a> {
     disk: &'a dyn Disk,
     workspace: Option<&'a Path>,
@@ -75,9 +52,14 @@ impl Search<'_> {
     fn beneath(&self, base: &Path, pattern: &str) -> Vec<String> {
         let parts: Vec<_> = pattern.split('/').filter(|part| !part.is_empty()).collect();
         let (literal, wild) =
-            parts.split_at(parts.iter().take_while(|it| escape(it) == **it).count());
-        let path = literal.iter().fold(base.to_owned(), |path, part| path.join(part));
-        let mut found = self.spellings(&path, &wild.join("/"));
+            parts.split_at(parts.iter().take_while(|it| !it.contains(SPECIAL)).count());
+        let mut path = base.to_owned();
+        path.extend(literal);
+        let mut found = match self.disk.way(&path) {
+            Way::Missing => return Vec::new(),
+            Way::Plain => Vec::new(),
+            Way::Unsure => self.spellings(&path, &wild.join("/")),
+        };
         let wanted = match wild {
             [] if self.guard == Guard::Name => "*",
             [last] => last,
@@ -93,10 +75,6 @@ impl Search<'_> {
 
     /// A pattern for each spelling that `path` goes through, followed by `tail`.
     fn spellings(&self, path: &Path, tail: &str) -> Vec<String> {
-        // Most of the paths in a policy have no symlink, and one look shows that if they exist.
-        if self.disk.resolve(path).is_ok_and(|real| real == path) {
-            return Vec::new();
-        }
         let hops = hops(self.disk, path);
         let [_, .., (end, _)] = &hops[..] else { return Vec::new() };
         // A project that is itself a linked skill or plugin is the work that the agent was given.

@@ -9,6 +9,8 @@ use vaultsudo_common::glob::{Glob, Text};
 
 const WORKSPACE: &str = "{workspace}";
 const REPOSITORY: &str = "{repository}";
+/// These stand for themselves only behind a backslash.
+pub(crate) const SPECIAL: [char; 8] = ['\\', '*', '?', '[', ']', '{', '}', ','];
 
 #[derive(Clone, Debug)]
 pub(crate) struct Pattern {
@@ -93,7 +95,7 @@ impl Part {
 
 /// Text in which nothing is a wildcard.
 pub fn escape(text: &str) -> String {
-    let escaped = |c| "\\*?[]{},".contains(c).then_some('\\').into_iter().chain([c]);
+    let escaped = |c| SPECIAL.contains(&c).then_some('\\').into_iter().chain([c]);
     text.chars().flat_map(escaped).collect()
 }
 

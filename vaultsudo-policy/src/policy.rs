@@ -41,7 +41,7 @@ pub struct Policy {
 }
 
 impl Policy {
-    /// `resolve` follows a path's symlinks, and gives `None` if there is no such file.
+    /// `resolve` follows a path's symlinks, and may give `None` if there is no such file.
     pub fn new(
         rules: &[Rule],
         places: &Places,

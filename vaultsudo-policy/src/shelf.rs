@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use vaultsudo_common::disk::{Disk, optional};
+use vaultsudo_common::disk::{Disk, Way, optional};
 use vaultsudo_common::session::Places;
 use vaultsudo_common::{Bytes, Digest};
 
@@ -144,7 +144,10 @@ pub(crate) fn unreadable(name: &str, error: &io::Error) -> Error {
 /// Each symlink that `path` passes through, and then where it ends. People keep their
 /// configuration in a repository of dotfiles, which may well be an agent's workspace.
 pub fn route(disk: &dyn Disk, path: &Path) -> Vec<PathBuf> {
-    hops(disk, path).into_iter().map(|(at, _)| at).collect()
+    match disk.way(path) {
+        Way::Plain | Way::Missing => vec![path.components().collect()],
+        Way::Unsure => hops(disk, path).into_iter().map(|(at, _)| at).collect(),
+    }
 }
 
 /// The [`route`], with what is left of the path at each point.

@@ -35,7 +35,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use vaultsudo_common::control::Supervising;
-use vaultsudo_common::disk::Local;
+use vaultsudo_common::disk::{Disk, Local};
 use vaultsudo_common::line::Commission;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::{Charter, Places};
@@ -151,5 +151,5 @@ fn prepare(
 
 fn compile(rules: &[Rule], places: &Places, links: &mut Links) -> Result<Arc<Policy>> {
     let rules = links.follow(&Local, rules, places);
-    Ok(Arc::new(Policy::new(&rules, places, view::real_path)?))
+    Ok(Arc::new(Policy::new(&rules, places, |path| Local.locate(path))?))
 }

@@ -311,16 +311,6 @@ pub fn by_descriptor(fd: &OwnedFd) -> String {
     format!("/proc/self/fd/{}", fd.as_raw_fd())
 }
 
-/// A host path with its symlinks followed.
-pub fn real_path(path: &Path) -> Option<PathBuf> {
-    // Most of the paths in a policy do not exist or have no symlink, and one call shows either.
-    match fs::openat2(CWD, path, PIN, Mode::empty(), ResolveFlags::NO_SYMLINKS) {
-        Ok(_) => Some(path.to_owned()),
-        Err(Errno::LOOP) => std::fs::canonicalize(path).ok(),
-        Err(_) => None,
-    }
-}
-
 fn open_exactly(from: BorrowedFd, path: &Path, resolve: ResolveFlags) -> Result<OwnedFd> {
     let resolve = resolve | ResolveFlags::NO_SYMLINKS;
     // A deep folder has neighbours whose paths the kernel will not take whole.
