@@ -40,11 +40,11 @@ impl<'a, 'b> Covers<'a, 'b> {
     pub fn lay(
         blueprint: &'a Blueprint,
         own: &'b mut OwnMounts<'a>,
+        watch: Watch<'a>,
         late: Result<Late<'a>>,
         links: Links,
     ) -> Result<(Self, Vec<String>)> {
         let user = &blueprint.user;
-        let watch = Watch::new(blueprint)?;
         let mut blanks = with_file_access(user, Blanks::mount).context("cannot make the masks")?;
         let probes = Probes::watch(&blanks.writable, user.uid, links.probes);
         let losses = [
@@ -74,15 +74,20 @@ impl<'a, 'b> Covers<'a, 'b> {
     }
 
     /// Watches first, so that nothing can appear unnoticed between the two.
-    pub fn renew(&mut self) -> Result<()> {
+    fn renew(&mut self) -> Result<()> {
         with_file_access(&self.blueprint.user, || self.watch.renew())?;
         self.late.as_mut().map_or(Ok(()), |late| late.renew(&mut self.watch))?;
+        with_file_access(&self.blueprint.user, || self.hide())?;
+        self.deepen()?;
+        self.own.apply()
+    }
+
+    /// The part of masking that nothing waits for.
+    pub fn deepen(&mut self) -> Result<()> {
         with_file_access(&self.blueprint.user, || {
-            self.hide()?;
             self.masks.blanks.deepen();
             Ok(())
-        })?;
-        self.own.apply()
+        })
     }
 
     fn hide(&mut self) -> Result<()> {

@@ -34,6 +34,7 @@ use crate::late::Late;
 use crate::namespace;
 use crate::own::OwnMounts;
 use crate::rights::{self, Limits};
+use crate::watch::Watch;
 use crate::{Parts, init, sys};
 
 const FOLDER: OFlags = OFlags::DIRECTORY.union(OFlags::CLOEXEC);
@@ -108,13 +109,15 @@ impl<'a> Session<'a> {
         let (running, links) = self.start()?;
         let mut to_init = &running.to_init;
         let covers = own.prepare().and_then(|()| {
+            // First, so that nothing can appear unnoticed between a look and the watch.
+            let watch = Watch::begin(&self.blueprint)?;
             let late = Late::begin(&self.blueprint, &self.spaces);
             to_init.read_exact(&mut [0])?;
             move_into_thread_name_spaces(running.init.as_fd(), Namespaces::MOUNT)
                 .context("cannot enter the session")?;
-            let (mut covers, warnings) = Covers::lay(&self.blueprint, own, late, links)?;
+            let (mut covers, warnings) = Covers::lay(&self.blueprint, own, watch, late, links)?;
             wire::send(to_init, &warnings, &[])?;
-            covers.renew().map(|()| covers)
+            covers.deepen().map(|()| covers)
         });
         let mut covers = match covers {
             // The init has said why it failed, or a short command is over, and its /proc with it.

@@ -1,13 +1,14 @@
 //! Gives a session bundles of certificate authorities that have its own in them.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use rustix::mount::{MountFlags, mount, mount_bind};
 use vaultsudo_common::session::Blueprint;
-use vaultsudo_common::trust::{ADDED, ALL, SYSTEM_BUNDLES, system_bundle};
+use vaultsudo_common::trust::{ADDED, ALL, SYSTEM_BUNDLES};
 
 use crate::disguises;
 use crate::floor::{self, FROZEN};
@@ -16,11 +17,19 @@ use crate::floor::{self, FROZEN};
 pub fn lay(blueprint: &Blueprint) -> Result<()> {
     let (folder, trust) = (blueprint.trust.as_path(), &blueprint.charter.trust);
     let added = [trust.certificate.as_bytes(), trust.roots.as_bytes()].join(&b'\n');
-    let all = [system_bundle(), added.clone()].join(&b'\n');
     mount("vaultsudo-trust", folder, "tmpfs", MountFlags::NOEXEC, c"mode=755")
         .with_context(|| format!("cannot mount on {}", blueprint.trust))?;
-    for (name, content) in [(ADDED, added), (ALL, all)] {
-        fs::write(folder.join(name), content)?;
+    fs::write(folder.join(ADDED), &added)?;
+    let mut all = File::create(folder.join(ALL))?;
+    let is_file = |it: &File| it.metadata().is_ok_and(|it| it.is_file());
+    if let Some(mut system) = SYSTEM_BUNDLES.iter().flat_map(File::open).find(is_file) {
+        // Within the kernel, since it is large.
+        io::copy(&mut system, &mut all)?;
+    }
+    all.write_all(&[&b"\n"[..], &added[..]].concat())?;
+    // A mount with a file open for writing cannot be made read-only.
+    drop(all);
+    for name in [ADDED, ALL] {
         fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o444))?;
     }
     fs::create_dir(folder.join(disguises::FOLDER))?;

@@ -1,7 +1,7 @@
 //! Notices when a path that needs a mount appears or is replaced. A mount goes with the file that
 //! it covers, and a path that did not exist has none.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::fs;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, InotifyEvent, WatchDescriptor};
 use vaultsudo_common::Bytes;
+use vaultsudo_common::disk::{Disk, Local, Way};
 use vaultsudo_common::glob::name_matches;
 use vaultsudo_common::session::Blueprint;
 
@@ -25,31 +26,39 @@ pub struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    pub fn new(blueprint: &'a Blueprint) -> Result<Self> {
+    pub fn begin(blueprint: &'a Blueprint) -> Result<Self> {
         let inotify =
             rights::on_account_of(blueprint.user.uid, || Ok(Inotify::init(InitFlags::IN_CLOEXEC)?))
                 .context("cannot watch secrets; raise fs.inotify.max_user_instances")?;
-        Ok(Self { blueprint, inotify, names: HashSet::new(), secrets: HashSet::new() })
+        let mut watch = Self { blueprint, inotify, names: HashSet::new(), secrets: HashSet::new() };
+        rights::with_file_access(&blueprint.user, || watch.renew()).map(|()| watch)
     }
 
     /// Watches the folders on the way to each path. Call it with the user's access to files.
     pub fn renew(&mut self) -> Result<()> {
         let Blueprint { masks, caches, private, disguises, .. } = self.blueprint;
-        let targets: Vec<PathBuf> =
-            masks.iter().filter_map(|path| fs::canonicalize(path.as_path()).ok()).collect();
-        let steps: HashSet<&Path> = [masks, caches, private]
+        let is_unsure = |path: &&Path| Local.way(path) == Way::Unsure;
+        let linked = masks.iter().map(Bytes::as_path).filter(is_unsure);
+        let targets: Vec<PathBuf> = linked.flat_map(fs::canonicalize).collect();
+        let paths = [masks, caches, private]
             .into_iter()
             .flatten()
             .chain(disguises.iter().map(|disguise| &disguise.path))
             .map(Bytes::as_path)
-            .chain(targets.iter().map(PathBuf::as_path))
-            .flat_map(Path::ancestors)
-            .collect();
-        for folder in steps.iter().filter_map(|step| step.parent()).collect::<HashSet<_>>() {
-            self.add(folder)?;
+            .chain(targets.iter().map(PathBuf::as_path));
+        let mut folders = BTreeSet::new();
+        self.names.clear();
+        for path in paths {
+            for (folder, name) in path.ancestors().filter_map(|it| it.parent().zip(it.file_name()))
+            {
+                self.names.insert(name.to_owned());
+                if !folders.insert(folder.as_os_str()) {
+                    break;
+                }
+            }
         }
-        self.names = steps.iter().filter_map(|step| Some(step.file_name()?.to_owned())).collect();
-        Ok(())
+        // Top down, so that a folder that comes meanwhile is either watched or reported.
+        folders.into_iter().try_for_each(|folder| self.add(Path::new(folder)).map(drop))
     }
 
     /// In this folder, any new folder matters, and any name that a mask lets through.
