@@ -85,11 +85,6 @@ fn main() -> Result<()> {
     };
     let supervisor: &'static Supervisor = Box::leak(Box::new(supervisor));
 
-    thread::spawn(move || probes::Probes::hear(supervisor, &at_launch, probes));
-    thread::spawn(|| supervisor.activity.report(&supervisor.line));
-    thread::spawn(|| leases::enforce(supervisor));
-    thread::spawn(move || undo::attend(supervisor));
-    thread::spawn(|| supervisor.gateway.answer(&supervisor.session, &supervisor.activity));
     thread::spawn(move || {
         supervisor.line.follow(|news| match news {
             News::Grants(roll) => {
@@ -108,6 +103,12 @@ fn main() -> Result<()> {
         })
     });
     thread::spawn(move || {
+        // Started from here, since the command's `execve` is waiting for the first thread.
+        thread::spawn(move || probes::Probes::hear(supervisor, &at_launch, probes));
+        thread::spawn(|| supervisor.activity.report(&supervisor.line));
+        thread::spawn(|| leases::enforce(supervisor));
+        thread::spawn(move || undo::attend(supervisor));
+        thread::spawn(|| supervisor.gateway.answer(&supervisor.session, &supervisor.activity));
         // The init asks once every process is gone, and ends the session on the answer.
         let exit = wire::receive(&init)?;
         supervisor.drafts.wait_for_all();
