@@ -2,20 +2,22 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 use std::os::unix::net::UnixStream;
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
-use rustix::fs::{Mode, OFlags};
+use rustix::fs::{MemfdFlags, Mode, OFlags, SealFlags};
 use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 
 use crate::disk::optional;
 use crate::request::Question;
+use crate::rule::Rule;
 use crate::session::Charter;
 use crate::warden::{Errand, News, Task};
-use crate::wire;
+use crate::{Digest, wire};
 
 /// The name of the daemon's socket in [`Layout::wardens`](crate::layout::Layout::wardens).
 pub const SOCKET: &str = "daemon.sock";
@@ -29,6 +31,8 @@ pub struct Line {
     folder: OwnedFd,
     session: String,
     token: String,
+    /// The hash of the rules at launch.
+    policy: Digest,
     backlog: Mutex<VecDeque<Task>>,
     backlog_grew: Condvar,
 }
@@ -36,11 +40,28 @@ pub struct Line {
 /// What the launcher hands a supervisor or a gateway, on the socket that is its standard input.
 pub struct Commission {
     pub charter: Charter,
+    pub rules: Vec<Rule>,
     pub line: Line,
     /// Leads to the session's other warden.
     pub peer: UnixStream,
-    /// Any descriptors after the socket's folder and `peer`.
+    /// Any descriptors after the socket's folder, `peer` and the rules.
     pub rest: Vec<OwnedFd>,
+}
+
+/// A file with this JSON, for both wardens. It is sealed, so that neither can change the other's.
+pub fn seal_rules(json: &str) -> io::Result<File> {
+    let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
+    let mut file = File::from(rustix::fs::memfd_create("rules", flags)?);
+    file.write_all(json.as_bytes())?;
+    rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK)?;
+    Ok(file)
+}
+
+/// The wardens share the file's position, so it is not used.
+fn read_rules(file: File) -> io::Result<Vec<Rule>> {
+    let mut json = vec![0; file.metadata()?.len() as usize];
+    file.read_exact_at(&mut json, 0)?;
+    Ok(serde_json::from_str(str::from_utf8(&json).map_err(io::Error::other)?)?)
 }
 
 impl Commission {
@@ -49,15 +70,17 @@ impl Commission {
         set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
         let (charter, fds) = wire::receive_with_fds::<Charter>(io::stdin())?;
         let mut fds = fds.into_iter();
-        let (folder, peer) = fds.next().zip(fds.next()).ok_or(io::ErrorKind::InvalidInput)?;
+        let mut next = || fds.next().ok_or(io::ErrorKind::InvalidInput);
+        let (folder, peer, rules) = (next()?, next()?, read_rules(next()?.into())?);
         let line = Line {
             folder,
             session: charter.session.id.clone(),
             token: charter.token.clone(),
+            policy: charter.policy,
             backlog: Mutex::default(),
             backlog_grew: Condvar::new(),
         };
-        Ok(Self { charter, line, peer: peer.into(), rest: fds.collect() })
+        Ok(Self { charter, rules, line, peer: peer.into(), rest: fds.collect() })
     }
 }
 
@@ -69,10 +92,14 @@ impl Line {
 
     /// Connects and states the task.
     pub fn open(&self, task: Task) -> io::Result<UnixStream> {
+        self.open_with(task, None)
+    }
+
+    fn open_with(&self, task: Task, policy: Option<Digest>) -> io::Result<UnixStream> {
         let (folder, task) = (self.folder.as_raw_fd(), task.fitted());
         let daemon = UnixStream::connect(format!("/proc/self/fd/{folder}/{SOCKET}"))?;
-        let errand = Errand { session: self.session.clone(), token: self.token.clone(), task };
-        wire::send(&daemon, &errand, &[])?;
+        let (session, token) = (self.session.clone(), self.token.clone());
+        wire::send(&daemon, &Errand { session, token, task, policy }, &[])?;
         Ok(daemon)
     }
 
@@ -90,13 +117,15 @@ impl Line {
         self.deliver_or_keep(Task::Refused(refused).fitted());
     }
 
-    /// Passes each version of the rules and grants to `apply`, across restarts of the daemon.
+    /// Passes each version of the grants, and each later one of the rules, to `apply`, across
+    /// restarts of the daemon.
     pub fn follow(&self, mut apply: impl FnMut(News)) -> ! {
         std::thread::scope(|scope| {
             // On a thread of its own, so that new rules never wait behind a slow record.
             scope.spawn(|| self.work_off_backlog());
+            let mut policy = Some(self.policy);
             loop {
-                if let Ok(daemon) = self.open(Task::Follow) {
+                if let Ok(daemon) = self.open_with(Task::Follow, policy.take()) {
                     while let Ok(news) = wire::receive(&daemon) {
                         apply(news);
                     }
@@ -149,6 +178,16 @@ mod tests {
     use crate::rule::Citation;
 
     #[test]
+    fn one_warden_cannot_change_the_rules_that_the_other_reads() {
+        let rules = seal_rules(r#"[{"name": "a", "verdict": "never"}]"#).unwrap();
+        assert!(rules.write_all_at(b"b", 11).is_err());
+        assert!(rules.set_len(2).is_err() && rules.set_len(99).is_err());
+        for _ in 0..2 {
+            assert_eq!(read_rules(rules.try_clone().unwrap()).unwrap()[0].name, "a");
+        }
+    }
+
+    #[test]
     fn a_refusal_that_was_turned_away_comes_again_with_no_change_of_policy() {
         let folder = tempfile::tempdir().unwrap();
         let daemon = UnixListener::bind(folder.path().join(SOCKET)).unwrap();
@@ -156,6 +195,7 @@ mod tests {
             folder: std::fs::File::open(folder.path()).unwrap().into(),
             session: String::new(),
             token: String::new(),
+            policy: Digest::default(),
             backlog: Mutex::default(),
             backlog_grew: Condvar::new(),
         });

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Bytes;
-use crate::rule::Rule;
+use crate::{Bytes, Digest};
 
 /// A supplementary group that no account has and every supervisor carries. A supervisor performs
 /// all of its session's connects, so this marks a socket's peer as inside some session, with no
@@ -60,7 +59,8 @@ pub struct Places {
 pub struct Charter {
     pub session: Session,
     pub places: Places,
-    pub rules: Vec<Rule>,
+    /// The hash of the rules, which come in a [file](crate::line::seal_rules) beside this.
+    pub policy: Digest,
     /// As in [`crate::client::Launch::proxies`].
     pub proxies: Vec<String>,
     /// As in [`crate::client::Launch::models`].
@@ -79,7 +79,8 @@ pub struct Charter {
 /// 2. the session's end of the [`crate::control`] channel;
 /// 3. the session's cgroup folder, which holds [`AGENT`], [`SUPERVISOR`] and [`GATEWAY`];
 /// 4. the project's ledger: a folder that the user owns and that no session can reach;
-/// 5. the [envelope](crate::broker::enclose) with the secrets for the gateway.
+/// 5. the [envelope](crate::broker::enclose) with the secrets for the gateway;
+/// 6. the [rules](crate::line::seal_rules), which the launcher only passes on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Blueprint {
     /// The supervisor's charter. The gateway's differs only in its token.

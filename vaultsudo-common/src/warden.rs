@@ -23,6 +23,9 @@ pub struct Errand {
     pub session: String,
     pub token: String,
     pub task: Task,
+    /// For [`Task::Follow`], the hash of the rules that the warden has, which need not be sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<Digest>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -15,15 +15,14 @@ use vaultsudo_common::broker::MAX_SECRETS;
 use vaultsudo_common::client::{COMMAND_BYTES, Launch};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::session::{Account, Blueprint, Charter, Keeper, Places, Session};
-use vaultsudo_common::tool::TaskScope;
-use vaultsudo_common::{Bytes, Digest, wire};
+use vaultsudo_common::{Bytes, wire};
 use vaultsudo_policy::{Policy, Shelf};
 
 use crate::advice::Advise;
 use crate::closers::Passed;
 use crate::daemon::Daemon;
 use crate::elevation::Heritage;
-use crate::layers::Layers;
+use crate::layers::{self, Layers};
 use crate::peer::Peer;
 use crate::process::Process;
 use crate::rulebook::Edition;
@@ -47,14 +46,14 @@ pub async fn launch(
     let user = Account { uid: client.party.uid, gid, groups: client.groups.clone() };
 
     let base = daemon.rulebook.refresh();
-    let (policy, places, layers, edition) = view::survey(&client.process, &user, {
+    let (places, layers, edition) = view::survey(&client.process, &user, {
         let (daemon, order, base) = (daemon.clone(), order.clone(), base.clone());
         move |view| {
             let workspace = order.workspace.as_ref();
             let places = view.places(&order.home, workspace, &daemon.layout, &daemon.programs)?;
             let layers = Arc::new(Layers::first(&Shelf::read(view, &places))?);
             let edition = layers.under(&base, order.profile.as_deref())?;
-            Ok((view.compile(&edition.rules, &places)?, places, layers, edition))
+            Ok((places, layers, edition))
         }
     })
     .await?;
@@ -64,8 +63,6 @@ pub async fn launch(
         order.disguises.iter().all(|it| is_in_workspace(it.path.as_path())),
         "only a file in the workspace can be given stand-ins"
     );
-    let scope = order.scope.as_ref().map(|name| policy.scope(name));
-    let scope = scope.transpose().map_err(anyhow::Error::msg)?;
     let envelope = broker::envelope(daemon, user.uid, order.secrets).await?;
     let recorded = weight(order.command.clone(), &places);
     daemon.throttles.admit_launch(user.uid, recorded + edition.unkept()).await;
@@ -105,52 +102,53 @@ pub async fn launch(
         },
         sibling: None,
     })?;
-    let mut blueprint = blueprint(daemon, &live, &edition, &policy);
-    blueprint.charter.models = order.models;
-    // A drill's project is gone in a moment.
-    blueprint.charter.undo = undo.filter(|_| !order.drill);
-    live.remember_policy(layers.stamp(&base), Arc::new(policy));
-    live.current.layers.send_replace(layers.clone());
+    live.current.layers.send_replace(layers);
 
-    let (client, control, policy) = (client.process.as_fd(), control.as_fd(), edition.digest);
-    build(
-        daemon,
-        live,
-        Order { launcher, blueprint, client, control, envelope, layers, policy, scope },
-    )
-    .await
+    let plan = async {
+        let (policy, mut blueprint) = plan(daemon, &live, base.clone()).await?;
+        let scope = order.scope.as_ref().map(|name| policy.scope(name));
+        scopes::begin(daemon, &live, scope.transpose().map_err(anyhow::Error::msg)?)?;
+        blueprint.charter.models = order.models;
+        // A drill's project is gone in a moment.
+        blueprint.charter.undo = undo.filter(|_| !order.drill);
+        Ok(blueprint)
+    };
+    let (client, control) = (client.process.as_fd(), control.as_fd());
+    build(daemon, &live, Order { launcher, client, control, envelope, base: &base }, plan).await
 }
 
-/// What it takes to build a session that has been admitted.
+/// What it takes to build a session that has been admitted, besides its blueprint.
 pub struct Order<'a> {
     pub launcher: UnixStream,
-    pub blueprint: Blueprint,
     pub client: BorrowedFd<'a>,
     pub control: BorrowedFd<'a>,
     pub envelope: File,
-    pub layers: Arc<Layers>,
-    /// The hash of its rules.
-    pub policy: Digest,
-    pub scope: Option<TaskScope>,
+    /// The daemon's rules, as the blueprint has them.
+    pub base: &'a Edition,
 }
 
-pub async fn build(daemon: &Arc<Daemon>, live: Arc<Live>, order: Order<'_>) -> Result<Session> {
-    let Order { launcher, blueprint, client, control, envelope, layers, policy, scope } = order;
-    let saved = layers.save(&daemon.layout, &live.dossier.session.id).await;
+/// `plan` surveys the caller's files on another thread, while this one makes the cgroups.
+pub async fn build(
+    daemon: &Arc<Daemon>,
+    live: &Arc<Live>,
+    order: Order<'_>,
+    plan: impl Future<Output = Result<Blueprint>>,
+) -> Result<Session> {
+    let Order { launcher, client, control, envelope, base } = order;
     let prepared = async {
-        scopes::begin(daemon, &live, scope)?;
-        let folders = saved.and_then(|()| prepare(daemon, &live))?;
-        anyhow::Ok((folders, lsm::raise(daemon, &live).await?))
+        let rules = live.edition(base)?.sealed()?;
+        let (blueprint, folders) = tokio::join!(plan, async { prepare(daemon, live) });
+        anyhow::Ok((blueprint?, folders?, rules, lsm::raise(daemon, live).await?))
     };
-    let (folders, lsm) = match prepared.await {
+    let (blueprint, folders, rules, lsm) = match prepared.await {
         Ok(prepared) => prepared,
         Err(error) => {
-            sessions::clear_away(daemon, &live).await;
+            sessions::clear_away(daemon, live).await;
             return Err(error);
         }
     };
     let [cgroup, ledger] = folders.each_ref().map(File::as_fd);
-    let fds = [client, control, cgroup, ledger, envelope.as_fd()];
+    let fds = [client, control, cgroup, ledger, envelope.as_fd(), rules.as_fd()];
     let session = live.dossier.session.clone();
     let walls =
         WALLS.into_iter().chain(lsm.is_ok().then_some(lsm::NAME)).map(String::from).collect();
@@ -159,11 +157,11 @@ pub async fn build(daemon: &Arc<Daemon>, live: Arc<Live>, order: Order<'_>) -> R
         drill: live.dossier.drill,
         walls,
         walls_off: lsm.err().map(|cause| format!("{}: {cause}", lsm::NAME)).into_iter().collect(),
-        policy,
+        policy: blueprint.charter.policy,
     };
     daemon.recorder.queue([live.entry(started)]);
-    crate::sentinel::inherit(daemon, &live);
-    scopes::record_first(daemon, &live);
+    crate::sentinel::inherit(daemon, live);
+    scopes::record_first(daemon, live);
 
     let keeper = place_order(&launcher, &blueprint, &fds).await;
     // A keeper that has already ended has told the client why.
@@ -174,7 +172,7 @@ pub async fn build(daemon: &Arc<Daemon>, live: Arc<Live>, order: Order<'_>) -> R
             daemon.journal.warn(format!("{error:#}. A restart will end that session."));
         }
     }
-    tokio::spawn(sessions::attend(daemon.clone(), live, process));
+    tokio::spawn(sessions::attend(daemon.clone(), live.clone(), process));
     keeper.map(|_| session)
 }
 
@@ -220,7 +218,18 @@ fn control_channel<Fd: AsFd>(fds: Vec<Fd>) -> Result<Fd> {
         .context("a launch must come with one descriptor, a unix socket")
 }
 
-pub fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -> Blueprint {
+/// Applies the session's rules to its folders.
+pub async fn plan(
+    daemon: &Daemon,
+    live: &Live,
+    base: Arc<Edition>,
+) -> Result<(Arc<Policy>, Blueprint)> {
+    let (edition, policy) = (live.edition(&base)?, live.policy(base).await?);
+    let blueprint = blueprint(daemon, live, &edition, &policy);
+    Ok((policy, blueprint))
+}
+
+fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -> Blueprint {
     let dossier = &live.dossier;
     Blueprint {
         charter: Charter {
@@ -230,7 +239,7 @@ pub fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Polic
             undo: None,
             session: dossier.session.clone(),
             places: dossier.places.clone(),
-            rules: edition.rules.clone(),
+            policy: edition.digest,
             token: dossier.supervisor_token.clone(),
         },
         gateway_token: dossier.gateway_token.clone(),
@@ -256,6 +265,7 @@ fn prepare(daemon: &Daemon, live: &Live) -> Result<[File; 2]> {
     let (user, cgroup) = (live.dossier.runs_as(), &live.dossier.cgroup);
     // First, so that whatever a crash leaves, the next daemon knows of it.
     live.dossier.save(&daemon.layout)?;
+    live.current.layers.borrow().save(&layers::path(&daemon.layout, &live.dossier.session.id))?;
     cgroup.create()?;
     daemon.hooks.attach(cgroup.path())?;
 

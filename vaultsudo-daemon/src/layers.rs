@@ -1,7 +1,7 @@
 //! The user's and the project's rules, kept current for each session.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -19,7 +19,7 @@ use vaultsudo_policy::elevation::sibling_rules;
 use vaultsudo_policy::{Lower, Profile, Shelf, stack};
 
 use crate::daemon::Daemon;
-use crate::rulebook::Edition;
+use crate::rulebook::{Edition, Recipe};
 use crate::sessions::Live;
 use crate::{folders, limits, throttle};
 
@@ -71,7 +71,7 @@ impl Layers {
     }
 
     /// All of a session's rules.
-    pub fn under(&self, edition: &Edition, profile: Option<&str>) -> Result<Edition> {
+    pub fn under(&self, edition: &Edition, profile: Option<&str>) -> Result<Arc<Edition>> {
         self.lending(edition, profile, None, &[])
     }
 
@@ -82,17 +82,23 @@ impl Layers {
         profile: Option<&str>,
         rights: Option<&Rights>,
         met: &[Demanded],
-    ) -> Result<Edition> {
-        let profile = Profile::named(profile.unwrap_or("none"))?;
-        let rules = stack(&edition.rules, profile.as_ref(), &self.lower);
-        Ok(edition.with(rights.into_iter().fold(rules, |rules, it| sibling_rules(rules, it, met))))
+    ) -> Result<Arc<Edition>> {
+        let recipe = Recipe {
+            layers: self.digest,
+            profile: profile.map(Into::into),
+            rights: rights.cloned(),
+            met: met.into(),
+        };
+        edition.derive(recipe, || {
+            let profile = Profile::named(profile.unwrap_or("none"))?;
+            let rules = stack(&edition.rules, profile.as_ref(), &self.lower);
+            Ok(rights.into_iter().fold(rules, |rules, it| sibling_rules(rules, it, met)))
+        })
     }
 
     /// The next daemon may find the files broken, and must not drop their rules.
-    pub async fn save(self: Arc<Self>, layout: &Layout, session: &str) -> Result<()> {
-        let path = path(layout, session);
-        let write = move || durable::save(&path, &*self).map(drop);
-        tokio::task::spawn_blocking(write).await?.context("cannot keep a copy of the policy")
+    pub fn save(&self, path: &Path) -> Result<()> {
+        durable::save(path, self).map(drop).context("cannot keep a copy of the policy")
     }
 
     pub fn load(layout: &Layout, session: &str) -> Result<Self> {
@@ -161,7 +167,9 @@ async fn take_up(daemon: &Daemon, live: &Live, shelf: Arc<Shelf>) {
     };
     let mut events = Vec::new();
     if let Some(layers) = layers.filter(|layers| layers.digest != digest).map(Arc::new) {
-        if let Err(error) = layers.clone().save(&daemon.layout, &session.id).await {
+        // Replacing a file makes ext4 flush it.
+        let (copy, path) = (layers.clone(), path(&daemon.layout, &session.id));
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(move || copy.save(&path)).await {
             daemon.journal.warn(format!("{error:#}"));
         }
         live.current.layers.send_replace(layers);

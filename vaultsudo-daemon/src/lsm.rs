@@ -183,7 +183,7 @@ fn stamp(daemon: &Daemon, live: &Live) -> Digest {
 
 fn rules(daemon: &Daemon, live: &Live) -> Result<Vec<Rule>> {
     let base = daemon.rulebook.follow().borrow().clone();
-    Ok(live.edition(&base)?.rules)
+    Ok(live.edition(&base)?.rules.clone())
 }
 
 /// Makes these the session's only entries of those kinds.

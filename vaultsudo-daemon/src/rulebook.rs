@@ -1,6 +1,8 @@
 //! The rules in force. A broken policy is reported once and changes nothing.
 
+use std::collections::VecDeque;
 use std::convert::Infallible;
+use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -10,12 +12,14 @@ use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout_at};
 use vaultsudo_audit::{disk, policies};
+use vaultsudo_common::demand::Demanded;
 use vaultsudo_common::disk::Local;
+use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::record::{Event, Release};
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::text::printable;
-use vaultsudo_common::{Digest, web};
+use vaultsudo_common::{Digest, line, web};
 use vaultsudo_policy::signed::{self, Proof};
 
 use crate::advice::Advise;
@@ -28,9 +32,10 @@ use crate::sys;
 const SETTLE: Duration = Duration::from_millis(20);
 /// A signed policy arrives file by file, so its fault goes on record only once it has lasted so long.
 const ROLL_OUT: Duration = Duration::from_secs(5);
+/// How many sessions' editions are remembered. Most sessions have the same few.
+const REMEMBERED: usize = 4;
 
 /// One version of the rules, with the built-in ones.
-#[derive(Clone)]
 pub struct Edition {
     pub rules: Vec<Rule>,
     /// Of `text`, which is the rules in JSON. Records name the policy by it.
@@ -40,6 +45,17 @@ pub struct Edition {
     text: String,
     layout: Layout,
     journal: Journal,
+    /// Newest first.
+    derived: Mutex<VecDeque<(Recipe, Arc<Edition>)>>,
+}
+
+/// All that a session's rules depend on, besides the daemon's.
+#[derive(PartialEq)]
+pub struct Recipe {
+    pub layers: Digest,
+    pub profile: Option<String>,
+    pub rights: Option<Rights>,
+    pub met: Vec<Demanded>,
 }
 
 pub struct Rulebook {
@@ -178,12 +194,37 @@ impl Edition {
     fn new(rules: Vec<Rule>, release: Option<Release>, layout: &Layout, journal: &Journal) -> Self {
         let text = serde_json::to_string(&rules).expect("rules are plain data");
         let (layout, journal) = (layout.clone(), journal.clone());
-        Self { rules, digest: Digest::of(text.as_bytes()), release, text, layout, journal }
+        Self {
+            rules,
+            digest: Digest::of(text.as_bytes()),
+            release,
+            text,
+            layout,
+            journal,
+            derived: Mutex::default(),
+        }
     }
 
-    /// An edition with other rules, such as a session's.
-    pub fn with(&self, rules: Vec<Rule>) -> Self {
-        Self::new(rules, self.release.clone(), &self.layout, &self.journal)
+    /// A session's edition. `rules` runs only if that is not remembered.
+    pub fn derive(
+        &self,
+        recipe: Recipe,
+        rules: impl FnOnce() -> Result<Vec<Rule>>,
+    ) -> Result<Arc<Self>> {
+        if let Some((_, known)) = self.derived.lock().unwrap().iter().find(|it| it.0 == recipe) {
+            return Ok(known.clone());
+        }
+        let edition =
+            Arc::new(Self::new(rules()?, self.release.clone(), &self.layout, &self.journal));
+        let mut derived = self.derived.lock().unwrap();
+        derived.push_front((recipe, edition.clone()));
+        derived.truncate(REMEMBERED);
+        Ok(edition)
+    }
+
+    /// The rules, for a session's wardens.
+    pub fn sealed(&self) -> Result<File> {
+        line::seal_rules(&self.text).context("cannot hand over the rules")
     }
 
     /// How many bytes [`Self::keep`] would write.
@@ -192,7 +233,7 @@ impl Edition {
     }
 
     /// Stores the text for bundles. Call it before a record names the policy.
-    pub async fn keep(&self) {
+    pub async fn keep(self: &Arc<Self>) {
         if self.unkept() > 0 {
             let edition = self.clone();
             let _ = tokio::task::spawn_blocking(move || edition.keep_now()).await;

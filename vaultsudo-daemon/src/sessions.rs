@@ -189,12 +189,8 @@ impl Live {
         *self.phase.borrow() == Phase::Running
     }
 
-    pub fn remember_policy(&self, stamp: Digest, policy: Arc<Policy>) {
-        *self.policy.lock().unwrap() = Some((stamp, policy));
-    }
-
     /// The daemon's rules, with this session's profile and lower layers.
-    pub fn edition(&self, base: &Edition) -> Result<Edition> {
+    pub fn edition(&self, base: &Edition) -> Result<Arc<Edition>> {
         let Session { profile, rights, .. } = &self.dossier.session;
         let met = self.dossier.sibling.as_ref().map_or(&[][..], |it| &it.met);
         self.current.layers.borrow().lending(base, profile.as_deref(), rights.as_ref(), met)
@@ -212,7 +208,7 @@ impl Live {
         edition.keep().await;
         let policy =
             Arc::new(self.survey(move |view| view.compile(&edition.rules, &places)).await?);
-        self.remember_policy(stamp, policy.clone());
+        *self.policy.lock().unwrap() = Some((stamp, policy.clone()));
         Ok(policy)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use subtle::ConstantTimeEq;
 use tokio::net::UnixListener;
 use vaultsudo_common::warden::{Errand, News, Task};
-use vaultsudo_common::{Action, wire};
+use vaultsudo_common::{Action, Digest, wire};
 use vaultsudo_policy::sentinel::restrict;
 
 use crate::daemon::Daemon;
@@ -71,7 +71,7 @@ async fn run_errand(daemon: Arc<Daemon>, socket: Connection, seats: (Seat, Seat)
         }
         Task::Follow => {
             drop(turn);
-            return follow(&daemon, &live, &socket).await;
+            return follow(&daemon, &live, &socket, errand.policy).await;
         }
     };
     let case = Case { is_witnessed: true, ..case };
@@ -106,15 +106,24 @@ fn entitles(dossier: &Dossier, errand: &Errand) -> bool {
     holds(&dossier.supervisor_token) | (holds(&dossier.gateway_token) & gateways_business)
 }
 
-async fn follow(daemon: &Daemon, live: &Live, socket: &Connection) -> Option<()> {
+/// `has` is the hash of the rules that the warden has.
+async fn follow(
+    daemon: &Daemon,
+    live: &Live,
+    socket: &Connection,
+    has: Option<Digest>,
+) -> Option<()> {
     let mut editions = daemon.rulebook.follow();
     let mut layers = live.current.layers.subscribe();
     let mut grants = daemon.grants.follow();
     let mut restraint = live.sentinel.restraint.subscribe();
-    editions.mark_changed();
+    let is_current = has == Some(live.edition(&editions.borrow()).ok()?.digest);
+    if !is_current || live.sentinel.restraint().restricted {
+        editions.mark_changed();
+    }
     grants.mark_changed();
     let rules = |base: &Edition| {
-        let rules = live.edition(base).ok()?.rules;
+        let rules = live.edition(base).ok()?.rules.clone();
         Some(News::Rules(match live.sentinel.restraint().restricted {
             true => restrict(rules, &sentinel::settings(daemon, live)),
             false => rules,

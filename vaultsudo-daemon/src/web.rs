@@ -116,8 +116,9 @@ pub async fn bounds(daemon: &Daemon, peer: &Peer, session: &str) -> Result<Reply
     authority::keep_sessions_out(daemon, peer, "list what a session may do").await?;
     let live = daemon.sessions.find(&peer.party, session)?;
     let edition = daemon.rulebook.refresh();
-    let rules = live.edition(&edition)?.rules.into_iter().filter(|it| it.verdict == Verdict::Allow);
-    let reachable = rules.flat_map(|rule| rule.connect).collect();
+    let all = live.edition(&edition)?;
+    let rules = all.rules.iter().filter(|it| it.verdict == Verdict::Allow);
+    let reachable = rules.flat_map(|rule| rule.connect.clone()).collect();
     let policy = live.policy(edition).await?;
     Ok(Reply::Bounds(Bounds { writable: policy.zones(), unreadable: policy.masks(), reachable }))
 }

@@ -80,9 +80,14 @@ pub struct Refusal {
 }
 
 impl Gate {
-    /// Starts from the charter's rules, and follows the daemon's from then on.
-    pub fn new(charter: Charter, line: Line, supervisor: Supervisor) -> anyhow::Result<Self> {
-        let Charter { session, places, rules, models, .. } = charter;
+    /// Starts from these rules, and follows the daemon's from then on.
+    pub fn new(
+        charter: Charter,
+        rules: Vec<Rule>,
+        line: Line,
+        supervisor: Supervisor,
+    ) -> anyhow::Result<Self> {
+        let Charter { session, places, models, .. } = charter;
         let (home, workspace) = (places.home.clone(), places.workspace.clone());
         let context =
             tool::Context { folder: workspace.unwrap_or(home.clone()), home, in_session: true };

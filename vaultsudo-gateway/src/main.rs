@@ -109,7 +109,8 @@ fn run() -> anyhow::Result<()> {
 }
 
 /// Returns when the supervisor has gone, and with it the session.
-async fn serve(Commission { charter, line, peer, mut rest }: Commission) -> anyhow::Result<()> {
+async fn serve(commission: Commission) -> anyhow::Result<()> {
+    let Commission { charter, rules, line, peer, mut rest } = commission;
     let broker = http::Broker::new(rest.pop(), line.folder()?)
         .context("cannot read the session's secrets")?;
     let doors = Doors::open().context("cannot listen on loopback")?;
@@ -120,7 +121,7 @@ async fn serve(Commission { charter, line, peer, mut rest }: Commission) -> anyh
         supervisor::link(peer, git.clone(), passes.clone(), databases)?;
     let proxies = charter.proxies.iter().filter_map(|it| Destination::parse(it, None)).collect();
     let (tls, room) = (Tls::new(charter.trust.clone()), http::Room::default());
-    let gate = Gate::new(charter, line, supervisor)?;
+    let gate = Gate::new(charter, rules, line, supervisor)?;
     let (names, classifier) = (Names::default(), Mutex::default());
     let gateway = Arc::new(Gateway {
         awaited: Default::default(),

@@ -48,6 +48,7 @@ struct Session<'a> {
     ledger: OwnedFd,
     /// Never read here, or the init would have the secrets in its memory.
     envelope: OwnedFd,
+    rules: OwnedFd,
     spaces: namespace::Namespaces,
 }
 
@@ -95,12 +96,12 @@ impl<'a> Session<'a> {
         terminate.thread_block()?;
         let terminate = SignalFd::with_flags(&terminate, SfdFlags::SFD_CLOEXEC)?;
         let (blueprint, fds) = wire::receive_with_fds(daemon)?;
-        let [client, control, cgroup, ledger, envelope] =
-            fds.try_into().ok().context("five descriptors")?;
+        let [client, control, cgroup, ledger, envelope, rules] =
+            fds.try_into().ok().context("six descriptors")?;
         wire::send(daemon, &Keeper { pid: std::process::id() }, &[])?;
         let spaces = namespace::Namespaces::open()?;
         Ok((
-            Self { parts, blueprint, client, control, cgroup, ledger, envelope, spaces },
+            Self { parts, blueprint, client, control, cgroup, ledger, envelope, rules, spaces },
             terminate,
         ))
     }
@@ -207,6 +208,7 @@ impl<'a> Session<'a> {
         let fds = [
             wardens.as_fd(),
             one.as_fd(),
+            self.rules.as_fd(),
             to_init.as_fd(),
             self.ledger.as_fd(),
             for_caches.as_fd(),
@@ -214,8 +216,8 @@ impl<'a> Session<'a> {
         ];
         wire::send(&to_supervisor, charter, &fds).context("the supervisor did not start")?;
         let charter = Charter { token: gateway_token.clone(), ..charter.clone() };
-        wire::send(&to_gateway, &charter, &[wardens.as_fd(), other.as_fd(), self.envelope.as_fd()])
-            .context("the gateway did not start")?;
+        let fds = [wardens.as_fd(), other.as_fd(), self.rules.as_fd(), self.envelope.as_fd()];
+        wire::send(&to_gateway, &charter, &fds).context("the gateway did not start")?;
         let ((), mut init) =
             wire::receive_with_fds(&to_supervisor).context("the init did not start")?;
         let init = init.pop().context("no pidfd")?;

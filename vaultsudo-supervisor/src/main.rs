@@ -50,12 +50,12 @@ use crate::serve::{State, Supervisor};
 use crate::view::Views;
 
 fn main() -> Result<()> {
-    let Commission { charter, line, peer, rest } = Commission::accept()?;
+    let Commission { charter, mut rules, line, peer, rest } = Commission::accept()?;
     let [init, ledger, keeper, probes] =
         rest.try_into().ok().context("the launcher sends four descriptors")?;
     elevated::begin(&charter.session);
     let mut links = Links::default();
-    let (listener, keys, mut state) = match prepare(&charter, &mut links, &init, ledger) {
+    let (listener, keys, mut state) = match prepare(&charter, &rules, &mut links, &init, ledger) {
         Ok(prepared) => prepared,
         Err(error) => {
             // The init reports this and exits, and the keeper then ends this process.
@@ -65,7 +65,7 @@ fn main() -> Result<()> {
             }
         }
     };
-    let Charter { session, places, proxies, mut rules, .. } = charter;
+    let Charter { session, places, proxies, .. } = charter;
     let gateway = Gateway::new(peer);
     state.memory.remotes.refresh(&gateway, &session, &state.views);
     state.guards.keyed = guards::Keyed::receive(&keeper)?;
@@ -125,12 +125,13 @@ fn main() -> Result<()> {
 
 fn prepare(
     charter: &Charter,
+    rules: &[Rule],
     links: &mut Links,
     init: &OwnedFd,
     ledger: OwnedFd,
 ) -> Result<(sys::Listener, keys::Keys, State)> {
     sys::ignore_lease_breaks();
-    let policy = compile(&charter.rules, &charter.places, links)?;
+    let policy = compile(rules, &charter.places, links)?;
     let mut scratch = Scratch::new(ledger);
     let tmpdir = scratch.tmpdir().context("cannot make the project's folder in /tmp")?;
     let undo = undo::Undo::new(charter, tmpdir.clone());

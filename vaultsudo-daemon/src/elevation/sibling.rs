@@ -23,7 +23,7 @@ use super::held;
 use crate::daemon::Daemon;
 use crate::launch::{self, Order};
 use crate::process::Process;
-use crate::sessions::{self, Dossier, Live};
+use crate::sessions::{Dossier, Live};
 use crate::{id, launcher, limits, undo};
 
 /// What a launch brought that the session's siblings need too. It has no secret of the user's.
@@ -107,8 +107,7 @@ pub async fn start(
         gateway_token: id::token(),
         ..parent.dossier.clone()
     })?;
-    let layers = parent.current.layers.borrow().clone();
-    live.current.layers.send_replace(layers.clone());
+    live.current.layers.send_replace(parent.current.layers.borrow().clone());
 
     let base = daemon.rulebook.refresh();
     let confirm = async {
@@ -117,44 +116,23 @@ pub async fn start(
         ensure!(again.command == found.command && again.held == found.held, Changed);
         Ok(())
     };
-    let compile = async {
-        let (edition, places) = (live.edition(&base)?, live.dossier.places.clone());
-        edition.keep().await;
-        live.survey(move |view| Ok((Arc::new(view.compile(&edition.rules, &places)?), edition)))
-            .await
-    };
-    let (confirmed, compiled) = tokio::join!(confirm, compile);
-    let (policy, edition) = match confirmed.and(compiled) {
-        Ok(ready) => ready,
-        Err(error) => {
-            sessions::clear_away(daemon, &live).await;
-            return Err(error);
+    let plan = async {
+        let (confirmed, planned) = tokio::join!(confirm, launch::plan(daemon, &live, base.clone()));
+        let (_, mut blueprint) = confirmed.and(planned)?;
+        blueprint.charter.undo = undo.flatten();
+        match found.person {
+            // Root lays the masks, since that user may be shut out of the folders above them.
+            Some(_) => blueprint.user = Account { uid: 0, gid: 0, groups: Vec::new() },
+            None => blueprint.private = vec![daemon.layout.trust().join(TMPDIR).into()],
         }
+        let (argv, cwd) = (found.command.argv.clone(), found.command.cwd.clone());
+        let env = environment(daemon, &parent.dossier, found);
+        blueprint.approved = Some(Approved { account, argv, env, cwd });
+        Ok(blueprint)
     };
-
-    live.remember_policy(layers.stamp(&base), policy.clone());
-    let mut blueprint = launch::blueprint(daemon, &live, &edition, &policy);
-    blueprint.charter.undo = undo.flatten();
-    match found.person {
-        // Root lays the masks, since that user may be shut out of the folders above them.
-        Some(_) => blueprint.user = Account { uid: 0, gid: 0, groups: Vec::new() },
-        None => blueprint.private = vec![daemon.layout.trust().join(TMPDIR).into()],
-    }
-    let (argv, cwd) = (found.command.argv.clone(), found.command.cwd.clone());
-    let env = environment(daemon, &parent.dossier, found);
-    blueprint.approved = Some(Approved { account, argv, env, cwd });
-    let order = Order {
-        launcher,
-        blueprint,
-        client: client.as_fd(),
-        control: far.as_fd(),
-        envelope,
-        layers,
-        policy: edition.digest,
-        // It goes by its parent's.
-        scope: None,
-    };
-    Ok((launch::build(daemon, live, order).await?, near))
+    let order =
+        Order { launcher, client: client.as_fd(), control: far.as_fd(), envelope, base: &base };
+    Ok((launch::build(daemon, &live, order, plan).await?, near))
 }
 
 /// Of two with one name, the later counts.

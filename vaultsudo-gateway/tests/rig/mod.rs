@@ -79,7 +79,10 @@ impl Rig {
         let gateway = session.inside(GATEWAY, || command.spawn()).unwrap();
         let (supervisor, peer) = UnixStream::pair().unwrap();
         let wardens = File::open(&folder).unwrap();
-        wire::send(launcher, &charter(&setup), &[wardens.as_fd(), peer.as_fd()]).unwrap();
+        let rules = serde_json::to_string(&rules(setup.policy)).unwrap();
+        let rules = line::seal_rules(&rules).unwrap();
+        wire::send(launcher, &charter(&setup), &[wardens.as_fd(), peer.as_fd(), rules.as_fd()])
+            .unwrap();
         drop((command, peer));
         assert!(matches!(wire::receive(&supervisor).unwrap(), FromGateway::Ready));
 
@@ -232,7 +235,7 @@ fn charter(setup: &Setup) -> Charter {
         trust: Default::default(),
         session,
         places,
-        rules: rules(setup.policy),
+        policy: Digest::default(),
         token: TOKEN.into(),
     }
 }
