@@ -25,6 +25,7 @@ static READERS: LazyLock<Seats<u32>> = LazyLock::new(|| Seats::new(limits::CHORE
 /// Root gets every record, and a user those of their own sessions.
 pub async fn log(daemon: &Daemon, peer: &Peer, socket: &Connection, follow: bool) -> Result<()> {
     let uid = peer.party.uid;
+    daemon.sessions.let_end(&peer.party).await;
     read_chain(daemon, peer, socket, move |layout, replies| {
         let reader = vaultsudo_audit::read(layout)?;
         let records: Box<dyn Iterator<Item = Result<Record, Error>>> = match follow {
@@ -59,6 +60,7 @@ pub async fn export(
     selection: Selection,
 ) -> Result<()> {
     let uid = peer.party.uid;
+    daemon.sessions.let_end(&peer.party).await;
     let key = signing_key(daemon).await?;
     let draft = read_chain(daemon, peer, socket, move |layout, replies| {
         // A chain that was rolled back verifies by itself, and must not be vouched for.

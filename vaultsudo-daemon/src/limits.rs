@@ -104,6 +104,8 @@ pub const RECORD_BYTES_PER_SECOND: usize = 32 << 10;
 pub const RECORD_SHARES_PER_USER: usize = 8;
 /// How long a refusal waits for its record.
 pub const SLOW_DISK: Duration = Duration::from_secs(2);
+/// How long a reader of the chain waits for sessions that are ending.
+pub const SLOW_END: Duration = Duration::from_secs(5);
 /// How often the counts of lost records are offered to a disk that fails.
 pub const DISK_RETRY: Duration = Duration::from_secs(1);
 /// With less room than this for the chain, a grant's use waits for its record.

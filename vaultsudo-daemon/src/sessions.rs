@@ -135,6 +135,18 @@ impl Sessions {
         })
     }
 
+    /// `vaultsudo-run` does not wait for its session's last records, so whoever reads the chain next
+    /// does. One that is stuck holds them up only so long.
+    pub async fn let_end(&self, party: &Party) {
+        let deadline = tokio::time::Instant::now() + limits::SLOW_END;
+        for live in self.all() {
+            let is_theirs = live.is_seen_by(party) && !live.is_visit();
+            if is_theirs && Process::find(live.client()).is_none() {
+                let _ = tokio::time::timeout_at(deadline, live.ended()).await;
+            }
+        }
+    }
+
     /// Oldest first.
     pub fn list(&self, party: &Party) -> Vec<Session> {
         let mut seen = self.all();

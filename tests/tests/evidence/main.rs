@@ -69,6 +69,30 @@ fn a_bundle_tells_a_sessions_story_with_no_daemon_and_survives_no_change() {
     host.bare("vaultsudo audit verify ~/one").fails().mentions("--key");
 }
 
+/// The keeper is stopped, so the session outlasts its `vaultsudo-run` for as long as the test likes.
+#[test]
+fn readers_wait_for_the_last_records_of_a_session_that_is_ending() {
+    let host = Host::new();
+    let session = host.run("echo ready; read line");
+    session.prints("ready");
+    let all = host.processes();
+    let supervisor = all.iter().find(|it| it.program == "vaultsudo-supervisor").unwrap();
+    let keeper = all.iter().find(|it| it.pid == supervisor.parent).unwrap();
+    keeper.signal(Signal::STOP);
+    session.send("\n");
+    session.succeeds();
+
+    let export = host.bare("vaultsudo audit export ~/all");
+    let log = host.bare("vaultsudo audit log --jsonl");
+    // Another user is not held up. Meanwhile those two have time to miss the end.
+    as_alex(&host, "vaultsudo audit log; sleep 0.5").succeeds();
+    assert_eq!(host.sessions().len(), 1);
+    keeper.signal(Signal::CONT);
+    log.succeeds().mentions("session_ended");
+    export.succeeds();
+    assert!(host.read("~/all").contains("session_ended"));
+}
+
 #[test]
 fn a_running_sessions_policy_is_kept_when_the_administrator_changes_it() {
     let host = Host::new();
