@@ -1,5 +1,5 @@
 if [ -d /run/systemd/system ]; then
-    systemctl daemon-reload
+    systemctl daemon-reload || true
 fi
 # Evidence is the administrator's to destroy, so even a purge leaves it.
 if [ -d /var/lib/vaultsudo ]; then

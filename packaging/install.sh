@@ -26,7 +26,7 @@ find . ! -type d | while read -r file; do
     draft="/$file.new"
     if [ -L "$file" ]; then
         ln -sfn "$(readlink "$file")" "$draft"
-    elif [ -x "$file" ]; then
+    elif [ -n "$(find "$file" -perm -100)" ]; then # -x is false on a noexec mount.
         install -m 755 "$file" "$draft"
     else
         install -m 644 "$file" "$draft"
