@@ -1,7 +1,7 @@
 //! Checkpoints to keep off the host, and the TPM's quote over one. A live root can sign another
 //! history with the same key, but cannot change what has already left the machine.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -65,15 +65,19 @@ impl Witness {
         Ok(Self { seq, head, time: printable(&time), line: line.into(), key })
     }
 
-    /// One to a line. Of those that say the same, as an idle host's do, the first is kept.
+    /// One to a line. Of those that say the same, as an idle host's do, the earliest is kept.
     pub fn parse_all(text: &str) -> Result<Vec<Self>, String> {
         let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
-        let (mut witnesses, mut known) = (Vec::new(), HashSet::new());
+        let (mut witnesses, mut places) = (Vec::<Self>::new(), HashMap::new());
         for (number, line) in lines {
             let witness = Self::parse(&carried(line));
             let witness = witness.map_err(|why| format!("line {number}: {why}"))?;
-            if known.insert((witness.seq, witness.head, witness.key.to_bytes())) {
-                witnesses.push(witness);
+            let claim = (witness.seq, witness.head, witness.key.to_bytes());
+            let place = *places.entry(claim).or_insert(witnesses.len());
+            match witnesses.get_mut(place) {
+                Some(kept) if witness.time < kept.time => *kept = witness,
+                Some(_) => {}
+                None => witnesses.push(witness),
             }
         }
         if witnesses.is_empty() { Err("it holds no checkpoint".into()) } else { Ok(witnesses) }
@@ -160,4 +164,23 @@ fn read_up_to(path: &Path, limit: usize) -> Result<Option<String>, Error> {
     };
     // Files that were joined have a mark each.
     Ok(Some(text.replace('\u{feff}', "")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_log_in_either_order_gives_the_earliest_of_equal_checkpoints() {
+        let key = ed25519_dalek::SigningKey::from_bytes(&[1; 32]);
+        let times = ["2026-01-31T09:00:00Z", "2026-01-31T10:00:00Z"];
+        let [early, late] = times.map(|time| {
+            let body = Body { seq: 7, head: Digest::of(b""), time: time.into() };
+            seal(&body, Purpose::Checkpoint, &key)
+        });
+        for log in [format!("{early}\n{late}"), format!("{late}\n{early}")] {
+            let kept = Witness::parse_all(&log).unwrap();
+            assert_eq!(Vec::from_iter(kept.iter().map(|it| &it.time)), [times[0]]);
+        }
+    }
 }
