@@ -70,6 +70,7 @@ impl Grants {
 
     /// Takes over the grants of the sessions that have outlived the last daemon.
     pub fn adopt(&self, is_running: impl Fn(&str) -> bool) -> Result<()> {
+        receipts::sweep(&self.layout);
         for file in fs::read_dir(folders::grants(&self.layout))? {
             let path = file?.path();
             match serde_json::from_slice(&fs::read(&path)?) {

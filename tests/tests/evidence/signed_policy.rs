@@ -138,3 +138,17 @@ fn only_the_daemons_own_grants_need_no_signature() {
     as_root(&host, "rm -r ../signers.d").succeeds();
     host.works(&both);
 }
+
+#[test]
+fn a_grant_that_was_deleted_while_no_daemon_ran_stays_ended() {
+    const WRITE: &str = "echo more >> ~/lib/a";
+    let host = signed().with_file("~/lib/a", "");
+    let job = host.run(WRITE);
+    host.cli(&["approve", &host.next_request().id, "--always"]).succeeds();
+    job.succeeds();
+    host.stop_daemon(Signal::TERM);
+    as_root(&host, "mv granted/*.toml ~").succeeds();
+    host.start_daemon();
+    as_root(&host, "cp ~/*.toml granted").succeeds();
+    assert_eq!(host.denying(host.run(WRITE)).1.len(), 1);
+}

@@ -25,6 +25,16 @@ pub fn discard(layout: &Layout, id: &str) {
     let _ = fs::remove_file(folder(layout).join(id));
 }
 
+/// The same for those whose file went while no daemon ran.
+pub fn sweep(layout: &Layout) {
+    for receipt in fs::read_dir(folder(layout)).into_iter().flatten().flatten() {
+        let file = layout.rule_file(&receipt.file_name().to_string_lossy());
+        if file.try_exists().is_ok_and(|exists| !exists) {
+            let _ = fs::remove_file(receipt.path());
+        }
+    }
+}
+
 pub fn check(layout: &Layout, id: &str, file: &Text) -> Result<()> {
     ensure!(
         fs::read(folder(layout).join(id)).is_ok_and(|hash| hash == Digest::of(&file.content.0).0),
