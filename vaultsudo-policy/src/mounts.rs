@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use foldhash::HashSet;
 use vaultsudo_common::Bytes;
+use vaultsudo_common::glob::name_matches;
 use vaultsudo_common::rule::Rule;
 use vaultsudo_common::session::Unmasked;
 
@@ -67,12 +68,20 @@ impl Policy {
     }
 
     /// An exception holds only against its own rule, so it lapses if another hides the folder too.
+    /// It also lapses where it would show the host's version of a private folder.
     pub fn unmasked(&self) -> Vec<Unmasked> {
-        let Mounts { unmasked, hidden, .. } = &self.mounts;
+        let Mounts { unmasked, hidden, private, .. } = &self.mounts;
         let mut all = Vec::new();
         for (rank, folders, names) in unmasked {
             let mut others = hidden.iter().filter(|(other, _)| other != rank);
-            if !others.any(|(_, path)| folders.iter().any(|folder| folder.starts_with(path))) {
+            let is_overruled =
+                others.any(|(_, path)| folders.iter().any(|folder| folder.starts_with(path)));
+            let shows = |path: &PathBuf| {
+                let mut rests = folders.iter().filter_map(|folder| path.strip_prefix(folder).ok());
+                let is_shown = |name: &OsStr| name_matches(names, name.as_encoded_bytes());
+                rests.any(|rest| rest.iter().next().is_none_or(is_shown))
+            };
+            if !is_overruled && !private.iter().any(shows) {
                 let spelled = folders.iter().map(|folder| Bytes::from(folder.as_path()));
                 all.extend(spelled.map(|folder| Unmasked { folder, names: names.clone() }));
             }

@@ -49,3 +49,23 @@ fn it_comes_back_when_the_host_replaces_the_folder() {
     host.bare("rmdir ~/.tool/run; mkdir ~/.tool/run; touch ~/.tool/run/outside").succeeds();
     wait_until("the new mount", || shell.run("test -e ~/.tool/run/outside").is_err());
 }
+
+#[test]
+fn a_projects_exception_to_a_mask_does_not_show_the_hosts_version() {
+    let host = Host::new().with_file("~/.tool/run/outside", "x").with_file("~/.tool/other", "y");
+    let hiding = |folder: &str, name: &str| {
+        let rule = "[[rule]]\nname = 'hide'\nverdict = 'never'";
+        let text = format!("{rule}\nread = ['{folder}']\nexcept = ['{folder}/{name}']");
+        host.write(".vaultsudo.toml", &text);
+    };
+    hiding("~/.tool", "run");
+    assert_eq!(host.works("cat ~/.tool/run/outside").stdout, "x");
+
+    host.write_policy("tool.toml", RULE);
+    for (folder, name) in [("~/.tool", "run"), ("~/.tool/run", "*")] {
+        hiding(folder, name);
+        assert_eq!(host.run("cat ~/.tool/run/outside").fails().stdout, "");
+    }
+    hiding("~/.tool", "other");
+    assert_eq!(host.works("cat ~/.tool/other").stdout, "y");
+}
