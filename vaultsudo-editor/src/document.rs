@@ -2,7 +2,7 @@
 
 use std::fs::DirBuilder;
 use std::io;
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -94,6 +94,12 @@ impl Document {
             ensure!(
                 self.desk.uid == 0,
                 "only root may save this file. Use `sudo vaultsudo policy edit`."
+            );
+        } else if self.desk.uid == 0 {
+            // As under `sudo -E`. Its owner chooses where the symlinks in it lead.
+            ensure!(
+                self.desk.home.metadata().is_ok_and(|home| home.uid() == 0),
+                "HOME is another user's, and root writes nothing there. Run this without sudo."
             );
         }
         Ok(())

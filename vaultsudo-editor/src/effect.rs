@@ -2,14 +2,14 @@
 //! who may save a change goes by this. It proves that a change tightens, or else assumes the worst.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 use vaultsudo_common::Verdict;
-use vaultsudo_common::rule::{Guard, Layer, Rule, ToolKeys};
+use vaultsudo_common::rule::{Layer, Rule, ToolKeys};
 use vaultsudo_common::saving::Effect;
 use vaultsudo_common::text::printable;
-use vaultsudo_policy::loosens;
+use vaultsudo_policy::{host_name, loosens};
 
 /// A rule that is not the same afterwards.
 #[derive(Clone, Debug, Serialize)]
@@ -31,6 +31,8 @@ pub(crate) fn compare(before: &[Rule], after: &[Rule]) -> Vec<Altered> {
                 Some(rule);
         }
     }
+    let asking = before.iter().filter(|rule| rule.verdict == Verdict::Ask);
+    let asking: BTreeSet<_> = asking.map(|rule| &rule.name).collect();
     let altered = pairs.into_iter().filter_map(|((_, name), [old, new])| {
         let is_built_in = |rule: &Rule| rule.layer() == Layer::BuiltIn;
         let change = match (old, new) {
@@ -46,7 +48,11 @@ pub(crate) fn compare(before: &[Rule], after: &[Rule]) -> Vec<Altered> {
             (Some(_), None) => "is removed",
             (None, _) => "is added",
         };
-        Some(Altered { name: printable(name), change, effect: effect(old, new) })
+        // A grant answers for a rule's name, in any layer, and so grows with what that name asks about.
+        let widens_grants =
+            asking.contains(name) && new.is_some_and(|it| it.verdict == Verdict::Ask);
+        let floor = if widens_grants { Effect::Loosens } else { Effect::Nothing };
+        Some(Altered { name: printable(name), change, effect: effect(old, new).max(floor) })
     });
     let mut altered: Vec<_> = altered.collect();
     altered.sort_by_key(|it| Reverse(it.effect));
@@ -80,15 +86,26 @@ fn of_removing(rule: &Rule) -> Effect {
 }
 
 fn of_adding(rule: &Rule) -> Effect {
-    // Another kind of guard could displace one that checks more.
-    let displaces = rule.guard.is_some_and(|guard| guard != Guard::Name);
+    // One guard decides for a file, and each kind lets through something that another asks about.
+    let displaces = rule.guard.is_some();
+    // What shows through a mask depends on the session's other mounts, which are not known here.
+    let unmasks = !rule.read.is_empty() && !rule.except.is_empty();
     if retunes(rule) {
         Effect::Lifts
-    } else if loosens(rule) || displaces || !rule.tools.scope.is_empty() {
+    } else if loosens(rule) || displaces || unmasks || vouches(rule) || !rule.tools.scope.is_empty()
+    {
         Effect::Loosens
     } else {
         Effect::Tightens
     }
+}
+
+/// Unless it is a `never`, a rule that spells a host out lets that name lead to a private address.
+fn vouches(rule: &Rule) -> bool {
+    let mut hosts = rule.connect.iter().filter_map(|entry| host_name(entry.rsplit_once(':')?.0));
+    rule.verdict != Verdict::Never
+        && rule.layer() != Layer::Project
+        && hosts.any(|host| !["localhost", "listen", "unix"].contains(&host.as_str()))
 }
 
 /// A tool in another category escapes the rules on its own, and the sentinel has the kill switch.
@@ -109,8 +126,9 @@ fn only_allows(rule: &Rule) -> bool {
 fn covers(wide: &Rule, narrow: &Rule) -> bool {
     let holds = |all: &[String], some: &[String]| some.iter().all(|entry| all.contains(entry));
     let mut same = settings(narrow);
-    if wide.verdict == Verdict::Never && !wide.quiet && wide.guard.is_none() {
-        (same.verdict, same.guard, same.demand, same.quiet) = (Verdict::Never, None, None, false);
+    // The guard stays in, since only a guard also covers what its names are symlinks to.
+    if wide.verdict == Verdict::Never && !wide.quiet {
+        (same.verdict, same.demand, same.quiet) = (Verdict::Never, None, false);
     }
     settings(wide) == same
         && holds(&narrow.except, &wide.except)
@@ -169,7 +187,17 @@ mod tests {
             (allow, &with(allow, "except = ['/a/c']"), Tightens),
             (never, &with(never, "connect = ['a.example:1']"), Tightens),
             (&with(never, "except = ['/a/c']"), never, Tightens),
+            (
+                "",
+                "verdict = 'ask', connect = ['*.example:1', 'localhost:1', '10.0.0.1:1']",
+                Tightens,
+            ),
             ("", allow, Loosens),
+            ("", "verdict = 'ask', connect = ['a.example:1']", Loosens),
+            ("verdict = 'ask', write = ['/a']", ask, Loosens),
+            ("", &with(ask, "guard = 'name'"), Loosens),
+            (&with(ask, "guard = 'name'"), never, Loosens),
+            ("", "verdict = 'never', read = ['/a'], except = ['/a/c']", Loosens),
             (ask, "", Loosens),
             (ask, &with(ask, "guard = 'name'"), Loosens),
             (&with(allow, "except = ['/a/c']"), allow, Loosens),

@@ -41,11 +41,14 @@ impl<'a> Proposal<'a> {
         let source = |bytes: &[u8]| Source { name: document.name.clone(), bytes: bytes.into() };
         let old = document.bytes.as_deref().map(source);
 
-        let was_trusted = old.is_some() && Shelf::read(&Local, &places).trusted == document.hash();
+        let trusted = Shelf::read(&Local, &places).trusted;
+        let was_trusted = old.is_some() && trusted == document.hash();
+        // Trust is for a hash, so going back to the version that has it brings its rules back.
+        let regains = trusted == Some(Digest::of(text));
         // Saving must not trust what came with a clone. Without such rules, all is the person's own.
         let is_own =
             || read_lower(Layer::Project, old.as_slice()).is_ok_and(|all| !all.iter().any(loosens));
-        let is_trusted = document.layer == Layer::Project && (was_trusted || is_own());
+        let is_trusted = document.layer == Layer::Project && (was_trusted || regains || is_own());
 
         let after = Version::new(document, &places, Some(source(text)), is_trusted)?;
         let before = Version::new(document, &places, old, was_trusted);

@@ -116,6 +116,8 @@ fn a_token_alone_loosens_nothing() {
         ("user", format!("{NEVER}except = ['~/notes/a']")),
         ("user/other.toml", ALLOW.replace("notes", "other")),
         ("user/other.toml", "[sentinel]\ndenial = 0".into()),
+        // A grant made under the built-in rule would answer for this one too.
+        ("user/other.toml", NEVER.replace("never", "ask").replace("keep", "shell-start-up")),
         (project, ALLOW.replace("notes", "other")),
     ] {
         let (change, review) = reviewed(&web, file, &text);
@@ -136,6 +138,31 @@ fn a_token_alone_loosens_nothing() {
 
     drop(web.post("/policy/save", reviewed(&web, project, NEVER).0).is(200));
     assert_eq!(host.read(".vaultsudo.toml"), NEVER);
+}
+
+#[test]
+fn a_token_cannot_bring_back_a_version_that_was_once_trusted() {
+    let host = Host::new().with_file(".vaultsudo.toml", ALLOW);
+    host.works("true");
+    host.bare("vaultsudo policy trust --hash $(sha256sum < .vaultsudo.toml | cut -c-64)")
+        .succeeds();
+    host.write(".vaultsudo.toml", &ALLOW.replace("notes", "other"));
+    let web = Web::start(&host);
+    refused(&web, &reviewed(&web, "project/home/sam/project", ALLOW).0, "a token with no password");
+    assert_eq!(verdict(&host), "ask");
+    host.write(".vaultsudo.toml", ALLOW);
+    assert_eq!(verdict(&host), "allow");
+}
+
+#[test]
+fn root_follows_no_symlink_in_another_users_home() {
+    let host = Host::new().with_setup("mkdir -p ~/.config/vaultsudo/policy.d");
+    let host = host.with_file("~/next", NEVER);
+    symlink("/home/roots", host.path(FILE)).unwrap();
+    let script = "echo s | HOME=/home/sam EDITOR='cp /home/sam/next' vaultsudo policy edit user";
+    let job = host.command(&["sh", "-c", script]).user(ROOT).start();
+    job.fails().mentions("HOME is another user's");
+    assert!(!host.exists("/home/roots"));
 }
 
 #[test]

@@ -63,6 +63,7 @@ pub fn edit(options: &Edit) -> Result<()> {
     if let Some(code) = &options.proposed {
         let desk = desk()?;
         let (document, text) = handover::take(&desk, code)?;
+        document.writable()?;
         return decide(&document, text).inspect(|()| handover::clear(&desk));
     }
     let document = open(options.target.as_deref(), &options.here)?;
