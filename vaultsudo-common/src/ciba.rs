@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
-use crate::courier::{Endpoint, Token};
+use crate::courier::{Endpoint, Token, in_any_case};
 use crate::text::printable;
 
 pub const EXPIRY_SECONDS: RangeInclusive<u64> = 10..=600;
@@ -40,7 +40,7 @@ pub struct Provider {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum ClientAuth {
     #[default]
     Basic,
@@ -48,7 +48,7 @@ pub enum ClientAuth {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Mode {
     #[default]
     Poll,
@@ -56,7 +56,7 @@ pub enum Mode {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Hint {
     /// The approver's login, or else their subject.
     #[default]
@@ -66,13 +66,15 @@ pub enum Hint {
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(remote = "Self", rename_all = "snake_case")]
 pub enum Requests {
     #[default]
     All,
     /// Only those for which a rule demands approvers.
     Demanded,
 }
+
+in_any_case!(ClientAuth, Mode, Hint, Requests);
 
 /// Each names its provider, so that a secret never follows a ticket to an earlier one.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -33,7 +33,7 @@ fn reaches(host: &Host, request: &Request, name: &str, stage: &str) -> String {
 
 #[test]
 fn polling_outlasts_an_outage_and_brings_an_approval_that_is_on_record() {
-    let (host, provider) = start(1, "EdDSA", "client_auth = 'post'\nlogin_hint = 'iss_sub'");
+    let (host, provider) = start(1, "EdDSA", "client_auth = 'POST'\nlogin_hint = 'Iss_Sub'");
     add(&host, "kim");
     provider.tell(json!({"outage": true}));
     let rm = host.run("rm ~/data/ledger");
@@ -62,7 +62,7 @@ fn polling_outlasts_an_outage_and_brings_an_approval_that_is_on_record() {
 
 #[test]
 fn a_ping_brings_an_approval_and_a_false_one_is_refused() {
-    let (host, provider) = start(NEVER, "ES256", "mode = 'ping'");
+    let (host, provider) = start(NEVER, "ES256", "mode = 'Ping'");
     host.invite(&["kim", "--for", "sam", "--subject", "id|kim", "--login", "kim@example.test"]);
     let (web, rm) = (Web::start(&host), host.run("rm ~/data/ledger"));
     let request = host.next_request();
@@ -95,7 +95,7 @@ fn a_refusal_denies_and_that_session_leaves_the_approver_alone() {
 
 #[test]
 fn it_counts_towards_a_quorum_unless_suspended_and_never_as_hardware() {
-    let (host, provider) = start(1, "PS256", "requests = 'demanded'");
+    let (host, provider) = start(1, "PS256", "requests = 'Demanded'");
     host.write_policy("a.toml", &rule("ledger", "approvers = ['kim', 'lee', 'max']\nquorum = 2"));
     host.write_policy("b.toml", &rule("vault", "hardware = true").replace("ledger", "vault"));
     ["kim", "lee", "eve"].into_iter().for_each(|name| add(&host, name));

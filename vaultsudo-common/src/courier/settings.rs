@@ -7,10 +7,9 @@ use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use serde::de::IntoDeserializer;
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Token};
+use super::{Endpoint, Token, in_any_case};
 use crate::ciba::Provider;
 
 const VERSION: u32 = 1;
@@ -115,23 +114,6 @@ pub enum Per {
     Machine,
     User,
     Session,
-}
-
-/// Wraps what `remote = "Self"` derives, so that a word is read in any letter case.
-macro_rules! in_any_case {
-    ($($word:ty),*) => {$(
-        impl<'de> Deserialize<'de> for $word {
-            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                Self::deserialize(String::deserialize(from)?.to_lowercase().into_deserializer())
-            }
-        }
-
-        impl Serialize for $word {
-            fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-                Self::serialize(self, to)
-            }
-        }
-    )*};
 }
 
 in_any_case!(Kind, Topic, Export, Measure, Per);
