@@ -66,10 +66,7 @@ pub fn read(folder: &Path, root_only: bool) -> Result<Vec<Text>> {
         .collect();
     names.sort();
     if root_only {
-        for folder in folder.ancestors() {
-            only_root_writes(&fs::metadata(folder)?)
-                .with_context(|| folder.display().to_string())?;
-        }
+        only_root_leads_to(folder)?;
     }
     let mut room = limits::POLICY_BYTES;
     let read = |name: Bytes| {
@@ -104,7 +101,14 @@ fn read_file(path: &Path, root_only: bool, room: u64) -> Result<Vec<u8>> {
     Ok(content)
 }
 
-fn only_root_writes(found: &Metadata) -> Result<()> {
+/// Checks the path, and each folder above it.
+pub fn only_root_leads_to(path: &Path) -> Result<()> {
+    path.ancestors().try_for_each(|step| {
+        only_root_writes(&fs::metadata(step)?).with_context(|| step.display().to_string())
+    })
+}
+
+pub fn only_root_writes(found: &Metadata) -> Result<()> {
     ensure!(
         found.uid() == 0 && found.mode() & 0o022 == 0,
         "users other than root can change it. Use `chown root` and `chmod go-w` on it."

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use vaultsudo_tests::{Host, Request, Signal, Web, assert_mentions, wait_for};
 
-use crate::provider::{ISSUER, Provider, SECRET, configure, settings};
+use crate::provider::{AUTHORITY, ISSUER, Provider, SECRET, configure, settings};
 use crate::{once, rule};
 
 /// Longer than a test waits, so that only a ping can bring the answer.
@@ -188,6 +188,7 @@ fn a_provider_that_is_wrong_or_gone_is_named_and_other_ways_stay_open() {
     for (from, to, why) in [
         ("8443", "8443/", "not exactly the issuer"),
         ("ca_file", "#", "certificate"),
+        (AUTHORITY, "/home/sam/provider/ca.pem", "other than root can change it"),
         ("https:", "http:", "must be https://"),
     ] {
         configure(&host, &good.replace(from, to)).fails().mentions(why);

@@ -7,6 +7,7 @@ use serde_json::Value;
 use vaultsudo_tests::{Host, Job};
 
 pub const ISSUER: &str = "https://127.0.0.1:8443";
+pub const AUTHORITY: &str = "/srv/vaultsudo/private/ca.pem";
 pub const SECRET: &str = "hush: 100% +safe";
 
 pub struct Provider(pub Job);
@@ -24,6 +25,7 @@ impl Provider {
             NODE_EXTRA_CA_CERTS=ca.pem exec node main.mjs {interval}"
         ));
         job.says("listening");
+        fs::write(AUTHORITY, host.read("~/provider/ca.pem")).unwrap();
         Self(job)
     }
 
@@ -36,7 +38,7 @@ impl Provider {
 /// Each of the provider's clients is named after its tokens' algorithm.
 pub fn settings(client: &str, more: &str) -> String {
     format!(
-        "version = 1\nca_file = '/home/sam/provider/ca.pem'\n[ciba]\nissuer = '{ISSUER}'\n\
+        "version = 1\nca_file = '{AUTHORITY}'\n[ciba]\nissuer = '{ISSUER}'\n\
          client_id = '{client}'\nclient_secret = '{SECRET}'\n{more}\n"
     )
 }

@@ -31,7 +31,9 @@ fn each_services_own_library_accepts_what_comes_over_tls() {
     let all = [("webhook", "/webhook"), ("slack", "/slack"), ("otlp", "")]
         .map(|(kind, path)| receiver(kind, kind, &format!("https://127.0.0.1:4318{path}"), ""))
         .concat();
-    let trusting = format!("ca_file = '{}'\n{all}", host.path("ca.pem").display());
+    let authority = host.root().join("private/ca.pem");
+    std::fs::write(&authority, host.read("ca.pem")).unwrap();
+    let trusting = format!("ca_file = '{}'\n{all}", authority.display());
 
     configure(&host, &all);
     host.cli(&["alert", "test", "slack"]).fails().mentions("UnknownIssuer");
