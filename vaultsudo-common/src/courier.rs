@@ -12,6 +12,8 @@ pub use self::endpoint::{Endpoint, Token};
 pub use self::settings::{Export, Kind, Measure, Per, Receiver, Settings, Threshold, Topic};
 use crate::ciba;
 
+/// The rule that [`Settings::policy`] makes.
+pub const RULE: &str = "vaultsudo-courier";
 /// The most that a [`Return`] may take.
 pub const RETURN_BYTES: usize = 1 << 20;
 

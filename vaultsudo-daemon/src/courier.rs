@@ -44,6 +44,15 @@ struct Plan {
     since: u64,
 }
 
+/// Gives the rule that the settings in force imply.
+pub struct Implied(watch::Receiver<Plan>);
+
+impl Implied {
+    pub fn policy(&self) -> Option<String> {
+        self.0.borrow().brief.settings.policy()
+    }
+}
+
 /// `has_units` says that systemd starts the courier, when its socket is called.
 pub async fn serve(daemon: &Arc<Daemon>, has_units: bool) {
     tokio::join!(line::keep_up(daemon, has_units), feed::keep_all(daemon));
@@ -81,6 +90,10 @@ impl Courier {
                 *fault = Some(cause);
             }
         }
+    }
+
+    pub fn implied(&self) -> Implied {
+        Implied(self.plan.subscribe())
     }
 
     pub fn settings(&self) -> Arc<Settings> {

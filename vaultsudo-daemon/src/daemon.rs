@@ -144,8 +144,8 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
     let follow_policy = async {
         let on_signal = async {
             while reload.recv().await.is_some() {
-                daemon.rulebook.refresh();
                 daemon.courier.refresh();
+                daemon.rulebook.refresh();
             }
         };
         tokio::join!(daemon.rulebook.watch(|| daemon.courier.refresh()), on_signal)
@@ -185,6 +185,7 @@ impl Daemon {
         let user = User::from_name(GATEWAY_USER).context("cannot look up the gateway's user")?;
         let (uid, gid) = user.map_or((NOBODY, NOBODY), |user| (user.uid.into(), user.gid.into()));
         let grants = Arc::new(Grants::new(layout, recorder.clone(), journal.clone()));
+        let courier = Courier::new(layout, recorder.clone(), journal.clone());
         Ok(Self {
             layout: layout.clone(),
             programs,
@@ -192,8 +193,8 @@ impl Daemon {
             broker: Broker::default(),
             ciba: Ciba::default(),
             approvers: Approvers::default(),
-            courier: Courier::new(layout, recorder.clone(), journal.clone()),
-            rulebook: Rulebook::open(layout, recorder.clone(), journal.clone())?,
+            rulebook: Rulebook::open(layout, recorder.clone(), journal.clone(), courier.implied())?,
+            courier,
             cgroups: Tree::find(layout)?,
             hooks: load_hooks(&journal)?,
             lsm: Wall::default(),

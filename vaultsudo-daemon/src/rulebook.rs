@@ -23,6 +23,7 @@ use vaultsudo_common::{Digest, line, web};
 use vaultsudo_policy::signed::{self, Proof};
 
 use crate::advice::Advise;
+use crate::courier::Implied;
 use crate::journal::Journal;
 use crate::recorder::Recorder;
 use crate::sources::{self, Guarded, Text};
@@ -62,6 +63,7 @@ pub struct Rulebook {
     layout: Layout,
     recorder: Recorder,
     journal: Journal,
+    courier: Implied,
     current: watch::Sender<Arc<Edition>>,
     seen: Mutex<Seen>,
 }
@@ -77,14 +79,19 @@ struct Seen {
 #[derive(Clone, PartialEq, Eq)]
 struct Files {
     written: Vec<Text>,
-    /// The rule that `web.toml` implies. It only tightens, so it needs no signature.
-    implied: Option<Text>,
+    /// The rules that `web.toml` and `courier.toml` imply. They only tighten, so need no signature.
+    implied: Vec<Text>,
     proof: Option<Proof>,
 }
 
 impl Rulebook {
-    pub fn open(layout: &Layout, recorder: Recorder, journal: Journal) -> Result<Self> {
-        let files = read(layout);
+    pub fn open(
+        layout: &Layout,
+        recorder: Recorder,
+        journal: Journal,
+        courier: Implied,
+    ) -> Result<Self> {
+        let files = read(layout, &courier);
         let (edition, fault) = match accept(&files, None, layout, &journal) {
             Ok(edition) => (edition, None),
             Err(cause) => {
@@ -101,6 +108,7 @@ impl Rulebook {
             layout: layout.clone(),
             recorder,
             journal,
+            courier,
             current: watch::Sender::new(Arc::new(edition)),
             seen: Mutex::new(Seen { files, fault, due: None }),
         })
@@ -109,12 +117,12 @@ impl Rulebook {
     /// The rules as of now. It compares bytes, since time stamps are too coarse to show a file
     /// that was written just before, and parses only if they differ.
     pub fn refresh(&self) -> Arc<Edition> {
-        let mut files = read(&self.layout);
+        let mut files = read(&self.layout, &self.courier);
         let mut seen = self.seen.lock().unwrap();
         if files != seen.files && has_lost_a_file(&seen.files, &files) {
             // Some editors move the old file away before they make the new one.
             std::thread::sleep(SETTLE);
-            files = read(&self.layout);
+            files = read(&self.layout, &self.courier);
         }
         if files != seen.files {
             let in_force = self.current.borrow().release.clone();
@@ -151,7 +159,7 @@ impl Rulebook {
         self.current.subscribe()
     }
 
-    /// `also` is called with each change too, for the other settings.
+    /// `also` is called first with each change, for the other settings, which may imply rules.
     pub async fn watch(&self, also: impl Fn()) {
         let Err(error) = self.refresh_on_change(also).await;
         self.journal.warn(format!(
@@ -173,8 +181,8 @@ impl Rulebook {
             for folder in [&folder, &self.layout.signers(), &self.layout.private_settings()] {
                 let _ = inotify::add_watch(&events, folder, changes);
             }
-            self.refresh();
             also();
+            self.refresh();
             let due = self.seen.lock().unwrap().due;
             let mut ready = match due {
                 None => events.readable().await?,
@@ -268,13 +276,15 @@ impl Edition {
     }
 }
 
-fn read(layout: &Layout) -> Result<Files, String> {
+fn read(layout: &Layout, courier: &Implied) -> Result<Files, String> {
     let root_only = layout.is_system();
     let written =
         sources::read(&layout.policy(), root_only).map_err(|error| format!("{error:#}"))?;
     let web = web::Settings::load(layout).map_err(|error| error.to_string())?.policy();
-    let name = layout.web_settings().display().to_string();
-    let implied = web.map(|text| Text { name, content: text.as_str().into() });
+    let implied = [(layout.web_settings(), web), (layout.courier_settings(), courier.policy())];
+    let implied = Vec::from_iter(implied.into_iter().filter_map(|(path, text)| {
+        Some(Text { name: path.display().to_string(), content: text?.as_str().into() })
+    }));
     let proof = Proof::read(&Guarded { root_only }, &layout.signers(), &layout.policy());
     Ok(Files { written, implied, proof: proof.map_err(|error| error.to_string())? })
 }

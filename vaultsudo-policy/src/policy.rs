@@ -184,11 +184,12 @@ impl Policy {
         Ruling::of(rank.map_or(&self.fixed.run, |rank| &self.rules[rank]))
     }
 
-    /// The ruling on binding a TCP port, if it is the web page's. Whoever serves that origin once
-    /// can leave a service worker in the user's browser.
+    /// The ruling on binding a TCP port, if it is the web page's or a receiver's. Whoever serves
+    /// the page's origin once can leave a service worker in the user's browser.
     pub fn judge_bind(&self, port: u16) -> Option<Ruling<'_>> {
         let mut rules = self.endpoints.listeners(port).map(|rank| &self.rules[rank]);
-        rules.find(|rule| rule.name == vaultsudo_common::web::RULE).map(Ruling::of)
+        let kept = [vaultsudo_common::web::RULE, vaultsudo_common::courier::RULE];
+        rules.find(|rule| kept.contains(&rule.name.as_str())).map(Ruling::of)
     }
 
     fn change(&self, file: &Target) -> Ruling<'_> {

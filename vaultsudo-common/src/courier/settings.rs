@@ -1,6 +1,6 @@
 //! `courier.toml`. docs/alerts.md and docs/ciba.md describe each key.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, Token, in_any_case};
+use super::{Endpoint, RULE, Token, in_any_case};
 use crate::ciba::Provider;
 
 const VERSION: u32 = 1;
@@ -136,6 +136,21 @@ impl Settings {
     /// Whether there is nothing for a courier to do.
     pub fn is_empty(&self) -> bool {
         self.receivers.is_empty() && self.ciba.is_none()
+    }
+
+    /// A policy file that keeps sessions off the ports of receivers that prove no identity. One
+    /// that listened there would get the secrets and the records, and could swallow both.
+    pub fn policy(&self) -> Option<String> {
+        let endpoints = self.receivers.iter().filter_map(|it| it.url.as_ref());
+        let plain = endpoints.filter(|it| it.url().starts_with("http://"));
+        let ports = BTreeSet::from_iter(plain.map(|it| it.page().port()).filter(|port| *port > 0));
+        let connect = Vec::from_iter(ports.iter().map(|port| format!("listen:{port}")));
+        (!connect.is_empty()).then(|| {
+            format!(
+                "[[rule]]\nname = \"{RULE}\"\nverdict = \"never\"\nconnect = {connect:?}\n\
+                 reason = \"this port is kept for a service of the host's\"\n"
+            )
+        })
     }
 
     fn check(&self) -> Result<(), String> {

@@ -76,6 +76,25 @@ fn the_courier_has_no_rights_and_its_secrets_reach_no_session_user_or_record() {
 }
 
 #[test]
+fn a_session_cannot_pose_as_a_receiver_on_loopback() {
+    let host = Host::new();
+    let bind = |family: &str, address: &str, port: u16| {
+        let bind = format!("socket.socket(socket.{family}).bind(('{address}', {port}))");
+        format!("python3 -c \"import socket; {bind}\"")
+    };
+    let (v4, v6) = (bind("AF_INET", "127.0.0.1", 4318), bind("AF_INET6", "::1", 4318));
+    let earlier = host.run(&format!("{v4} && echo free && read && {v4}"));
+    earlier.says("free");
+
+    configure(&host, &receiver("fleet", "otlp", "http://localhost:4318", ""));
+    host.run(&v6).fails().mentions("vaultsudo-courier");
+    earlier.send("\n");
+    earlier.fails().mentions("vaultsudo-courier");
+    host.works(&bind("AF_INET", "127.0.0.1", 4319));
+    host.bare(&v4).succeeds();
+}
+
+#[test]
 fn broken_settings_are_named_and_change_nothing() {
     let (host, sink) = (Host::new(), Sink::new());
     let test = || host.cli(&["alert", "test"]);
