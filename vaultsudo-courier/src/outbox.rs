@@ -14,8 +14,6 @@ use crate::ledger::{self, Ledger};
 use crate::queue::Queue;
 use crate::services::{Address, otlp};
 
-const TOO_LARGE: u16 = 413;
-
 pub struct Outbox {
     pub name: String,
     inner: Mutex<Inner>,
@@ -108,13 +106,15 @@ impl Outbox {
 
     fn send_logs(&self, address: &Address, logs: &[Value]) -> Option<Duration> {
         let (attempt, count) = (address.logs(logs), logs.len() as u64);
-        if count > 1 && attempt.as_ref().is_ok_and(|response| response.status == TOO_LARGE) {
+        // Only these blame the records. With a wrong token or url they wait, so none is lost.
+        let is_final = |status| matches!(status, 400 | 413);
+        // The agent writes much of a record, and a bad one must not take its neighbours with it.
+        if count > 1 && attempt.as_ref().is_ok_and(|response| is_final(response.status)) {
             let (first, second) = logs.split_at(logs.len() / 2);
             return self.send_logs(address, first).or_else(|| self.send_logs(address, second));
         }
         self.logged(&mut self.lock().ledger, |ledger| {
-            // Only these blame the records. With a wrong token or url they wait, so none is lost.
-            let pause = ledger.note(&attempt, count, |status| matches!(status, 400 | TOO_LARGE));
+            let pause = ledger.note(&attempt, count, is_final);
             if let Some((rejected, cause)) = attempt.ok().as_ref().and_then(otlp::rejected) {
                 let rejected = rejected.min(count);
                 ledger.sent -= rejected;

@@ -56,3 +56,16 @@ fn no_record_is_lost_to_an_outage_a_crash_or_a_size_limit() {
     assert!(posts.iter().any(|it| it.status == 413));
     assert!(posts.iter().all(|it| it.headers["x-key"] == "hush"));
 }
+
+#[test]
+fn a_record_that_is_refused_takes_no_other_with_it() {
+    let host = Host::new();
+    let sink = Sink::answering(|body| if body.to_string().contains("poison") { 400 } else { 200 });
+    host.denying(host.run("touch ~/poison"));
+    configure(&host, &receiver("fleet", "otlp", &sink.url(""), "export = 'records'"));
+    wait_until("every other record", || {
+        taken(&sink) == Vec::from_iter(chain(&host).into_iter().filter(|it| !it.contains("poison")))
+    });
+    let refused = sink.at("/v1/logs").remove(0);
+    assert!(refused.status == 400 && logs(&refused.body).len() > 1);
+}
