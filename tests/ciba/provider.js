@@ -16,6 +16,7 @@ import { createInterface } from "node:readline";
  * @property {string} [acr]
  * @property {Lie} [lie] What to do to their ID token.
  * @property {boolean} [outage] Whether the token endpoint fails from now on.
+ * @property {boolean} [echo] Whether it refuses from now on, and quotes the client's credentials.
  */
 
 /**
@@ -44,7 +45,7 @@ const pushes = new Map();
 const answers = new Map();
 /** @type {Map<string, Lie | undefined>} */
 const lies = new Map();
-let [outage, lastToken] = [false, ""];
+let [outage, echo, lastToken] = [false, false, ""];
 
 /** @type {(alg: string, more?: object) => object} */
 const client = (alg, more) => ({
@@ -132,6 +133,13 @@ provider.use(async (/** @type {any} */ context, /** @type {() => Promise<void>} 
     context.status = 503;
     return;
   }
+  if (echo && context.path === "/token") {
+    const basic = context.get("authorization");
+    const pair = Buffer.from(basic.split(" ")[1], "base64").toString();
+    context.status = 401;
+    context.body = { error: "invalid_client", error_description: `${basic} is ${pair}` };
+    return;
+  }
   await next();
   const { body } = context;
   if (body?.auth_req_id) body.interval = Number(process.argv[2]);
@@ -157,6 +165,7 @@ for await (const line of createInterface({ input: process.stdin })) {
   /** @type {Order} */
   const order = JSON.parse(line);
   outage = order.outage ?? outage;
+  echo = order.echo ?? echo;
   if (order.who) {
     answers.set(`id|${order.who}`, order);
     await answer(`id|${order.who}`);

@@ -164,10 +164,7 @@ impl Exchange<'_> {
         let mut form = form_urlencoded::Serializer::new(String::new());
         form.extend_pairs(fields);
         let mut headers = vec![JSON, ("Content-Type", "application/x-www-form-urlencoded")];
-        // OAuth encodes each half before it joins them.
-        let halves = [id, secret]
-            .map(|it| form_urlencoded::byte_serialize(it.as_bytes()).collect::<String>());
-        let basic = format!("Basic {}", STANDARD.encode(halves.join(":")));
+        let basic = format!("Basic {}", self.basic());
         match self.provider.client_auth {
             ClientAuth::Basic => headers.push(("Authorization", basic.as_str())),
             ClientAuth::Post => {
@@ -175,6 +172,12 @@ impl Exchange<'_> {
             }
         }
         self.client.post(place, &headers, form.finish().as_bytes())
+    }
+
+    /// OAuth encodes each half before it joins them.
+    fn basic(&self) -> String {
+        let Provider { client_id, client_secret, .. } = self.provider;
+        STANDARD.encode([client_id.as_str(), client_secret.expose()].map(in_form).join(":"))
     }
 
     /// A body may hold tokens, so neither it nor the parser's remarks on it are quoted.
@@ -189,9 +192,16 @@ impl Exchange<'_> {
     fn failure(&self, what: &str, response: &Response) -> String {
         let Objection { error, error_description } = objection(response);
         let said = format!("{} {error} {}", response.status, error_description.unwrap_or_default());
-        let said = said.replace(self.provider.client_secret.expose(), "[the secret]");
+        // This reaches the session and the chain, and a server may quote what it was sent.
+        let secret = self.provider.client_secret.expose();
+        let spellings = [self.basic(), in_form(secret), secret.into()];
+        let said = spellings.iter().fold(said, |said, it| said.replace(it, "[the secret]"));
         format!("the provider answered the call for {what} with {}", quote(said.trim_end()))
     }
+}
+
+fn in_form(text: &str) -> String {
+    form_urlencoded::byte_serialize(text.as_bytes()).collect()
 }
 
 fn objection(response: &Response) -> Objection {

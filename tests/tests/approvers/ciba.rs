@@ -200,6 +200,12 @@ fn a_provider_that_is_wrong_or_gone_is_named_and_other_ways_stay_open() {
     rm.prints("invalid_client");
     host.next_request().deny();
 
+    configure(&host, &good).succeeds();
+    provider.send(&format!("{}\n", json!({"echo": true})));
+    let rm = host.run("rm ~/data/ledger");
+    rm.prints("Basic [the secret] is RS256:[the secret]");
+    host.next_request().deny();
+
     provider.signal(Signal::KILL);
     provider.status();
     let cause = format!("no answer from {ISSUER}");
