@@ -121,6 +121,11 @@ impl Ciba {
         bell.inspect(|it| it.rung.notify_one()).is_some()
     }
 
+    /// The provider keeps a yes until it is fetched, which may be after a suspension has ended.
+    pub fn void_pushes(&self, approver: &str) {
+        self.phones.end_era(approver);
+    }
+
     /// It can be rung until it is dropped.
     fn hang_bell(&self, token: &str) -> Arc<Bell> {
         let (bell, mut bells) = (Arc::<Bell>::default(), self.bells.lock().unwrap());

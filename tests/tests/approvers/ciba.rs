@@ -119,6 +119,22 @@ fn it_counts_towards_a_quorum_unless_suspended_and_never_as_hardware() {
 }
 
 #[test]
+fn a_yes_given_while_suspended_does_not_count_once_resumed() {
+    let (host, provider) = start(1, "RS256", "");
+    add(&host, "kim");
+    provider.tell(json!({"outage": true}));
+    let _rm = host.run("rm ~/data/ledger");
+    let request = host.next_request();
+    reaches(&host, &request, "kim", "stalled");
+    host.cli(&["approver", "suspend", "kim"]).succeeds();
+    provider.tell(json!({"who": "kim"}));
+    host.cli(&["approver", "resume", "kim"]).succeeds();
+    provider.tell(json!({"outage": false}));
+    assert_mentions(&reaches(&host, &request, "kim", "failed"), "suspended or removed after");
+    assert!(host.events("endorsed").is_empty() && host.exists("~/data/ledger"));
+}
+
+#[test]
 fn a_lying_provider_approves_nothing() {
     const AUTH_REQ_ID: &str = "urn:openid:params:jwt:claim:auth_req_id";
     let claims = |claims: Value| json!({"claims": claims});

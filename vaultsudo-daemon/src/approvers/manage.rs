@@ -81,6 +81,7 @@ pub async fn change(
     let mut registry = Registry::load(&daemon.layout)?;
     registry.named(name)?.suspended = change != Change::Resumed;
     registry.approvers.retain(|it| it.name != name || change != Change::Removed);
+    daemon.ciba.void_pushes(name);
     if change == Change::Resumed {
         record(daemon, peer, name, change).await?;
         registry.save(&daemon.layout).await?;

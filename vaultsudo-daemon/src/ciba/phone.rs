@@ -31,6 +31,8 @@ struct Phone {
     refused: HashMap<String, BootTime>,
     /// Of the last push, under these settings.
     fault: Option<(Provider, String)>,
+    /// How often they were suspended, resumed or removed.
+    era: u64,
 }
 
 /// Why the phone may not ring yet.
@@ -69,6 +71,14 @@ impl Phones {
     pub fn fault(&self, approver: &str, provider: &Provider) -> Option<String> {
         let fault = self.with(approver, |phone| phone.fault.clone());
         fault.filter(|(under, _)| under == provider).map(|(_, cause)| cause)
+    }
+
+    pub fn era(&self, approver: &str) -> u64 {
+        self.with(approver, |phone| phone.era)
+    }
+
+    pub fn end_era(&self, approver: &str) {
+        self.with(approver, |phone| phone.era += 1);
     }
 
     fn with<T>(&self, approver: &str, act: impl FnOnce(&mut Phone) -> T) -> T {

@@ -77,6 +77,7 @@ impl Pusher {
                 None => return Ok(None),
             },
         };
+        let era = daemon.ciba.phones.era(name);
         let reply = tokio::select! {
             biased;
             _ = pending.closed() => return Ok(None),
@@ -85,8 +86,8 @@ impl Pusher {
         let fault = reply.as_ref().err().map(|error| cause(&format!("{error:#}")));
         daemon.ciba.phones.note_fault(name, &self.provider, fault.as_deref());
         match reply? {
-            Reply::Yes(claims) => self.count(*claims).await.map(|()| None),
-            Reply::No => self.deny().await.map(|()| None),
+            Reply::Yes(claims) => self.count(*claims, era).await.map(|()| None),
+            Reply::No => self.deny(era).await.map(|()| None),
             Reply::Silence => Ok(Some(Stage::Lapsed)),
         }
     }
@@ -181,9 +182,8 @@ impl Pusher {
         }
     }
 
-    async fn count(&self, claims: Claims) -> Result<()> {
-        let approver = self.as_now()?;
-        may_sign(&approver, Factor::Ciba, &self.pending)?;
+    async fn count(&self, claims: Claims, era: u64) -> Result<()> {
+        let approver = self.entitled(era)?;
         if !is_of_use(&approver, &self.pending) {
             return Ok(());
         }
@@ -193,13 +193,22 @@ impl Pusher {
         endorse(&self.daemon, &self.pending, Reach::Once, evidence).await.map(drop)
     }
 
-    async fn deny(&self) -> Result<()> {
+    async fn deny(&self, era: u64) -> Result<()> {
         let (Self { daemon, pending, .. }, name) = (self, &self.approver.name);
         daemon.ciba.phones.note_refusal(name, self.session());
-        may_sign(&self.as_now()?, Factor::Ciba, pending)?;
+        self.entitled(era)?;
         let proof = Proof::SignIn(name.clone());
         let by = Approver { uid: pending.uid(), via: Channel::Ciba, proof };
         authority::refuse(daemon, pending, by, None).await
+    }
+
+    /// The approver, if they may answer and have kept their standing since the push.
+    fn entitled(&self, era: u64) -> Result<Registered> {
+        let approver = self.as_now()?;
+        may_sign(&approver, Factor::Ciba, &self.pending)?;
+        let is_unbroken = self.daemon.ciba.phones.era(&approver.name) == era;
+        ensure!(is_unbroken, "they were suspended or removed after the push");
+        Ok(approver)
     }
 
     /// The approver as registered now, unless they or the provider are no longer the same.
