@@ -8,6 +8,7 @@ use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::grant::{Grant, Scope};
 use vaultsudo_common::http::Transport;
 use vaultsudo_common::request::Question;
+use vaultsudo_common::rule::Layer;
 use vaultsudo_common::session::SCRATCH;
 use vaultsudo_common::sql::Effect;
 use vaultsudo_common::{Action, Bytes, Verdict};
@@ -19,6 +20,7 @@ const SET_ID: u32 = 0o6000;
 
 /// The question's folder if that may be granted, or else just what it names.
 pub fn offer(question: &Question, policy: &Policy, home: &Path) -> Option<Scope> {
+    (!borrows_name(question, policy)).then_some(())?;
     let action = &question.action;
     let tree = if let Action::DeleteTree { file } = action { Some(&file.path) } else { None };
     let folders = question.folder.iter().chain(tree);
@@ -30,8 +32,16 @@ pub fn offer(question: &Question, policy: &Policy, home: &Path) -> Option<Scope>
 /// Says nothing of whose grant it is or of its term, and the caller must have found no `never`.
 pub fn answers(grant: &Grant, question: &Question, policy: &Policy) -> bool {
     grant.rule == question.rule.name
+        && !borrows_name(question, policy)
         && covers(&grant.scope, question, policy)
         && are_met(&policy.demands_on(question), grant.by.endorsers())
+}
+
+/// A cloned project could name its rule like another, and so widen the grants made under that.
+fn borrows_name(question: &Question, policy: &Policy) -> bool {
+    let namesakes = || policy.rules.iter().filter(|rule| rule.name == question.rule.name);
+    namesakes().any(|rule| rule.layer() == Layer::Project && rule.origin == question.rule.origin)
+        && namesakes().any(|rule| rule.layer() != Layer::Project)
 }
 
 fn covers(scope: &Scope, question: &Question, policy: &Policy) -> bool {

@@ -1,6 +1,7 @@
 use vaultsudo_common::Digest;
+use vaultsudo_common::request::Question;
 use vaultsudo_common::rule::Layer;
-use vaultsudo_policy::{Lower, Profile, Shelf, stack};
+use vaultsudo_policy::{Lower, Profile, Shelf, scope, stack};
 
 use super::*;
 
@@ -57,6 +58,19 @@ fn an_untrusted_project_tightens_and_keeps_nothing_off_the_record() {
         &[(write("~/data"), "Ask outside-workspace"), (write("~/.bashrc"), "Never hush")],
     );
     assert!(!policy.judge(&write("~/.bashrc")).rule.quiet);
+}
+
+#[test]
+fn no_grant_serves_a_projects_rule_that_is_named_like_another() {
+    let is_offered = |name: &str| {
+        let rule = format!("name = '{name}', verdict = 'ask', write = ['~/notes']");
+        let (policy, action) = (layered(&[], &[&rule], false), write("~/notes"));
+        let rule = policy.judge(&action).citation();
+        let question = Question::new(action, rule, Vec::new());
+        scope::offer(&question, &policy, expand("~").as_path()).is_some()
+    };
+    assert!(is_offered("notes"));
+    assert!(!is_offered("shell-start-up"));
 }
 
 #[test]
