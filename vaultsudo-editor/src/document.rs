@@ -101,6 +101,12 @@ impl Document {
                 self.desk.home.metadata().is_ok_and(|home| home.uid() == 0),
                 "HOME is another user's, and root writes nothing there. Run this without sudo."
             );
+            let is_roots = |folder: &Path| folder.metadata().is_ok_and(|it| it.uid() == 0);
+            ensure!(
+                self.workspace().is_none_or(|workspace| workspace.ancestors().all(is_roots)),
+                "the workspace is in another user's folder, and root writes nothing there. Run \
+                 this without sudo."
+            );
         }
         Ok(())
     }

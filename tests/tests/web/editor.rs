@@ -163,6 +163,11 @@ fn root_follows_no_symlink_in_another_users_home() {
     let job = host.command(&["sh", "-c", script]).user(ROOT).start();
     job.fails().mentions("HOME is another user's");
     assert!(!host.exists("/home/roots"));
+
+    let script = "echo s | HOME=/ EDITOR='cp /home/sam/next' vaultsudo policy edit project";
+    let job = host.command(&["sh", "-c", script]).user(ROOT).start();
+    job.fails().mentions("another user's folder");
+    assert!(!host.exists(".vaultsudo.toml"));
 }
 
 #[test]
