@@ -88,7 +88,10 @@ impl Tls {
         authority.distinguished_name.push(DnType::CommonName, AUTHORITY);
         let issuer = Issuer::new(authority, KeyPair::from_pem(&self.trust.key)?);
 
-        let (key, mut params) = (KeyPair::generate()?, CertificateParams::new([host.into()])?);
+        let (key, mut params) = (
+            KeyPair::generate_for(&rcgen::PKCS_ECDSA_P256_SHA256)?,
+            CertificateParams::new([host.into()])?,
+        );
         // A host's name can be longer than a common name may be.
         params.distinguished_name.push(DnType::CommonName, "VaultSudo gateway");
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
