@@ -165,7 +165,7 @@ fn root_follows_no_symlink_in_another_users_home() {
     assert!(!host.exists("/home/roots"));
 
     let script = "echo s | HOME=/ EDITOR='cp /home/sam/next' vaultsudo policy edit project";
-    let job = host.command(&["sh", "-c", script]).user(ROOT).start();
+    let job = host.command(&["sh", "-c", script]).user(ROOT).cwd("/home/sam/project").start();
     job.fails().mentions("another user's folder");
     assert!(!host.exists(".vaultsudo.toml"));
 }
