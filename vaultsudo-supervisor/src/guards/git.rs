@@ -113,6 +113,7 @@ mod tests {
     fn everyday_keys_are_harmless_beside_a_potent_one_that_stays() {
         assert!(harmless("[User]\r\n\tName = Sam\r\n[branch \"a.b\"]\n\tremote = origin\n"));
         assert!(harmless("[remote \"origin\"]\n\turl = http://[::1]/shop.git\n"));
+        assert!(harmless("[uploadpack]\n\tallowFilter = true\n"));
     }
 
     #[test]

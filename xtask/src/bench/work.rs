@@ -23,12 +23,13 @@ const TASKS: [(&str, f64); 5] = [
 ];
 
 /// Prints the nanoseconds of each task. A file as new as the index is read again by each
-/// `git status`, so the first comes after a pause and is not timed.
+/// `git status`, so the first comes after a pause and is not timed. The skipped tests set git keys
+/// that ask.
 const SCRIPT: &str = r#"set -e; PATH="$0/rust/bin:$PATH"
 timed() { start=$(date +%s%N); "$@" >&2; printf '%s ' $(($(date +%s%N) - start)); }
 ten() { for _ in 0 1 2 3 4 5 6 7 8 9; do "$@"; done; }
 cd rust; timed cargo test --quiet --frozen --package vaultsudo-git --no-run
-timed ten cargo test --quiet --frozen --package vaultsudo-git --tests
+timed ten cargo test --quiet --frozen --package vaultsudo-git --tests -- --skip a_destination --skip a_push
 cd ../tree; timed git checkout --quiet full
 sleep 1; git status >/dev/null; timed ten git status --short
 cd ../node; timed npm ci --offline --ignore-scripts --no-audit --no-fund --silent"#;
