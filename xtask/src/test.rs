@@ -9,6 +9,7 @@ use std::sync::Mutex;
 use std::{env, thread};
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::Mode;
 
 use crate::cargo::{build_for_tests, cargo};
 use crate::command::{Run, as_root};
@@ -51,6 +52,8 @@ pub fn all(filter: &[OsString]) -> Result<()> {
 
 /// The folders of the programs and of the tools, which download while the programs build.
 fn prepare() -> Result<(PathBuf, PathBuf)> {
+    // Before the build starts, since the tests run the programs as other users.
+    rustix::process::umask(Mode::from(0o022));
     // First, so that only one thread runs apt.
     setup::for_building()?;
     thread::scope(|scope| {
