@@ -135,7 +135,7 @@ impl Drafts {
         let mut open = self.open.lock().unwrap();
         while open.iter().any(|draft| draft.holds_up(call)) {
             patience.still_held()?;
-            open = self.progress.wait_timeout(open, TICK).unwrap().0;
+            open = self.progress.wait_timeout(open, patience.pause()).unwrap().0;
         }
         Ok(())
     }

@@ -13,7 +13,7 @@ use vaultsudo_common::{Action, wire};
 
 use crate::brief;
 use crate::gate::{Case, Gate, Stop};
-use crate::patience::{Patience, TICK};
+use crate::patience::Patience;
 use crate::serve::{Reply, Supervisor, Trapped};
 
 /// How long past the session's timeout a daemon that hangs is waited for.
@@ -69,8 +69,8 @@ impl Hold<'_> {
             Ok(daemon) => daemon,
             Err(error) => return Ok(Err(error)),
         };
-        let tick = TICK.try_into().expect("a tick is short");
-        while !matches!(poll(&mut [PollFd::new(&daemon, PollFlags::IN)], Some(&tick)), Ok(1..)) {
+        let pause = || self.patience.pause().try_into().expect("a pause is short");
+        while !matches!(poll(&mut [PollFd::new(&daemon, PollFlags::IN)], Some(&pause())), Ok(1..)) {
             self.patience.still_held()?;
             if deadline.has_passed() {
                 return Ok(Err(io::ErrorKind::TimedOut.into()));

@@ -25,7 +25,7 @@ use vaultsudo_policy::{Policy, connection};
 
 use crate::caller::Caller;
 use crate::hold::GRACE;
-use crate::patience::{self, TICK};
+use crate::patience;
 use crate::serve::Supervisor;
 use crate::view::Stat;
 
@@ -208,13 +208,12 @@ impl Hearing {
         let hold = Duration::from_millis(self.supervisor.session.timeout_ms);
         let deadline = BootTime::after(hold + GRACE);
         let daemon = self.supervisor.line.open(Task::Ask(question))?;
-        let tick = TICK.try_into().expect("a tick is short");
         while !deadline.has_passed() {
             let mut sources = [
                 PollFd::new(&self.client, PollFlags::empty()),
                 PollFd::new(&daemon, PollFlags::IN),
             ];
-            _ = poll(&mut sources, Some(&tick));
+            _ = poll(&mut sources, deadline.remaining().try_into().ok().as_ref());
             let [has_left, is_answered] = sources.map(|it| !it.revents().is_empty());
             if has_left {
                 return Ok(None);

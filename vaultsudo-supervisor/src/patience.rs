@@ -2,7 +2,8 @@
 //! so the supervisor looks for the others and ends the wait as the kernel would have.
 
 use std::os::fd::OwnedFd;
-use std::time::Duration;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigEvent, SigevNotify, Signal};
 use nix::sys::time::TimeSpec;
@@ -16,6 +17,12 @@ use crate::serve::Trapped;
 use crate::sys::{self, Listener};
 
 pub const TICK: Duration = Duration::from_millis(50);
+/// What a person who presses Ctrl-C does not notice.
+const SLOW_TICK: Duration = Duration::from_millis(200);
+/// The pause that each of the session's waiting calls adds for all of them, and the longest.
+const PAUSE_PER_CALL: Duration = Duration::from_millis(20);
+const SLOWEST_TICK: Duration = Duration::from_secs(1);
+static WAITING: AtomicU32 = AtomicU32::new(0);
 /// The kernel's own code for "run the handler, then start again or say EINTR as it asked". It is
 /// acted on only if this very thread has a signal pending, and would otherwise reach the program.
 const ERESTARTSYS: Errno = Errno::from_raw_os_error(512);
@@ -29,11 +36,26 @@ const STOPPING: u64 = bit(libc::SIGTSTP) | bit(libc::SIGSTOP);
 pub struct Patience<'a> {
     listener: &'a Listener,
     pub trapped: &'a Trapped,
+    began: Instant,
+}
+
+impl Drop for Patience<'_> {
+    fn drop(&mut self) {
+        WAITING.fetch_sub(1, Ordering::Relaxed);
+    }
 }
 
 impl<'a> Patience<'a> {
     pub fn new(listener: &'a Listener, trapped: &'a Trapped) -> Self {
-        Self { listener, trapped }
+        WAITING.fetch_add(1, Ordering::Relaxed);
+        Self { listener, trapped, began: Instant::now() }
+    }
+
+    /// How long until the next look at the caller. A thousand held calls that each looked every
+    /// tick would take the processors from whoever is to answer them.
+    pub fn pause(&self) -> Duration {
+        let shared = SLOWEST_TICK.min(PAUSE_PER_CALL * WAITING.load(Ordering::Relaxed));
+        (self.began.elapsed() / 4).clamp(TICK, SLOW_TICK).max(shared)
     }
 
     /// Fails once a held call should end: on Ctrl-C, Ctrl-Z and their kin, but not on a timer or a
