@@ -91,8 +91,16 @@ fn run(suite: &Suite, programs: &Path, tools: &Path) -> Result<()> {
     let mut text = format!("xtask: suite {}", suite.name).into_bytes();
     log.read_to_end(&mut text)?;
     io::stdout().write_all(&text)?;
-    ensure!(status.success(), "the suite {} failed ({status})", suite.name);
+    let causes = panics(&String::from_utf8_lossy(&text));
+    ensure!(status.success(), "the suite {} failed ({status}){causes}", suite.name);
     Ok(())
+}
+
+/// Each panic's place and the start of its message, for a reader who has only the log's end.
+fn panics(log: &str) -> String {
+    let lines: Vec<_> = log.lines().collect();
+    let places = lines.windows(2).filter(|pair| pair[0].contains(" panicked at "));
+    places.map(|pair| format!("\n  {} {:.300}", pair[0], pair[1])).collect()
 }
 
 fn command(suite: &Suite, programs: &Path, tools: &Path) -> Result<Command> {
@@ -110,4 +118,13 @@ fn command(suite: &Suite, programs: &Path, tools: &Path) -> Result<Command> {
         .args(&suite.arguments)
         .current_dir(&suite.folder);
     Ok(command)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_failure_is_summed_up_by_its_panics() {
+        let log = "test a ... FAILED\n\nthread 'a' panicked at a.rs:1:2:\ngave up\n$ rm x\n";
+        assert_eq!(super::panics(log), "\n  thread 'a' panicked at a.rs:1:2: gave up");
+    }
 }
