@@ -76,7 +76,7 @@ impl Drop for Claim {
 }
 
 /// Removes the files of a launch that a crash cut short before it had a session to adopt, and
-/// copies of rules that were never finished.
+/// copies of rules and of scores that were never finished.
 fn sweep(layout: &Layout) -> io::Result<()> {
     for dossier in fs::read_dir(sessions(layout))? {
         let dossier = dossier?;
@@ -84,7 +84,7 @@ fn sweep(layout: &Layout) -> io::Result<()> {
             fs::remove_file(dossier.path())?;
         }
     }
-    for copy in fs::read_dir(layers(layout))? {
+    for copy in fs::read_dir(layers(layout))?.chain(fs::read_dir(trajectories(layout))?) {
         let copy = copy?;
         if !sessions(layout).join(copy.file_name()).with_extension("json").try_exists()? {
             fs::remove_file(copy.path())?;

@@ -10,7 +10,7 @@ use super::traces::{BPFFS, Traces};
 /// Returns the number of the last round.
 pub fn survive(host: &Host, mut dice: Dice, plan: &[(Victim, Stage)]) -> usize {
     // Moments are fractions of what each stage takes here, so they spread alike on any machine.
-    let lengths = Round::new(host, 0).rehearse();
+    let mut lengths = Round::new(host, 0).rehearse();
     let idle = Traces::when_idle(host);
     let read_chain = || host.cli(&["audit", "log", "--json"]).succeeds().list();
     let mut chain = read_chain();
@@ -28,7 +28,12 @@ pub fn survive(host: &Host, mut dice: Dice, plan: &[(Victim, Stage)]) -> usize {
         };
         println!("round {number}: {fault:?}");
         let mut round = Round::new(host, number);
-        kills += usize::from(round.suffer(&fault));
+        if round.suffer(&fault) {
+            kills += 1;
+        } else {
+            // The stage was over by then, so a stall may have drawn out its rehearsal.
+            lengths[place] = fault.after.max(lengths[place] / 2);
+        }
         idle.assert_no_more(host);
 
         let records = read_chain();

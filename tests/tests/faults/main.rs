@@ -37,21 +37,22 @@ cases! { survives:
     killing_the_gateway_2(Victim::Gateway, 8);
 }
 
-/// Random moments seldom fall between two writes of a launch.
+/// Random moments seldom fall between two writes of a launch, or within the saving of a score.
 #[test]
-fn the_files_of_a_launch_that_was_cut_short_are_cleared_away() {
+fn the_files_of_a_launch_or_a_save_that_was_cut_short_are_cleared_away() {
     let host = Host::new();
     host.works("true");
     let idle = Traces::when_idle(&host);
     let mut shell = host.shell();
+    let id = host.sessions()[0]["id"].as_str().unwrap().to_owned();
     host.stop_daemon(Signal::KILL);
     let private = host.root().join("run/private");
-    for file in ["layers/a.new", "layers/b.json", "layers/c.json", "sessions/c.json"] {
+    let score = format!("trajectories/{id}.json.new");
+    for file in ["layers/a.new", "layers/b.json", "layers/c.json", "sessions/c.json", &score] {
         std::fs::write(private.join(file), "").unwrap();
     }
     host.start_daemon();
-    let running = format!("layers/{}.json", host.sessions()[0]["id"].as_str().unwrap());
-    assert!(private.join(running).exists());
+    assert!(private.join(format!("layers/{id}.json")).exists());
     shell.job.close_input();
     idle.assert_no_more(&host);
 }

@@ -1,8 +1,10 @@
 //! One session, which is led through its stages until a process is killed.
 
 use std::net::TcpListener;
+use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::{Pid, PidfdFlags, pidfd_open, pidfd_send_signal};
 use serde_json::Value;
 use vaultsudo_tests::{Host, Job, Signal, wait_for, wait_until};
@@ -25,6 +27,16 @@ pub enum Victim {
     Daemon,
     Supervisor,
     Gateway,
+}
+
+impl Victim {
+    fn program(self) -> &'static str {
+        match self {
+            Self::Daemon => "vaultsudod",
+            Self::Supervisor => "vaultsudo-supervisor",
+            Self::Gateway => "vaultsudo-gateway",
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -98,6 +110,9 @@ impl<'a> Round<'a> {
             self.begin(stage);
             self.complete(stage);
         }
+        // Found beforehand, since looking can take longer than the last stage does.
+        let program = fault.victim.program();
+        let early = self.find(program);
         self.begin(fault.stage);
         std::thread::sleep(fault.after);
         let was_killed = match fault.victim {
@@ -105,8 +120,7 @@ impl<'a> Round<'a> {
                 self.host.stop_daemon(Signal::KILL);
                 true
             }
-            Victim::Supervisor => self.kill("vaultsudo-supervisor", fault.stage),
-            Victim::Gateway => self.kill("vaultsudo-gateway", fault.stage),
+            _ => kill(&early.unwrap_or_else(|| wait_for(program, || self.find(program)))),
         };
         let is_down = fault.victim == Victim::Daemon;
         if is_down && fault.restarts_at_once {
@@ -129,14 +143,12 @@ impl<'a> Round<'a> {
         was_killed
     }
 
-    /// Signals through a pidfd, since the process may end and its number pass to another's.
-    fn kill(&mut self, program: &str, stage: Stage) -> bool {
-        let host = self.host;
-        let find =
-            || host.processes().into_iter().find(|it| it.program == program).map(|it| it.pid);
-        let pid = if stage == Stage::Launch { Some(wait_for(program, find)) } else { find() };
-        let pidfd = pid.and_then(|pid| pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok());
-        pidfd.is_some_and(|pidfd| find() == pid && pidfd_send_signal(pidfd, Signal::KILL).is_ok())
+    /// A pidfd, since the process may end and its number pass to another's.
+    fn find(&self, program: &str) -> Option<OwnedFd> {
+        let find = || self.host.processes().into_iter().find(|it| it.program == program);
+        let pid = find()?.pid;
+        let pidfd = pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty()).ok()?;
+        (find()?.pid == pid).then_some(pidfd)
     }
 
     fn session(&mut self) -> &mut Job {
@@ -218,6 +230,13 @@ impl<'a> Round<'a> {
         let [starts, ends] = ["session_started", "session_ended"].map(|it| of_type(it).count());
         assert!(starts <= ends, "a session's end is not on record");
     }
+}
+
+/// False if it had ended already.
+fn kill(pidfd: &OwnedFd) -> bool {
+    let is_alive =
+        poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&Default::default())) == Ok(0);
+    is_alive && pidfd_send_signal(pidfd, Signal::KILL).is_ok()
 }
 
 fn port(server: &TcpListener) -> String {
