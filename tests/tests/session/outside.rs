@@ -98,8 +98,23 @@ cases! { asks_once:
     touch_of_an_old_file_is_one_question("touch -d @5 ~/notes.txt", "~/notes.txt");
     cp_is_one_question("cp mine.txt ~/new", "create ~/new");
     cp_with_attributes_is_one_question("cp -p mine.txt ~/new", "create ~/new");
+    install_is_one_question("install -m 755 mine.txt ~/new", "create ~/new");
     mv_is_one_question("mv mine.txt ~/new", "to ~/new");
     mv_over_a_file_is_one_question("mv mine.txt ~/notes.txt", "replace ~/notes.txt");
+}
+
+#[test]
+fn the_mode_of_an_approved_file_is_free_only_to_its_maker_and_never_set_id() {
+    let host = furnished();
+    let script = crate::python(
+        "new = os.path.expanduser('~/new'); open(new, 'w').close()
+os.chmod(new, 0o700); os.system('chmod 777 ~/new'); os.chmod(new, 0o4755)",
+    );
+    let (_, questions) = host.approving(host.run(&script));
+    assert_eq!(questions.len(), 3, "{questions:#?}");
+    for (question, part) in questions.iter().zip(["create ~/new", "0777", "4755"]) {
+        vaultsudo_tests::assert_mentions(question, part);
+    }
 }
 
 #[test]

@@ -61,9 +61,14 @@ impl Attempt<'_> {
                 Some(Guard::Name) => file.stat.is_folder(),
                 None => false,
             };
-            // `cp -p` finishes a file that it was allowed to create.
+            // `cp -p` finishes a file that it was allowed to create. `install` goes by its path,
+            // which gains it nothing that the descriptor did not give.
+            let is_plain = matches!(attribute, Attribute::Mode(_) | Attribute::Times(_));
             let finishing =
-                is_writing && !set_id && self.memory.created.contains(&file.stat.identity());
+                !set_id
+                    && self.memory.created.get(&file.stat.identity()).is_some_and(|&maker| {
+                        is_writing || is_plain && self.caller.pid() == Ok(maker)
+                    });
             objection.is_never() || !harmless && !finishing
         });
         let against_mode = match attribute {

@@ -21,7 +21,7 @@ mod subtree;
 mod temporary;
 mod umask;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
@@ -53,8 +53,8 @@ pub struct Memory {
     recursion: recursion::Recursion,
     umasks: umask::Umasks,
     sockets: sockets::Bound,
-    /// The files that an approval created.
-    created: HashSet<Identity>,
+    /// The files that an approval created, each with the process that did.
+    created: HashMap<Identity, u32>,
     /// The host's folders that were made on the way to a cache.
     for_caches: HashSet<Identity>,
 }

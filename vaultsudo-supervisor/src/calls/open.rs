@@ -84,7 +84,7 @@ impl Attempt<'_> {
         self.made(entry);
         self.count(entry.path.as_deref(), |it| &mut it.created);
         if approved {
-            self.memory.created.insert(Stat::of(&fd)?.identity());
+            self.memory.created.insert(Stat::of(&fd)?.identity(), self.caller.pid()?);
         }
         Ok(descriptor(fd, flags))
     }
