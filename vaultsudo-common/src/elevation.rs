@@ -29,6 +29,9 @@ pub fn held_file(uid: u32) -> String {
     format!("held-{uid}")
 }
 
+/// Beside those, one byte that supervisors map: 0 only if no user has any path held.
+pub const ANY_HELD: &str = "any-held";
+
 /// What the agent asks for. None of it is believed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

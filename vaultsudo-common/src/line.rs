@@ -103,11 +103,14 @@ impl Line {
         Ok(daemon)
     }
 
-    /// A file that the daemon keeps beside its socket, if it is there.
+    /// A file that the daemon keeps beside its socket.
+    pub fn file(&self, name: &str) -> rustix::io::Result<OwnedFd> {
+        rustix::fs::openat(&self.folder, name, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())
+    }
+
+    /// What such a file holds, if it is there.
     pub fn read(&self, name: &str) -> io::Result<Option<Vec<u8>>> {
-        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
-        let file = rustix::fs::openat(&self.folder, name, flags, Mode::empty());
-        let Some(file) = optional(file.map_err(Into::into))? else { return Ok(None) };
+        let Some(file) = optional(self.file(name).map_err(Into::into))? else { return Ok(None) };
         let mut text = Vec::new();
         File::from(file).read_to_end(&mut text).map(|_| Some(text))
     }

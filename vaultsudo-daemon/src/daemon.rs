@@ -119,6 +119,7 @@ async fn serve(daemon: &Arc<Daemon>, claim: &Claim) -> Result<()> {
     // It first runs once every session is known, so that no waiting report is dropped.
     tokio::spawn(lsm::serve(daemon.clone()));
     sessions::adopt(daemon).await?;
+    crate::elevation::held::flag(daemon).context("cannot tell sessions which files are held")?;
     daemon
         .grants
         .adopt(|id| daemon.sessions.get(id).is_some())

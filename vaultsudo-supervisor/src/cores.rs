@@ -6,7 +6,11 @@
 use rustix::process::Pid;
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
-/// The serving thread's own cores.
+pub fn are_several() -> bool {
+    sched_getaffinity(None).is_ok_and(|own| own.count() > 1)
+}
+
+/// A serving thread's own cores.
 #[derive(Default)]
 pub struct Cores {
     /// The caller that it stays put for, and the cores that it had before.

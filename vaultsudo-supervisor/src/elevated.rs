@@ -3,19 +3,20 @@
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use nix::unistd::{setfsgid, setfsuid};
 use rustix::fs::Gid;
 use rustix::io::{Errno, Result};
 use rustix::thread::{self, CapabilitySet, CapabilitySets};
-use vaultsudo_common::elevation::{Rights, held_file};
+use vaultsudo_common::elevation::{ANY_HELD, Rights, held_file};
 use vaultsudo_common::line::Line;
 use vaultsudo_common::session::{INSIDE_GID, Session};
 use vaultsudo_common::{Bytes, Verdict};
 
 use crate::caller::Caller;
 use crate::gate::Objection;
-use crate::sys::io_errno;
+use crate::sys::{self, io_errno};
 use crate::view::{Stat, Views};
 
 static RIGHTS: OnceLock<Rights> = OnceLock::new();
@@ -92,21 +93,29 @@ pub fn without_tracing<T>(open: impl FnOnce() -> Result<T>) -> Result<T> {
 
 /// The paths that the user's elevated commands name, with every folder and symlink on the way.
 #[derive(Default)]
-pub struct Held(HashSet<PathBuf>);
+pub struct Held {
+    paths: HashSet<PathBuf>,
+    /// Spares nearly every call a look for the list.
+    any_held: OnceLock<Option<&'static AtomicU8>>,
+}
 
 impl Held {
     /// Call with the ledger's turn. The daemon takes that once after it adds a path, so no call
     /// that missed the path is still under way when the command starts.
     pub fn refresh(&mut self, line: &Line, session: &Session) -> Result<()> {
         // A tool may run on a rule or its user's word, and must not change what root was to run.
-        if !is_sudo() {
+        let watch = || line.file(ANY_HELD).and_then(sys::watch_byte).ok();
+        let any_held = self.any_held.get_or_init(watch);
+        if is_sudo() || any_held.is_some_and(|it| it.load(Ordering::Relaxed) == 0) {
+            self.paths.clear();
+        } else {
             let mut listed: HashMap<String, Vec<Bytes>> =
                 match line.read(&held_file(session.uid)).map_err(io_errno)? {
                     Some(text) => serde_json::from_slice(&text).or(Err(Errno::IO))?,
                     None => HashMap::new(),
                 };
             listed.remove(&session.id);
-            self.0 = listed.values().flatten().map(|path| path.as_path().to_owned()).collect();
+            self.paths = listed.values().flatten().map(|path| path.as_path().to_owned()).collect();
         }
         Ok(())
     }
@@ -115,12 +124,12 @@ impl Held {
     pub fn against_inode(&self, views: &Views, file: &Stat) -> Option<Objection> {
         let is_it =
             |path: &&PathBuf| views.stat(path).is_ok_and(|it| it.identity() == file.identity());
-        self.against(self.0.iter().find(is_it)?)
+        self.against(self.paths.iter().find(is_it)?)
     }
 
     pub fn against(&self, path: &Path) -> Option<Objection> {
         let reason = "an elevated command names this, so it stays as it is until that has ended";
-        self.0
+        self.paths
             .contains(path)
             .then(|| Objection::own(Verdict::Never, "named-when-elevated", reason))?
     }

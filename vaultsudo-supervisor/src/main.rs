@@ -10,6 +10,7 @@ mod call;
 mod caller;
 mod calls;
 mod cores;
+mod crew;
 mod databases;
 mod drafts;
 mod elevated;
@@ -78,6 +79,8 @@ fn main() -> Result<()> {
         line,
         gateway,
         keys,
+        crew: crew::Crew::default(),
+        callers: Mutex::default(),
         drafts: Drafts::default(),
         activity: activity::Log::default(),
         leases: leases::Leases::new()?,
@@ -120,7 +123,11 @@ fn main() -> Result<()> {
         supervisor.activity.finish();
         wire::send(&init, &(), &[])
     });
-    supervisor.serve()
+    supervisor.serve();
+    // Another thread has taken over.
+    loop {
+        thread::park();
+    }
 }
 
 fn prepare(

@@ -13,7 +13,8 @@ use vaultsudo_common::session::Session;
 use crate::call::Call;
 use crate::caller::{Caller, Callers};
 use crate::calls::{Attempt, Memory};
-use crate::cores::Cores;
+use crate::cores::{self, Cores};
+use crate::crew::Crew;
 use crate::drafts::Drafts;
 use crate::gate::{Gate, Stop};
 use crate::gateway::Gateway;
@@ -27,12 +28,16 @@ use crate::view::Views;
 /// How many calls of one session can wait at once. More fail with EAGAIN.
 const MAX_WAITING: usize = 2048;
 static WAITING: AtomicUsize = AtomicUsize::new(0);
+/// As much as the first thread has by default.
+const STACK_BYTES: usize = 8 << 20;
 
 pub struct Supervisor {
     pub session: Session,
     /// The HTTP proxies that were named at launch.
     pub proxies: Vec<String>,
     pub listener: Listener,
+    pub crew: Crew,
+    pub callers: Mutex<Callers>,
     pub line: Line,
     pub gateway: Gateway,
     pub keys: crate::keys::Keys,
@@ -96,8 +101,9 @@ impl Trapped {
 }
 
 impl Supervisor {
-    pub fn serve(&'static self) -> ! {
-        let (mut callers, mut cores) = (Callers::default(), Cores::default());
+    /// Returns once another thread can do it alone.
+    pub fn serve(&'static self) {
+        let mut cores = Cores::default();
         loop {
             let Ok(trap) = self.listener.receive() else {
                 // The keeper is about to end this process.
@@ -106,25 +112,31 @@ impl Supervisor {
                 }
                 continue;
             };
-            let mut handled = self.handle(trap, &mut callers, &mut cores);
-            if handled.is_err() && callers.evict_dead(trap.tid) {
-                handled = self.handle(trap, &mut callers, &mut cores);
+            if self.crew.needs_help(trap.tid, || self.listener.has_queue()) {
+                // A new thread would inherit the pin.
+                cores.release();
+                let helper = thread::Builder::new().stack_size(STACK_BYTES);
+                if !cores::are_several() || helper.spawn(|| self.serve()).is_err() {
+                    self.crew.got_no_help();
+                }
+            }
+            let mut handled = self.handle(trap, &mut cores);
+            if handled.is_err() && self.callers.lock().unwrap().evict_dead(trap.tid) {
+                handled = self.handle(trap, &mut cores);
             }
             if let Err(errno) = handled {
                 self.listener.answer(&trap, Err(errno));
+            }
+            if self.crew.can_spare_one() {
+                return;
             }
         }
     }
 
     /// Answers the trap, or has it answered, unless the call fails.
-    fn handle(
-        &'static self,
-        trap: Trap,
-        callers: &mut Callers,
-        cores: &mut Cores,
-    ) -> Result<(), Errno> {
+    fn handle(&'static self, trap: Trap, cores: &mut Cores) -> Result<(), Errno> {
         cores.follow(trap.tid);
-        let caller = callers.get(trap.tid)?;
+        let caller = self.callers.lock().unwrap().get(trap.tid)?;
         let trapped = Trapped { trap, call: Call::copy(&trap, &caller)?, caller };
         if !self.listener.is_waiting(&trap) {
             return Err(Errno::SRCH);
@@ -164,7 +176,7 @@ impl Supervisor {
     }
 
     pub fn attempt(&'static self, trapped: &Trapped, gate: &mut Gate) -> Result<Reply, Stop> {
-        let State { views, guards, memory } = &mut *self.state.lock().unwrap();
+        let State { views, guards, memory } = &mut *self.crew.lock(&self.state);
         let Trapped { trap, caller, call } = trapped;
         let mut attempt = Attempt { supervisor: self, trap, caller, views, guards, memory, gate };
         match attempt.perform(call) {
@@ -210,8 +222,14 @@ impl Supervisor {
             Ok(Reply::Descriptor { fd, cloexec }) => {
                 // The caller is answered only once this copy is closed. While it is open, running
                 // a file that was just written would fail with ETXTBSY.
-                let injected =
-                    cores.together(trap.tid, || self.listener.inject(trap, fd.as_fd(), cloexec));
+                let inject = || self.listener.inject(trap, fd.as_fd(), cloexec);
+                let injected = if self.crew.is_doubled() {
+                    // The other cores are awake, and pins would only crowd this one.
+                    cores.release();
+                    inject()
+                } else {
+                    cores.together(trap.tid, inject)
+                };
                 drop(fd);
                 self.listener.answer(trap, injected.map(i64::from));
             }

@@ -2,9 +2,12 @@
 #![allow(unsafe_code)]
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::sync::atomic::AtomicU8;
 
 use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::{Errno, Result};
+use rustix::mm::{MapFlags, ProtFlags, mmap};
 use rustix::process::Pid;
 
 const SECCOMP_IOCTL_NOTIF_SET_FLAGS: libc::Ioctl = 0x4008_2104;
@@ -84,10 +87,17 @@ impl Listener {
 
     /// Whether every process under the filter is gone.
     pub fn is_deserted(&self) -> bool {
-        use rustix::event::{PollFd, PollFlags, poll};
-        let mut source = [PollFd::new(&self.0, PollFlags::empty())];
-        poll(&mut source, Some(&Default::default())).is_ok()
-            && source[0].revents().contains(PollFlags::HUP)
+        self.is(PollFlags::HUP)
+    }
+
+    /// Whether a call is waiting to be received.
+    pub fn has_queue(&self) -> bool {
+        self.is(PollFlags::IN)
+    }
+
+    fn is(&self, state: PollFlags) -> bool {
+        let mut source = [PollFd::new(&self.0, state)];
+        poll(&mut source, Some(&Default::default())).is_ok() && source[0].revents().contains(state)
     }
 
     fn send(&self, mut response: libc::seccomp_notif_resp) {
@@ -99,6 +109,18 @@ impl Listener {
         assert_eq!(request as usize >> 16 & 0x3fff, size_of::<T>());
         // SAFETY: the request encodes how many bytes the kernel touches, and that is all of `T`.
         check(unsafe { libc::ioctl(self.0.as_raw_fd(), request, std::ptr::from_mut(argument)) })
+    }
+}
+
+/// The first byte of a file that nobody shortens, as it is at each moment. It can only be loaded.
+pub fn watch_byte(file: impl AsFd) -> Result<&'static AtomicU8> {
+    if rustix::fs::fstat(&file)?.st_size < 1 {
+        return Err(Errno::NODATA);
+    }
+    // SAFETY: the kernel chooses an address that nothing else uses, and it is never unmapped.
+    unsafe {
+        let byte = mmap(std::ptr::null_mut(), 1, ProtFlags::READ, MapFlags::SHARED, file, 0)?;
+        Ok(AtomicU8::from_ptr(byte.cast()))
     }
 }
 

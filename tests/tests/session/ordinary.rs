@@ -138,3 +138,26 @@ os.close(held); cut.join()",
     assert!(host.unasked(&script).status.success());
     assert_eq!(host.read("leased"), "");
 }
+
+/// Callers that queue up get a second thread of the supervisor, which leaves again after them.
+#[test]
+fn parallel_writers_keep_their_umasks_and_cores_and_can_run_what_they_wrote() {
+    let writers = python(
+        "import subprocess
+cores = os.sched_getaffinity(0)
+def work(mask):
+    os.umask(mask); os.mkdir(str(mask)); os.chdir(str(mask))
+    for n in range(1500):
+        with open(os.open('new', os.O_WRONLY | os.O_CREAT, 0o777), 'w') as file: file.write('#!/bin/sh')
+        os.rename('new', str(n))
+        assert os.stat(str(n)).st_mode & 0o777 == 0o777 & ~mask
+        assert os.sched_getaffinity(0) == cores
+        if n % 100 == 0: subprocess.run([f'./{n}'], check=True)
+def start(mask):
+    if not (child := os.fork()): work(mask); os._exit(0)
+    return child
+for masks in [0o22, 0o27, 0o77], [0o2], [0o7, 0o70]:
+    assert all(os.waitpid(child, 0)[1] == 0 for child in list(map(start, masks)))",
+    );
+    just_works(&format!("{writers}\nls */ | wc -l"));
+}

@@ -3,13 +3,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
+use std::io::Write;
 use std::os::unix::fs::fchown;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use anyhow::{Context, Result};
 use vaultsudo_common::disk::optional;
 use vaultsudo_common::durable;
-use vaultsudo_common::elevation::held_file;
+use vaultsudo_common::elevation::{ANY_HELD, held_file};
 
 use crate::daemon::Daemon;
 use crate::sessions::Live;
@@ -37,16 +39,29 @@ pub fn release(daemon: &Daemon, sibling: &Live) {
 }
 
 fn publish(daemon: &Daemon, uid: u32) -> Result<()> {
-    let mut running = daemon.sessions.all();
-    running.retain(|it| it.dossier.session.uid == uid && !it.has_exited.load(Ordering::Relaxed));
+    flag(daemon)?;
+    let mut running = running(daemon);
+    running.retain(|it| it.dossier.session.uid == uid);
     let dossiers = running.iter().map(|live| &live.dossier);
     let held: BTreeMap<_, _> =
         dossiers.filter_map(|it| Some((&it.session.id, &it.sibling.as_ref()?.held))).collect();
     let path = daemon.layout.wardens().join(held_file(uid));
-    // Supervisors look at every call, and a missing file is the quickest answer.
     if held.is_empty() {
         return Ok(optional(fs::remove_file(path)).map(drop)?);
     }
     durable::replace(&path, &serde_json::to_vec(&held)?, |file| fchown(file, Some(uid), None))?;
     Ok(())
+}
+
+/// Tells supervisors whether there is any list to read. In place, since they have the file mapped.
+pub fn flag(daemon: &Daemon) -> Result<()> {
+    let path = daemon.layout.wardens().join(ANY_HELD);
+    let mut file = File::options().write(true).create(true).truncate(false).open(path)?;
+    Ok(file.write_all(&[u8::from(!running(daemon).is_empty())])?)
+}
+
+fn running(daemon: &Daemon) -> Vec<Arc<Live>> {
+    let mut all = daemon.sessions.all();
+    all.retain(|it| it.dossier.sibling.is_some() && !it.has_exited.load(Ordering::Relaxed));
+    all
 }
