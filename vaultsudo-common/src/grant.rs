@@ -33,6 +33,9 @@ pub struct Grant {
     pub uid: u32,
     /// It answers only questions under the rule of this name.
     pub rule: String,
+    /// Of what the rules of that name said when it was made. None if they were all built in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule_hash: Option<crate::Digest>,
     pub scope: Scope,
     pub term: Term,
     pub by: Approver,

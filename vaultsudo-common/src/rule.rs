@@ -132,6 +132,13 @@ pub enum Layer {
     Project,
 }
 
+impl Citation {
+    /// Whether that rule is cited, alone or as in "a and b".
+    pub fn names(&self, rule: &str) -> bool {
+        self.name.split(" and ").any(|name| name == rule)
+    }
+}
+
 impl Rule {
     pub fn layer(&self) -> Layer {
         self.origin.as_ref().map_or(Layer::BuiltIn, |origin| origin.layer)

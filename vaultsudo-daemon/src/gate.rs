@@ -96,7 +96,8 @@ pub async fn ask(
             Standing::Open(policy) => {
                 case.offer = scope::offer(&case.question, &policy, session.home.as_path())
                     .filter(|_| !live.sentinel.restraint().suspended);
-                daemon.requests.hold(live.clone(), case.clone(), until)
+                case.rule_hash = scope::rule_hash(&case.question, &policy);
+daemon.requests.hold(live.clone(), case.clone(), until)
             }
         };
         let decision = wait(daemon, &hold, warden).await;

@@ -2,7 +2,7 @@
 //! who may save a change goes by this. It proves that a change tightens, or else assumes the worst.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vaultsudo_common::Verdict;
@@ -31,8 +31,6 @@ pub(crate) fn compare(before: &[Rule], after: &[Rule]) -> Vec<Altered> {
                 Some(rule);
         }
     }
-    let asking = before.iter().filter(|rule| rule.verdict == Verdict::Ask);
-    let asking: BTreeSet<_> = asking.map(|rule| &rule.name).collect();
     let altered = pairs.into_iter().filter_map(|((_, name), [old, new])| {
         let is_built_in = |rule: &Rule| rule.layer() == Layer::BuiltIn;
         let change = match (old, new) {
@@ -48,11 +46,7 @@ pub(crate) fn compare(before: &[Rule], after: &[Rule]) -> Vec<Altered> {
             (Some(_), None) => "is removed",
             (None, _) => "is added",
         };
-        // A grant answers for a rule's name, in any layer, and so grows with what that name asks about.
-        let widens_grants =
-            asking.contains(name) && new.is_some_and(|it| it.verdict == Verdict::Ask);
-        let floor = if widens_grants { Effect::Loosens } else { Effect::Nothing };
-        Some(Altered { name: printable(name), change, effect: effect(old, new).max(floor) })
+        Some(Altered { name: printable(name), change, effect: effect(old, new) })
     });
     let mut altered: Vec<_> = altered.collect();
     altered.sort_by_key(|it| Reverse(it.effect));
@@ -180,6 +174,7 @@ mod tests {
             ("", never, Tightens),
             ("", two, Tightens),
             (ask, never, Tightens),
+("verdict = 'ask', write = ['/a']", ask, Tightens),
             (two, never, Tightens),
             (allow, "", Tightens),
             (allow, ask, Tightens),
@@ -194,7 +189,6 @@ mod tests {
             ),
             ("", allow, Loosens),
             ("", "verdict = 'ask', connect = ['a.example:1']", Loosens),
-            ("verdict = 'ask', write = ['/a']", ask, Loosens),
             ("", &with(ask, "guard = 'name'"), Loosens),
             (&with(ask, "guard = 'name'"), never, Loosens),
             ("", "verdict = 'never', read = ['/a'], except = ['/a/c']", Loosens),

@@ -36,9 +36,7 @@ impl Policy {
     /// A warden can see more than the action shows, such as what is in a folder that moves, and
     /// then cites that rule.
     pub fn demands_on(&self, question: &Question) -> Vec<Demanded> {
-        let is_cited = |name: &str| {
-            format!(" and {} and ", question.rule.name).contains(&format!(" and {name} and "))
-        };
+        let is_cited = |name: &str| question.rule.names(name);
         self.demands_where(|it| it.matches(&question.action) || is_cited(&it.demanded.rule))
     }
 

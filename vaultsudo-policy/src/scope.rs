@@ -8,10 +8,10 @@ use vaultsudo_common::elevation::Rights;
 use vaultsudo_common::grant::{Grant, Scope};
 use vaultsudo_common::http::Transport;
 use vaultsudo_common::request::Question;
-use vaultsudo_common::rule::Layer;
+use vaultsudo_common::rule::{Layer, Rule};
 use vaultsudo_common::session::SCRATCH;
 use vaultsudo_common::sql::Effect;
-use vaultsudo_common::{Action, Bytes, Verdict};
+use vaultsudo_common::{Action, Bytes, Digest, Verdict};
 
 use crate::Policy;
 use crate::shelf::PROJECT_FILE;
@@ -34,14 +34,28 @@ pub fn answers(grant: &Grant, question: &Question, policy: &Policy) -> bool {
     grant.rule == question.rule.name
         && !borrows_name(question, policy)
         && covers(&grant.scope, question, policy)
+&& grant.rule_hash == rule_hash(question, policy)
         && are_met(&policy.demands_on(question), grant.by.endorsers())
 }
 
-/// A cloned project could name its rule like another, and so widen the grants made under that.
+/// Binds a grant to what the cited rules say, since a name can be given to another rule. Where they
+/// are written and their wording do not count, nor their demands, which [`answers`] checks apart.
+pub fn rule_hash(question: &Question, policy: &Policy) -> Option<Digest> {
+    let written = policy.rules.iter().filter(|rule| rule.layer() != Layer::BuiltIn);
+    let cited = written.filter(|rule| question.rule.names(&rule.name)).map(|rule| {
+        let meaning = Rule { origin: None, reason: String::new(), demand: None, ..rule.clone() };
+        serde_json::to_vec(&(rule.layer(), meaning)).expect("a rule is plain data")
+    });
+    let mut cited = Vec::from_iter(cited);
+    cited.sort_unstable();
+    (!cited.is_empty()).then(|| Digest::of(&cited.concat()))
+}
+
+/// Two rules of one name would share their grants, so the lower layer's gets none.
 fn borrows_name(question: &Question, policy: &Policy) -> bool {
     let namesakes = || policy.rules.iter().filter(|rule| rule.name == question.rule.name);
-    namesakes().any(|rule| rule.layer() == Layer::Project && rule.origin == question.rule.origin)
-        && namesakes().any(|rule| rule.layer() != Layer::Project)
+    let mut cited = namesakes().filter(|rule| rule.origin == question.rule.origin);
+    cited.any(|own| own.layer() >= Layer::User && namesakes().any(|it| it.layer() < own.layer()))
 }
 
 fn covers(scope: &Scope, question: &Question, policy: &Policy) -> bool {

@@ -241,6 +241,21 @@ fn ends_when_revoked_and_not_with_the_daemon(reach: &[&str]) {
     assert_eq!(host.events("revoked")[0]["by"], SAM.uid);
 }
 
+#[test]
+fn a_grant_does_not_answer_another_rule_that_takes_the_name() {
+    let host = host();
+    let rule = |path| format!("[[rule]]\nname='lib'\nwrite=['{path}']\nverdict='ask'");
+    host.write_policy("test.toml", &rule("~/lib"));
+    grant(&host, &mut host.shell(), WRITE, &["--always"]);
+    host.works(WRITE);
+
+    host.write_policy("test.toml", &rule("~/lib/a"));
+    assert_eq!(asks(&host, &mut host.shell(), WRITE), "lib");
+    host.write_policy("test.toml", &rule("~/lib"));
+    host.works(WRITE);
+    assert_eq!(host.read("~/lib/a"), "more\nmore\nmore\n");
+}
+
 fn yields_to_a_later_rule(reach: &[&str]) {
     let host = host();
     let mut shell = host.shell();

@@ -116,8 +116,6 @@ fn a_token_alone_loosens_nothing() {
         ("user", format!("{NEVER}except = ['~/notes/a']")),
         ("user/other.toml", ALLOW.replace("notes", "other")),
         ("user/other.toml", "[sentinel]\ndenial = 0".into()),
-        // A grant made under the built-in rule would answer for this one too.
-        ("user/other.toml", NEVER.replace("never", "ask").replace("keep", "shell-start-up")),
         (project, ALLOW.replace("notes", "other")),
     ] {
         let (change, review) = reviewed(&web, file, &text);

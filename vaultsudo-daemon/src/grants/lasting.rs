@@ -8,7 +8,7 @@ use serde_json::Value;
 use vaultsudo_common::grant::{Grant, Scope, Term};
 use vaultsudo_common::request::Approver;
 use vaultsudo_common::text::toml_string;
-use vaultsudo_common::{Bytes, Verdict};
+use vaultsudo_common::{Bytes, Digest, Verdict};
 
 use crate::sources::Text;
 
@@ -27,6 +27,7 @@ struct Rule {
     verdict: Verdict,
     covers: Scope,
     overrides: String,
+rule_hash: Option<Digest>,
     user: u32,
     workspace: Bytes,
     approved_by: Approver,
@@ -34,7 +35,10 @@ struct Rule {
 }
 
 pub fn render(grant: &Grant, workspace: &Bytes) -> String {
-    let Grant { id, uid, rule, scope, by, made, .. } = grant;
+    let Grant { id, uid, rule, rule_hash, scope, by, made, .. } = grant;
+    let bound = rule_hash.map_or_else(String::new, |hash| {
+        format!("# It holds only while that rule says what it said then.\nrule_hash = \"{hash}\"\n")
+    });
     let covers = scope.describe(Path::new("/"));
     let [scope, rule, workspace, by, made] =
         [toml(scope), toml(rule), toml(workspace), toml(by), toml(made)];
@@ -49,6 +53,7 @@ pub fn render(grant: &Grant, workspace: &Bytes) -> String {
          covers = {scope}\n\
          # It answers only what this rule would ask, and never a `never`.\n\
          overrides = {rule}\n\
+         {bound}\
          # It holds only in this user's sessions in this workspace.\n\
          user = {uid}\n\
          workspace = {workspace}\n\
@@ -71,6 +76,7 @@ pub fn parse(file: &Text) -> Result<Grant> {
         id: id.context("its name may have only letters, digits and hyphens")?.into(),
         uid: rule.user,
         rule: rule.overrides,
+rule_hash: rule.rule_hash,
         scope: rule.covers,
         term: Term::Always { workspace: rule.workspace },
         by: rule.approved_by,
@@ -98,7 +104,7 @@ fn inline(value: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
-    use vaultsudo_common::Digest;
+    
     use vaultsudo_common::action::Rider;
     use vaultsudo_common::request::{Channel, Proof};
 
@@ -109,6 +115,7 @@ mod tests {
             id: "7k2f9x".into(),
             uid: 1000,
             rule: String::from_utf8_lossy(&text.0).into(),
+rule_hash: matches!(scope, Scope::Run { .. }).then(|| Digest::of(&text.0)),
             scope,
             term: Term::Always { workspace: text.clone() },
             by: Approver { uid: 0, via: Channel::Socket, proof: Proof::PeerCredentials },

@@ -1,5 +1,6 @@
 use vaultsudo_common::Digest;
-use vaultsudo_common::request::Question;
+use vaultsudo_common::grant::{Grant, Term};
+use vaultsudo_common::request::{Approver, Channel, Proof, Question};
 use vaultsudo_common::rule::Layer;
 use vaultsudo_policy::{Lower, Profile, Shelf, scope, stack};
 
@@ -71,6 +72,32 @@ fn no_grant_serves_a_projects_rule_that_is_named_like_another() {
     };
     assert!(is_offered("notes"));
     assert!(!is_offered("shell-start-up"));
+}
+
+#[test]
+fn a_grant_answers_only_the_rule_that_it_was_made_under() {
+    let asked = |policy: &Policy| {
+        let action = write("~/notes/a");
+        Question::new(action.clone(), policy.judge(&action).citation(), Vec::new())
+    };
+    let rule = "name = 'notes', verdict = 'ask', write = ['~/notes']";
+    let first = layered(&[rule], &[], false);
+    let grant = Grant {
+        id: "a".into(),
+        uid: 1000,
+        rule: "notes".into(),
+        rule_hash: scope::rule_hash(&asked(&first), &first),
+        scope: scope::offer(&asked(&first), &first, expand("~").as_path()).unwrap(),
+        term: Term::Session { session: "s".into() },
+        by: Approver { uid: 0, via: Channel::Socket, proof: Proof::PeerCredentials },
+        made: String::new(),
+    };
+    let answers = |policy: Policy| scope::answers(&grant, &asked(&policy), &policy);
+    let other = "name = 'other', verdict = 'never', write = ['~/b']";
+    assert!(answers(layered(&[other, &format!("{rule}, reason = 'reworded'")], &[], false)));
+    assert!(!answers(layered(&[&rule.replace("~/notes", "~/notes/a")], &[], false)));
+    assert!(!answers(layered(&[], &[rule], true)));
+    assert!(!answers(policy(&[rule])));
 }
 
 #[test]
