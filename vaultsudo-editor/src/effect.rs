@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 use vaultsudo_common::Verdict;
-use vaultsudo_common::rule::{Layer, Rule, ToolKeys};
+use vaultsudo_common::rule::{Guard, Layer, Rule, ToolKeys};
 use vaultsudo_common::saving::Effect;
 use vaultsudo_common::text::printable;
 use vaultsudo_policy::{host_name, loosens};
@@ -80,8 +80,8 @@ fn of_removing(rule: &Rule) -> Effect {
 }
 
 fn of_adding(rule: &Rule) -> Effect {
-    // One guard decides for a file, and each kind lets through something that another asks about.
-    let displaces = rule.guard.is_some();
+    // One guard decides for a file, and these let through something that another asks about.
+    let displaces = rule.guard.is_some_and(|guard| guard != Guard::Name);
     // What shows through a mask depends on the session's other mounts, which are not known here.
     let unmasks = !rule.read.is_empty() && !rule.except.is_empty();
     if retunes(rule) {
@@ -173,6 +173,7 @@ mod tests {
             (never, &*with(never, "reason = 'other words'"), Nothing),
             ("", never, Tightens),
             ("", two, Tightens),
+("", &with(ask, "guard = 'name'"), Tightens),
             (ask, never, Tightens),
 ("verdict = 'ask', write = ['/a']", ask, Tightens),
             (two, never, Tightens),
@@ -189,7 +190,6 @@ mod tests {
             ),
             ("", allow, Loosens),
             ("", "verdict = 'ask', connect = ['a.example:1']", Loosens),
-            ("", &with(ask, "guard = 'name'"), Loosens),
             (&with(ask, "guard = 'name'"), never, Loosens),
             ("", "verdict = 'never', read = ['/a'], except = ['/a/c']", Loosens),
             (ask, "", Loosens),

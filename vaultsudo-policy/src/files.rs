@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use smallvec::SmallVec;
 use vaultsudo_common::Verdict;
-use vaultsudo_common::rule::Rule;
+use vaultsudo_common::rule::{Guard, Layer, Rule};
 
 use crate::pattern::Pattern;
 use crate::ruling::Rank;
@@ -135,11 +135,19 @@ impl<'p> Cursor<'p> {
         let Some(rule) = self.strictest(&self.covering, |marks| (marks.read, &marks.write)) else {
             return Ruling::of(if ours { &fixed.ours } else { &fixed.write });
         };
-        let allowed = || {
+        let any = |is_meant: fn(&Rule) -> bool| {
             let mut ranks = self.marks(&self.covering).flat_map(|marks| marks.write.iter().rev());
-            ranks.any(|&rank| rules[rank].verdict == Verdict::Allow && !self.is_excepted(rank))
+            ranks.any(|&rank| is_meant(&rules[rank]) && !self.is_excepted(rank))
         };
-        Ruling { guard: rule.guard.filter(|_| ours || allowed()), ..Ruling::of(rule) }
+        let is_allowed = || ours || any(|it| it.verdict == Verdict::Allow);
+        // `name` lets a new file be deleted, which `keys` asks about. Together they free nothing.
+        let displaces = |guard| {
+            guard == Guard::Name
+                && rule.layer() != Layer::BuiltIn
+                && any(|it| it.guard == Some(Guard::Keys))
+        };
+        let guard = rule.guard.filter(|&guard| is_allowed() && !displaces(guard));
+        Ruling { guard, ..Ruling::of(rule) }
     }
 
     /// What stands against deleting or moving this path as a whole, besides [`Self::write`].

@@ -107,6 +107,19 @@ fn a_project_cannot_reword_a_warning() {
 }
 
 #[test]
+fn a_name_guard_frees_nothing_that_a_keys_guard_asks_about() {
+    let admin = [
+        "name = 'open', verdict = 'allow', write = ['~/data']",
+        "name = 'keys', verdict = 'ask', guard = 'keys', keys = ['a'], write = ['~/data/a.json']",
+    ];
+    let project = "name = 'x', verdict = 'ask', guard = 'name', write = ['~/data/*.json']";
+    let mut lower = Lower::default();
+    assert_eq!(lower.update(&shelf(&[], &[project], false)), []);
+    let policy = Policy::new(&stack(&rules(&admin), None, &lower), &places(), |_| None).unwrap();
+    expect(&policy, &[(write("~/data/a.json"), "Ask x"), (write("~/data/b.json"), "Ask x Name")]);
+}
+
+#[test]
 fn a_lower_layer_cannot_choose_which_keys_are_checked() {
     let rule =
         "name = 'x', verdict = 'ask', guard = 'keys', keys = ['a'], write = ['**/.git/config']";
