@@ -94,6 +94,26 @@ fn a_refusal_denies_and_that_session_leaves_the_approver_alone() {
 }
 
 #[test]
+fn a_refusal_quiets_a_session_that_has_withdrawn_its_call() {
+    let (host, provider) = start(1, "RS256", "");
+    add(&host, "kim");
+    let rm = host.run("rm ~/data/ledger & read; kill -9 $!; wait; read; rm ~/data/ledger");
+    let first = host.next_request();
+    provider.0.says("id|kim sees");
+    rm.send("\n");
+    wait_for("the call to be withdrawn", || (!first.is_open()).then_some(()));
+    rm.send("\n");
+    let again = host.next_request();
+    provider.tell(json!({"who": "kim", "deny": true}));
+    wait_for("the quiet period", || {
+        reaches(&host, &again, "kim", "waiting").contains("refused this session").then_some(())
+    });
+    again.deny();
+    rm.fails();
+    assert_eq!(provider.0.printed().matches("id|kim sees").count(), 1);
+}
+
+#[test]
 fn it_counts_towards_a_quorum_unless_suspended_and_never_as_hardware() {
     let (host, provider) = start(1, "PS256", "requests = 'Demanded'");
     host.write_policy("a.toml", &rule("ledger", "approvers = ['kim', 'lee', 'max']\nquorum = 2"));

@@ -1,5 +1,6 @@
 //! One approver, asked about one request: from the wait for their device to their answer.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,7 +13,7 @@ use vaultsudo_common::ciba::{
 use vaultsudo_common::demand::Factor;
 use vaultsudo_common::grant::Reach;
 use vaultsudo_common::record::Event;
-use vaultsudo_common::request::{Approver, Channel, Proof};
+use vaultsudo_common::request::{Approver, Channel, Decision, Proof};
 use vaultsudo_common::text::printable;
 use vaultsudo_common::time::BootTime;
 
@@ -68,7 +69,7 @@ impl Pusher {
         let lines = daemon.ciba.phones.lines(name, self.session());
         let lines = lines.context("too many requests wait for them")?;
         // Nobody is disturbed for a call that has given up. A retry starts another push.
-        let _turns = tokio::select! {
+        let [_own, shared] = tokio::select! {
             biased;
             _ = pending.closed() => return Ok(None),
             () = pending.deserted() => return Ok(None),
@@ -78,10 +79,20 @@ impl Pusher {
             },
         };
         let era = daemon.ciba.phones.era(name);
+        let mut asking = pin!(self.ask());
         let reply = tokio::select! {
             biased;
-            _ = pending.closed() => return Ok(None),
-            reply = self.ask() => reply,
+            decision = pending.closed() => {
+                drop(shared);
+                // The push is still on the device, and withdrawing a call must not dodge a no.
+                let is_answered =
+                    matches!(decision, Decision::Approved { .. } | Decision::Denied { .. });
+                if !is_answered && matches!(asking.await, Ok(Reply::No)) {
+                    daemon.ciba.phones.note_refusal(name, self.session());
+                }
+                return Ok(None);
+            }
+            reply = &mut asking => reply,
         };
         let fault = reply.as_ref().err().map(|error| cause(&format!("{error:#}")));
         daemon.ciba.phones.note_fault(name, &self.provider, fault.as_deref());
@@ -237,8 +248,10 @@ impl Pusher {
         self.show(Some(stage));
     }
 
+    /// An elevated command counts as the session that ran it.
     fn session(&self) -> &str {
-        &self.pending.live.dossier.session.id
+        let session = &self.pending.live.dossier.session;
+        session.parent.as_ref().unwrap_or(&session.id)
     }
 
     fn binding(&self) -> String {
