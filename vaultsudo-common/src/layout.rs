@@ -137,6 +137,11 @@ impl Layout {
         &self.run
     }
 
+    /// The rule that the courier's settings imply, for those who may not read the settings.
+    pub fn courier_rule(&self) -> PathBuf {
+        self.run.join("courier-rule.toml")
+    }
+
     pub fn socket(&self) -> PathBuf {
         self.run.join("daemon.sock")
     }

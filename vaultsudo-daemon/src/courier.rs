@@ -6,6 +6,8 @@ mod feed;
 mod line;
 mod report;
 
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -13,6 +15,8 @@ use anyhow::{Context, Error, Result, ensure};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
 use vaultsudo_common::courier::{Answer, Brief, Errand, Settings};
+use vaultsudo_common::disk::optional;
+use vaultsudo_common::durable;
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::text::printable;
 
@@ -68,9 +72,11 @@ impl Courier {
             fault: Mutex::default(),
             line: watch::Sender::new(Err("it has not started".into())),
         };
-        courier.refresh();
-        courier
-    }
+        // An earlier daemon may have left its rule.
+courier.publish(None);
+courier.refresh();
+courier
+}
 
     /// Reads the settings again. Broken ones change nothing.
     pub fn refresh(&self) {
@@ -80,7 +86,8 @@ impl Courier {
             Ok(brief) => {
                 *fault = None;
                 if brief != *self.plan.borrow().brief {
-                    let since = *self.recorder.written().borrow();
+                    self.publish(brief.settings.policy());
+let since = *self.recorder.written().borrow();
                     self.plan.send_replace(Plan { brief: Arc::new(brief), since });
                 }
             }
@@ -89,6 +96,19 @@ impl Courier {
                 self.journal.warn(cause.clone());
                 *fault = Some(cause);
             }
+        }
+    }
+
+    /// For `policy explain` and the editor. No verdict depends on this file.
+    fn publish(&self, rule: Option<String>) {
+        let path = self.layout.courier_rule();
+        let open = |file: &File| file.set_permissions(PermissionsExt::from_mode(0o644));
+        let published = match rule {
+            Some(rule) => durable::replace(&path, rule.as_bytes(), open).map(drop),
+            None => optional(fs::remove_file(&path)).map(drop),
+        };
+        if let Err(error) = published {
+            self.journal.warn(format!("cannot write {}: {error}", path.display()));
         }
     }
 

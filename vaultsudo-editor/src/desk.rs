@@ -72,8 +72,11 @@ pub fn administrators(layout: &Layout) -> Result<Vec<Source>, Error> {
     let (mut sources, _) = read_signed(&layout.policy(), &layout.signers())?;
     // The daemon reports a `web.toml` that it cannot use.
     let web = web::Settings::load(layout).ok().and_then(|it| it.policy());
-    let name = layout.web_settings().display().to_string();
-    sources.extend(web.map(|text| Source { name, bytes: text.into() }));
+    let courier = std::fs::read_to_string(layout.courier_rule()).ok();
+    for (path, text) in [(layout.web_settings(), web), (layout.courier_settings(), courier)] {
+        let name = path.display().to_string();
+        sources.extend(text.map(|text| Source { name, bytes: text.into() }));
+    }
     Ok(sources)
 }
 

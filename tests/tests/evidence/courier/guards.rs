@@ -92,6 +92,12 @@ fn a_session_cannot_pose_as_a_receiver_on_loopback() {
     earlier.fails().mentions("vaultsudo-courier");
     host.works(&bind("AF_INET", "127.0.0.1", 4319));
     host.bare(&v4).succeeds();
+
+    let explain = || host.bare("vaultsudo policy explain --connect listen:4318").succeeds();
+    assert!(explain().mentions("vaultsudo-courier").stdout.starts_with("never"));
+    configure(&host, &receiver("fleet", "otlp", "http://localhost:4319", ""));
+    host.works(&v4);
+    assert!(!explain().stdout.contains("vaultsudo-courier"));
 }
 
 #[test]
