@@ -260,7 +260,7 @@ pub enum Reply {
     /// One line of the chain or of a bundle, as stored.
     Record(String),
     Searched(Searched),
-    /// None if the caller has not served the page since the machine started.
+    /// None unless a server of the caller's is running.
     WebToken(Option<String>),
     Bounds(crate::web::Bounds),
     /// How much was verified, with which key and against what, in a line each.

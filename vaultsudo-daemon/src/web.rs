@@ -2,12 +2,12 @@
 //! chain, and what a session may do.
 
 use std::fs;
-use std::io::Write;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Serialize};
 use vaultsudo_audit::{Error, LONGEST_FOUND, is_among};
-use vaultsudo_common::Verdict;
+use vaultsudo_common::{Verdict, durable};
 use vaultsudo_common::approver::Order;
 use vaultsudo_common::client::{Command, Reply, Search};
 use vaultsudo_common::disk::optional;
@@ -17,13 +17,20 @@ use crate::audit::read_chain;
 use crate::daemon::Daemon;
 use crate::door::Connection;
 use crate::peer::{Party, Peer};
-use crate::{authority, folders, id};
+use crate::process::{Identity, Process};
+use crate::{authority, id};
 
 /// After this a search answers with what it has, and says where to go on.
 const PATIENCE: Duration = Duration::from_millis(400);
 const MOST_RECORDS: usize = 500;
 const MOST_TEXT: usize = 256;
 const MOST_KINDS: usize = 64;
+
+#[derive(Serialize, Deserialize)]
+struct Served {
+    token: String,
+    server: Identity,
+}
 
 /// It is kept here because no file of the user's is safe from every session.
 pub async fn token(daemon: &Daemon, peer: &Peer, renew: bool) -> Result<Reply> {
@@ -32,11 +39,13 @@ pub async fn token(daemon: &Daemon, peer: &Peer, renew: bool) -> Result<Reply> {
     daemon.rulebook.refresh();
     let path = daemon.layout.private().join(format!("web-token-v1-{}", peer.party.uid));
     if renew {
-        let kept = folders::create_private(&path);
-        let kept = kept.and_then(|mut file| file.write_all(id::token().as_bytes()));
-        kept.context("cannot keep the web page's token")?;
+        let served = Served { token: id::token(), server: peer.process.identity };
+        durable::save(&path, &served).context("cannot keep the web page's token")?;
     }
-    Ok(Reply::WebToken(optional(fs::read_to_string(&path))?.filter(|token| !token.is_empty())))
+    let served = optional(fs::read(&path))?.and_then(|it| serde_json::from_slice(&it).ok());
+    // Anyone may hold the port of a server that has ended, so nobody is sent there.
+    let served = served.filter(|it: &Served| Process::find(it.server).is_some());
+    Ok(Reply::WebToken(served.map(|it| it.token)))
 }
 
 /// Unwraps [`Command::Among`], for the commands that are known to heed it.

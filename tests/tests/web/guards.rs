@@ -3,7 +3,7 @@
 use std::fs;
 
 use serde_json::json;
-use vaultsudo_tests::{Host, ROOT, Web, assert_mentions};
+use vaultsudo_tests::{Host, ROOT, Signal, Web, assert_mentions};
 
 /// Prints `bound` if it could bind that address and port.
 fn bind(family: &str, address: &str, port: u16) -> String {
@@ -132,5 +132,18 @@ fn roots_server_has_no_capability() {
     let status = fs::read_to_string(format!("/proc/{}/status", web.server.pid())).unwrap();
     for line in ["CapPrm:\t0000000000000000", "CapEff:\t0000000000000000", "NoNewPrivs:\t1"] {
         assert_mentions(&status, line);
+    }
+}
+
+#[test]
+fn nobody_is_sent_to_the_port_of_a_server_that_has_ended() {
+    let host = Host::new();
+    let mut web = Web::start(&host);
+    let ask = |what| host.command(&["vaultsudo", "web", what]).start();
+    ask("link").succeeds();
+    web.server.signal(Signal::KILL);
+    web.server.status();
+    for what in ["link", "token"] {
+        ask(what).fails().mentions("not being served");
     }
 }
