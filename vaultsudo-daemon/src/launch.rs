@@ -105,16 +105,16 @@ pub async fn launch(
     live.current.layers.send_replace(layers);
 
     let plan = async {
-        let (policy, mut blueprint) = plan(daemon, &live, base.clone()).await?;
-        let scope = order.scope.as_ref().map(|name| policy.scope(name));
+        let mut plan = plan(daemon, &live, base).await?;
+        let scope = order.scope.as_ref().map(|name| plan.policy.scope(name));
         scopes::begin(daemon, &live, scope.transpose().map_err(anyhow::Error::msg)?)?;
-        blueprint.charter.models = order.models;
+        plan.blueprint.charter.models = order.models;
         // A drill's project is gone in a moment.
-        blueprint.charter.undo = undo.filter(|_| !order.drill);
-        Ok(blueprint)
+        plan.blueprint.charter.undo = undo.filter(|_| !order.drill);
+Ok(plan)
     };
     let (client, control) = (client.process.as_fd(), control.as_fd());
-    build(daemon, &live, Order { launcher, client, control, envelope, base: &base }, plan).await
+    build(daemon, &live, Order { launcher, client, control, envelope }, plan).await
 }
 
 /// What it takes to build a session that has been admitted, besides its blueprint.
@@ -123,8 +123,13 @@ pub struct Order<'a> {
     pub client: BorrowedFd<'a>,
     pub control: BorrowedFd<'a>,
     pub envelope: File,
-    /// The daemon's rules, as the blueprint has them.
-    pub base: &'a Edition,
+    }
+
+/// A blueprint, and the session's rules that it was drawn from.
+pub struct Plan {
+    pub blueprint: Blueprint,
+    edition: Arc<Edition>,
+    policy: Arc<Policy>,
 }
 
 /// `plan` surveys the caller's files on another thread, while this one makes the cgroups.
@@ -132,13 +137,13 @@ pub async fn build(
     daemon: &Arc<Daemon>,
     live: &Arc<Live>,
     order: Order<'_>,
-    plan: impl Future<Output = Result<Blueprint>>,
+    plan: impl Future<Output = Result<Plan>>,
 ) -> Result<Session> {
-    let Order { launcher, client, control, envelope, base } = order;
+    let Order { launcher, client, control, envelope } = order;
     let prepared = async {
-        let rules = live.edition(base)?.sealed()?;
-        let (blueprint, folders) = tokio::join!(plan, async { prepare(daemon, live) });
-        anyhow::Ok((blueprint?, folders?, rules, lsm::raise(daemon, live).await?))
+        let (plan, folders) = tokio::join!(plan, async { prepare(daemon, live) });
+        let Plan { blueprint, edition, .. } = plan?;
+        anyhow::Ok((blueprint, folders?, edition.sealed()?, lsm::raise(daemon, live).await?))
     };
     let (blueprint, folders, rules, lsm) = match prepared.await {
         Ok(prepared) => prepared,
@@ -223,10 +228,10 @@ pub async fn plan(
     daemon: &Daemon,
     live: &Live,
     base: Arc<Edition>,
-) -> Result<(Arc<Policy>, Blueprint)> {
+) -> Result<Plan> {
     let (edition, policy) = (live.edition(&base)?, live.policy(base).await?);
     let blueprint = blueprint(daemon, live, &edition, &policy);
-    Ok((policy, blueprint))
+    Ok(Plan { blueprint, edition, policy })
 }
 
 fn blueprint(daemon: &Daemon, live: &Live, edition: &Edition, policy: &Policy) -> Blueprint {

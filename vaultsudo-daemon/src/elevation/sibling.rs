@@ -117,8 +117,9 @@ pub async fn start(
         Ok(())
     };
     let plan = async {
-        let (confirmed, planned) = tokio::join!(confirm, launch::plan(daemon, &live, base.clone()));
-        let (_, mut blueprint) = confirmed.and(planned)?;
+        let (confirmed, planned) = tokio::join!(confirm, launch::plan(daemon, &live, base));
+let mut plan = confirmed.and(planned)?;
+let blueprint = &mut plan.blueprint;
         blueprint.charter.undo = undo.flatten();
         match found.person {
             // Root lays the masks, since that user may be shut out of the folders above them.
@@ -128,10 +129,10 @@ pub async fn start(
         let (argv, cwd) = (found.command.argv.clone(), found.command.cwd.clone());
         let env = environment(daemon, &parent.dossier, found);
         blueprint.approved = Some(Approved { account, argv, env, cwd });
-        Ok(blueprint)
+        Ok(plan)
     };
     let order =
-        Order { launcher, client: client.as_fd(), control: far.as_fd(), envelope, base: &base };
+        Order { launcher, client: client.as_fd(), control: far.as_fd(), envelope };
     Ok((launch::build(daemon, &live, order, plan).await?, near))
 }
 
