@@ -53,7 +53,7 @@ pub struct Pushes(Mutex<Vec<Push>>);
 
 /// Starts a push for each approver whose yes would count, unless theirs is under way.
 pub fn raise(daemon: &Arc<Daemon>, pending: &Arc<Pending>) {
-    let Some(provider) = daemon.courier.settings().ciba.clone() else { return };
+    let Some(provider) = daemon.courier.brief().settings.ciba.clone() else { return };
     let is_left_out =
         provider.requests == Requests::Demanded && pending.quorum.demands().is_empty();
     if is_left_out || pending.live.dossier.drill {
@@ -97,7 +97,7 @@ pub fn condition(daemon: &Daemon, uid: u32, provider: &Provider) -> Result<Strin
 pub async fn probe(daemon: &Daemon, peer: &Peer) -> Result<String> {
     ensure!(peer.party.uid == 0, "only root may try the provider. Try it with sudo.");
     let path = daemon.layout.courier_settings();
-    let provider = daemon.courier.sound_settings()?.ciba.clone();
+    let provider = daemon.courier.sound_brief()?.settings.ciba.clone();
     let provider = provider.with_context(|| format!("{} has no [ciba] table", path.display()))?;
     send(daemon, &provider, Step::Probe).await?;
     Ok(format!("{} offers {} mode, and has a key to check.", provider.issuer, provider.mode))

@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Error, Result, ensure};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::timeout;
-use vaultsudo_common::courier::{Answer, Brief, Errand, Settings};
+use vaultsudo_common::courier::{Answer, Brief, Errand};
 use vaultsudo_common::disk::optional;
 use vaultsudo_common::durable;
 use vaultsudo_common::layout::Layout;
@@ -116,15 +116,15 @@ let since = *self.recorder.written().borrow();
         Implied(self.plan.subscribe())
     }
 
-    pub fn settings(&self) -> Arc<Settings> {
-        Arc::new(self.plan.borrow().brief.settings.clone())
-    }
+    pub fn brief(&self) -> Arc<Brief> {
+self.plan.borrow().brief.clone()
+}
 
-    /// As they are on disk now, or why those are not in force.
-    pub fn sound_settings(&self) -> Result<Arc<Settings>> {
+    /// As the settings are on disk now, or why those are not in force.
+    pub fn sound_brief(&self) -> Result<Arc<Brief>> {
         self.refresh();
         let fault = self.fault.lock().unwrap().clone();
-        fault.map_or_else(|| Ok(self.settings()), |fault| Err(Error::msg(fault)))
+        fault.map_or_else(|| Ok(self.brief()), |fault| Err(Error::msg(fault)))
     }
 
     /// It fails if the courier does not come up, dies, or fails at the errand.

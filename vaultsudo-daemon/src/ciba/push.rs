@@ -224,7 +224,7 @@ impl Pusher {
 
     /// The approver as registered now, unless they or the provider are no longer the same.
     fn as_now(&self) -> Result<Registered> {
-        let is_same = self.daemon.courier.settings().ciba.as_ref() == Some(&self.provider);
+        let is_same = self.daemon.courier.brief().settings.ciba.as_ref() == Some(&self.provider);
         ensure!(is_same, "the provider's settings have changed since the push");
         let Registered { name, remit, .. } = &self.approver;
         let mut all = Registry::load(&self.daemon.layout)?.approvers.into_iter();

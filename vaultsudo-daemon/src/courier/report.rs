@@ -30,7 +30,7 @@ pub async fn checks(daemon: &Daemon, peer: &Peer) -> Vec<Check> {
         Some(_) => "`sudo vaultsudo doctor` gives the cause".to_owned(),
     };
     let row = |health, detail| Check { name: NAME.into(), health, detail };
-    let (settings, fault) = (courier.settings(), courier.fault.lock().unwrap().clone());
+    let (settings, fault) = (&courier.brief().settings, courier.fault.lock().unwrap().clone());
     let mut rows = Vec::from_iter(fault.map(|cause| {
         row(Health::Failed, format!("its settings are broken, and not taken up: {}", told(cause)))
     }));
@@ -64,7 +64,7 @@ pub async fn checks(daemon: &Daemon, peer: &Peer) -> Vec<Check> {
 pub async fn test(daemon: &Daemon, peer: &Peer, receiver: Option<String>) -> Result<Reply> {
     authority::keep_sessions_out(daemon, peer, "send a test alert").await?;
     ensure!(peer.party.uid == 0, "only root may send a test alert. Try it with sudo.");
-    let settings = daemon.courier.sound_settings()?;
+    let settings = &daemon.courier.sound_brief()?.settings;
     let path = daemon.layout.courier_settings();
     let is_meant = |name: &String| receiver.as_ref().is_none_or(|meant| meant == name);
     ensure!(
