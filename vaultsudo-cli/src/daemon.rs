@@ -6,7 +6,8 @@ use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-use vaultsudo_common::client::{Check, Command, Launch, Reply, Status};
+use vaultsudo_audit::Record;
+use vaultsudo_common::client::{Search, Searched, Check, Command, Launch, Reply, Status};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::session::Session;
 use vaultsudo_common::text::printable;
@@ -107,6 +108,30 @@ pub fn launch(launch: Launch) -> Result<Launched> {
     match requests.reply()? {
         Reply::Launched(session) => Ok(Launched { session, control, requests }),
         _ => Err(mismatch()),
+    }
+}
+
+/// The lines of the chain, or of a bundle, that the daemon answers with.
+pub fn lines(command: &Command) -> Result<impl Iterator<Item = Result<String>> + use<>> {
+    let batches = Call::new(command)?.list(|reply| match reply {
+        Reply::Record(line) => Some(vec![line]),
+        Reply::Records(lines) => Some(lines),
+        _ => None,
+    });
+    Ok(batches.flat_map(|batch| match batch {
+        Ok(lines) => lines.into_iter().map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    }))
+}
+
+pub fn search(query: Search) -> Result<(Vec<Record>, Searched)> {
+    let (call, mut found) = (Call::new(&Command::AuditSearch(query))?, Vec::new());
+    loop {
+        match call.reply()? {
+            Reply::Record(line) => found.push(Record::parse(&line)?),
+            Reply::Searched(searched) => return Ok((found, searched)),
+            _ => return Err(mismatch()),
+        }
     }
 }
 

@@ -95,7 +95,7 @@ pub enum Command {
     /// Sent before the policy editor opens a file, and again before it writes one. Refused and
     /// recorded inside a session. May wait for polkit.
     SavePolicy(Option<crate::saving::Saving>),
-    /// Answered by a [`Reply::Record`] for each record that the peer may see, then [`Reply::Done`].
+    /// Answered by [`Reply::Records`] for all that the peer may see, then [`Reply::Done`].
     AuditLog,
     /// As [`Command::AuditLog`], but goes on with new records and never ends.
     AuditFollow,
@@ -259,6 +259,8 @@ pub enum Reply {
     Scope(ScopeInUse),
     /// One line of the chain or of a bundle, as stored.
     Record(String),
+/// The next lines of the chain.
+Records(Vec<String>),
     Searched(Searched),
     /// None unless a server of the caller's is running.
     WebToken(Option<String>),

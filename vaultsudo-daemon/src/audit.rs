@@ -1,6 +1,7 @@
 //! Reading, exporting and pruning the chain for a client. All that is slow runs on a thread of its
 //! own, so approvals never wait for it.
 
+use std::mem::take;
 use std::sync::LazyLock;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -16,11 +17,38 @@ use crate::peer::Peer;
 use crate::seats::Seats;
 use crate::{authority, limits};
 
-/// How many records are read ahead of a client.
+/// How many replies are read ahead of a client.
 const READ_AHEAD: usize = 16;
+/// About how much of the log goes in one reply. A longer record goes alone.
+const BATCH_BYTES: usize = 64 << 10;
 
 /// Apart from the seats for password checks, which a user's followers would otherwise fill.
 static READERS: LazyLock<Seats<u32>> = LazyLock::new(|| Seats::new(limits::CHORES_PER_USER));
+
+/// Lines on their way to a client. A message for each would cost more than reading them.
+struct Batch<'a> {
+    replies: &'a mpsc::Sender<Reply>,
+    lines: Vec<String>,
+    bytes: usize,
+}
+
+impl Batch<'_> {
+    fn add(&mut self, line: String) -> Result<()> {
+        if self.bytes + line.len() > BATCH_BYTES {
+            self.send()?;
+        }
+        self.bytes += line.len();
+        self.lines.push(line);
+        Ok(())
+    }
+
+    fn send(&mut self) -> Result<()> {
+        if take(&mut self.bytes) > 0 {
+            self.replies.blocking_send(Reply::Records(take(&mut self.lines)))?;
+        }
+        Ok(())
+    }
+}
 
 /// Root gets every record, and a user those of their own sessions.
 pub async fn log(daemon: &Daemon, peer: &Peer, socket: &Connection, follow: bool) -> Result<()> {
@@ -33,22 +61,29 @@ pub async fn log(daemon: &Daemon, peer: &Peer, socket: &Connection, follow: bool
             false => Box::new(reader),
         };
         // A damaged line does not hide the records after it.
-        let mut first_fault = None;
+        let (mut batch, mut fault) = (Batch { replies, lines: Vec::new(), bytes: 0 }, None);
         for record in records {
             match record {
                 Ok(record) if uid == 0 || record.entry.uid == Some(uid) => {
-                    replies.blocking_send(Reply::Record(record.line()))?;
+                    batch.add(record.line())?;
+                    if follow {
+                        batch.send()?;
+                    }
                 }
                 Ok(_) => {}
                 // The parser's complaint could quote another user's record.
                 Err(Error::Unreadable { place, .. }) => {
                     let cause = "it is damaged, or newer".into();
-                    first_fault.get_or_insert(Error::Unreadable { place, cause });
+                    fault.get_or_insert(Error::Unreadable { place, cause });
                 }
-                Err(error) => return Err(error.into()),
+                Err(error) => {
+                    fault = Some(error);
+                    break;
+                }
             }
         }
-        first_fault.map_or(Ok(()), |fault| Err(fault.into()))
+        batch.send()?;
+        fault.map_or(Ok(()), |fault| Err(fault.into()))
     })
     .await
 }

@@ -13,14 +13,14 @@ use std::path::PathBuf;
 use anyhow::{Result, bail};
 use clap::Subcommand;
 use vaultsudo_audit::Record;
-use vaultsudo_common::client::{Command, Reply};
+use vaultsudo_common::client::Command;
 use vaultsudo_common::layout::Layout;
 
 use self::filter::{Filter, Span};
 use self::moment::Moment;
 use super::anchor;
 use super::output::print;
-use crate::daemon::Call;
+use crate::daemon::lines;
 
 #[derive(Subcommand)]
 pub enum Order {
@@ -106,12 +106,7 @@ fn source(follow: bool) -> Result<Records> {
     }
 }
 
-pub fn lines(command: &Command) -> Result<impl Iterator<Item = Result<String>> + use<>> {
-    Ok(Call::new(command)?.list(|reply| match reply {
-        Reply::Record(line) => Some(line),
-        _ => None,
-    }))
-}
+
 
 fn prune(before: Moment) -> Result<()> {
     match lines(&Command::AuditPrune { before: before.to_string() })?.next().transpose()? {

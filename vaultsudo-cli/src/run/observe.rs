@@ -2,13 +2,13 @@
 
 use anyhow::Result;
 use vaultsudo_audit::Record;
-use vaultsudo_common::client::{Command, Reply};
+use vaultsudo_common::client::Command;
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::Decision;
 use vaultsudo_common::text::printable;
 
 use super::tell;
-use crate::daemon::Call;
+use crate::daemon::lines;
 
 /// Reports on the session when dropped, which should be after the terminal is restored.
 pub struct Observation(String);
@@ -34,12 +34,9 @@ impl Drop for Observation {
 
 /// From the chain, which has it all even if the daemon was restarted meanwhile.
 fn count(session: &str) -> Result<usize> {
-    let lines = Call::new(&Command::AuditLog)?.list(|reply| match reply {
-        Reply::Record(line) => Some(line),
-        _ => None,
-    });
+    
     let mut calls = 0;
-    for line in lines {
+    for line in lines(&Command::AuditLog)? {
         let entry = Record::parse(&line?)?.entry;
         let observed = matches!(entry.event, Event::Decided { decision: Decision::Observed, .. });
         calls += usize::from(observed && entry.session.as_deref() == Some(session));

@@ -72,8 +72,10 @@ async fn read(app: &Shared, report: &mut Report) -> Result<(), Failure> {
     let (call, mut has_begun) = (app.daemon.call(&Command::AuditLog).await?, false);
     loop {
         match call.reply().await {
-            Ok(Reply::Record(line)) => {
-                report.add(&Record::parse(&line).map_err(|_| mismatch())?)?
+            Ok(Reply::Records(lines)) => {
+                for line in lines {
+                    report.add(&Record::parse(&line).map_err(|_| mismatch())?)?;
+                }
             }
             Ok(Reply::Done) => return Ok(()),
             Ok(_) => return Err(mismatch()),

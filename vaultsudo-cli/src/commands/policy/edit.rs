@@ -9,7 +9,7 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::termios::{QueueSelector, tcflush};
 use vaultsudo_audit::Record;
 use vaultsudo_common::Bytes;
-use vaultsudo_common::client::{Command, Reply, Search, Searched};
+use vaultsudo_common::client::{Command, Search, Searched};
 use vaultsudo_common::disk::{Disk, Local};
 use vaultsudo_common::saving::Saving;
 use vaultsudo_editor::{Daemon, Desk, Document, handover, review, save};
@@ -19,7 +19,7 @@ use vaultsudo_policy::shelf::{PROJECT_FILE, is_policy_name};
 use super::{Here, report};
 use crate::commands::output::{json, print};
 use crate::commands::{Format, web};
-use crate::daemon::{Call, mismatch};
+use crate::daemon::{Call, search};
 
 const TARGET: &str = "user, project or admin, or a file such as user/work.toml";
 
@@ -212,17 +212,10 @@ struct Socket;
 
 impl Daemon for Socket {
     fn search(&self, query: Search) -> Result<(Vec<Record>, Searched)> {
-        let (call, mut records) = (Call::new(&Command::AuditSearch(query))?, Vec::new());
-        loop {
-            match call.reply()? {
-                Reply::Record(line) => records.push(Record::parse(&line).map_err(|_| mismatch())?),
-                Reply::Searched(searched) => return Ok((records, searched)),
-                _ => return Err(mismatch()),
-            }
-        }
-    }
+        search(query)
+}
 
-    fn admit(&self, saving: Saving) -> Result<()> {
+fn admit(&self, saving: Saving) -> Result<()> {
         Call::new(&Command::SavePolicy(Some(saving))).context("nothing was saved")?.done()
     }
 }

@@ -7,15 +7,14 @@ use anyhow::{Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use vaultsudo_audit::Record;
-use vaultsudo_common::client::{Command, Reply, Search, Searched};
+use vaultsudo_common::client::{Command, Search};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::Decision;
 use vaultsudo_common::text::command_line;
 
 use super::{MOST_ITEMS, cut, limit, page};
-use crate::commands::audit::lines;
 use crate::commands::audit::moment::Moment;
-use crate::daemon::{Call, mismatch};
+use crate::daemon::{lines, search};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -75,17 +74,6 @@ pub fn traces(query: &Query, is_wanted: fn(&Event) -> bool) -> Result<Value> {
             let mut answer = paged("records", newest.iter().map(trace), limit);
             answer["skipped"] = skipped.into();
             return Ok(answer);
-        }
-    }
-}
-
-fn search(wish: Search) -> Result<(Vec<Record>, Searched)> {
-    let (call, mut found) = (Call::new(&Command::AuditSearch(wish))?, Vec::new());
-    loop {
-        match call.reply()? {
-            Reply::Record(line) => found.push(Record::parse(&line)?),
-            Reply::Searched(searched) => return Ok((found, searched)),
-            _ => return Err(mismatch()),
         }
     }
 }
