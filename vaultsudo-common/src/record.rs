@@ -253,6 +253,31 @@ pub struct Release {
     pub list: Digest,
 }
 
+impl Event {
+    /// Whether a person, a rule or the kernel said no to a call.
+    pub fn is_refusal(&self) -> bool {
+        matches!(
+            self,
+            Self::Decided { decision: Decision::Denied { .. } | Decision::Never { .. }, .. }
+                | Self::Never { .. }
+                | Self::Trespass { .. }
+                | Self::KernelRefused { .. }
+        )
+    }
+
+    /// Whether it settles a call that the rules did not simply allow.
+    pub fn is_decision(&self) -> bool {
+        self.is_refusal()
+            || matches!(
+                self,
+                Self::Decided { .. }
+                    | Self::GrantUsed { .. }
+                    | Self::GrantTally { .. }
+                    | Self::Finished { outcome: Outcome::Changed, .. }
+            )
+    }
+}
+
 impl std::fmt::Display for Release {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "signed by {} at {}", self.signer, self.time)

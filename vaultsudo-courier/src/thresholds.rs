@@ -147,14 +147,7 @@ fn amount(measure: Measure, event: &Event) -> u64 {
         Measure::Dollars => spent(|row| row.cost.as_ref().map_or(0, |cost| cost.microdollars)),
         Measure::Tokens => spent(|row| row.tokens.total()),
         Measure::Requests => matches!(event, Event::Asked { .. }).into(),
-        Measure::Denials => matches!(
-            event,
-            Event::Decided { decision: Decision::Denied { .. } | Decision::Never { .. }, .. }
-                | Event::Never { .. }
-                | Event::Trespass { .. }
-                | Event::KernelRefused { .. }
-        )
-        .into(),
+        Measure::Denials => event.is_refusal().into(),
     }
 }
 

@@ -25,12 +25,7 @@ impl Counts {
         match event {
             Event::Activity(activity) => Self::of_work(activity),
             Event::Asked { .. } => Self { requests: 1, ..Self::default() },
-            Event::Decided {
-                decision: Decision::Denied { .. } | Decision::Never { .. }, ..
-            }
-            | Event::Never { .. }
-            | Event::Trespass { .. }
-            | Event::KernelRefused { .. } => Self { refusals: 1, ..Self::default() },
+            _ if event.is_refusal() => Self { refusals: 1, ..Self::default() },
             _ => Self::default(),
         }
     }

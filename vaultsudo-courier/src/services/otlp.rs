@@ -26,7 +26,7 @@ pub fn body(logs: &[Value], host: &str) -> Value {
 
 /// `head` is the chain's signed head.
 pub fn logs(export: Export, records: &[Record], head: Option<&str>) -> Vec<Value> {
-    let wanted = records.iter().filter(|it| export == Export::Records || is_decision(it));
+    let wanted = records.iter().filter(|it| export == Export::Records || is_notable(&it.entry.event));
     let head = head.map(|line| {
         let attributes = vec![text("vaultsudo.checkpoint", line)];
         log("signed_head", SystemTime::now(), INFO, &format!("checkpoint {line}"), attributes)
@@ -47,18 +47,9 @@ pub fn rejected(response: &Response) -> Option<(u64, String)> {
         .then(|| (count, format!("it rejected {count} record(s): {}", response.excerpt())))
 }
 
-fn is_decision(record: &Record) -> bool {
-    matches!(
-        record.entry.event,
-        Event::Decided { .. }
-            | Event::Never { .. }
-            | Event::GrantUsed { .. }
-            | Event::GrantTally { .. }
-            | Event::ToolCall { .. }
-            | Event::Trespass { .. }
-            | Event::KernelRefused { .. }
-            | Event::Checkpoint(_)
-    )
+/// What [`Export::Decisions`] sends.
+fn is_notable(event: &Event) -> bool {
+    event.is_decision() || matches!(event, Event::ToolCall { .. } | Event::Checkpoint(_))
 }
 
 fn of_record(record: &Record) -> Value {

@@ -42,14 +42,7 @@ struct Stats {
 }
 
 pub fn is_violation(event: &Event) -> bool {
-    matches!(
-        event,
-        Event::Never { .. }
-            | Event::Trespass { .. }
-            | Event::KernelRefused { .. }
-            | Event::Frozen { .. }
-            | Event::Decided { decision: Decision::Denied { .. } | Decision::Never { .. }, .. }
-    )
+    event.is_refusal() || matches!(event, Event::Frozen { .. })
 }
 
 /// Fails for whoever may not read the chain.
