@@ -7,7 +7,8 @@ use std::ops::RangeInclusive;
 use serde::{Deserialize, Serialize};
 
 use crate::Digest;
-use crate::courier::{Endpoint, Token, in_any_case};
+use crate::courier::{Endpoint, Token};
+use crate::in_any_case;
 use crate::text::printable;
 
 pub const EXPIRY_SECONDS: RangeInclusive<u64> = 10..=600;

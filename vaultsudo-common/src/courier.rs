@@ -17,24 +17,7 @@ pub const RULE: &str = "vaultsudo-courier";
 /// The most that a [`Return`] may take.
 pub const RETURN_BYTES: usize = 1 << 20;
 
-/// Wraps what `remote = "Self"` derives, so that a word is read in any letter case.
-macro_rules! in_any_case {
-    ($($word:ty),*) => {$(
-        impl<'de> serde::Deserialize<'de> for $word {
-            fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-                let word = <String as serde::Deserialize>::deserialize(from)?.to_lowercase();
-                Self::deserialize(serde::de::IntoDeserializer::into_deserializer(word))
-            }
-        }
 
-        impl serde::Serialize for $word {
-            fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-                Self::serialize(self, to)
-            }
-        }
-    )*};
-}
-pub(crate) use in_any_case;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToCourier {

@@ -32,6 +32,7 @@ pub mod rule;
 pub mod saving;
 pub mod sentinel;
 pub mod session;
+pub mod settings;
 pub mod spending;
 pub mod sql;
 pub mod time;

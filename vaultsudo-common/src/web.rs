@@ -70,8 +70,7 @@ impl Settings {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let Written { version, port, origin } = toml::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|error| error.message().to_owned())?;
+        let Written { version, port, origin } = crate::settings::parse(text).map_err(|it| it.to_string())?;
         if version != VERSION {
             return Err(format!("version {version} is unknown; write `version = {VERSION}`"));
         }

@@ -5,10 +5,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use vaultsudo_common::courier::Endpoint;
 use vaultsudo_common::disk::{Disk, Local, optional};
 use vaultsudo_common::text::printable;
+use vaultsudo_common::{in_any_case, settings};
 use vaultsudo_policy::shelf::USER_FOLDER;
 use vaultsudo_policy::{Policy, load};
 
@@ -20,8 +21,8 @@ use crate::{Desk, administrators};
 const FILE: &str = "draft.toml";
 const FILE_BYTES: usize = 64 << 10;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(remote = "Self", rename_all = "lowercase")]
 pub enum Api {
     OpenAi,
     Anthropic,
@@ -41,17 +42,7 @@ pub struct Settings {
     pub ca: String,
 }
 
-impl TryFrom<String> for Api {
-    type Error = &'static str;
-
-    fn try_from(name: String) -> Result<Self, Self::Error> {
-        match name.to_lowercase().as_str() {
-            "openai" => Ok(Self::OpenAi),
-            "anthropic" => Ok(Self::Anthropic),
-            _ => Err("`api` must be \"openai\" or \"anthropic\""),
-        }
-    }
-}
+in_any_case!(Api);
 
 impl Settings {
     pub fn load(desk: &Desk) -> Result<Self> {
@@ -62,12 +53,8 @@ impl Settings {
             bail!("no model is set up. Name one in `{name}`, as docs/editor.md shows.")
         };
         ensure!(bytes.len() <= FILE_BYTES, "{name} is over {} KiB", FILE_BYTES >> 10);
-        let text = plain(&bytes);
-        let settings: Self = toml::from_str(&text).map_err(|error| {
-            // Not the error as it displays itself, which quotes a line that may hold the key.
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or("");
-            anyhow!("{name}:{}: {}", before.split('\n').count(), printable(error.message()))
-        })?;
+        let settings: Self = settings::parse(&plain(&bytes))
+            .map_err(|it| anyhow!("{name}:{}: {}", it.line, printable(&it.cause)))?;
         settings.check(desk, &path).context(name)?;
         Ok(settings)
     }
@@ -97,5 +84,25 @@ impl Settings {
              `access-tokens`, and get a new key."
         );
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_in_the_wrong_place_is_not_quoted() {
+        let parse = |line: &str| {
+            settings::parse::<Settings>(&format!("model = 'm'\nurl = 'https://a.example'\n{line}"))
+        };
+        assert_eq!(parse("api = 'OpenAI'").unwrap().api, Api::OpenAi);
+        for (line, cause) in [
+            ("api = 'hush'", "line 3: expected `openai` or `anthropic`"),
+            ("api = 'openai'\nversion = 'hush'", "line 4: expected u32"),
+            ("api = 'openai'\nkey = 123456", "line 4: expected a string"),
+        ] {
+            assert_eq!(parse(line).err().unwrap().to_string(), cause);
+        }
     }
 }

@@ -46,7 +46,7 @@ impl Settings {
 
     fn parse(text: &str, layout: &Layout, has_device: bool) -> Result<Self, String> {
         let Written { tpm, mut pcrs, checkpoint_every } =
-            toml::from_str(text).map_err(|error| error.message().to_owned())?;
+            vaultsudo_common::settings::parse(text).map_err(|it| it.to_string())?;
         // A private daemon leaves the machine's TPM alone unless told otherwise.
         let tcti = match tpm.as_deref().unwrap_or(if layout.is_system() { "auto" } else { "off" }) {
             "off" => None,

@@ -9,7 +9,8 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
-use super::{Endpoint, RULE, Token, in_any_case};
+use super::{Endpoint, RULE, Token};
+use crate::in_any_case;
 use crate::ciba::Provider;
 
 const VERSION: u32 = 1;
@@ -121,15 +122,7 @@ in_any_case!(Kind, Topic, Export, Measure, Per);
 impl Settings {
     /// An error never quotes the line, which may hold a secret.
     pub fn parse(text: &str) -> Result<Self, String> {
-        let text = text.trim_start_matches('\u{feff}');
-        let settings: Self = toml::from_str(text).map_err(|error: toml::de::Error| {
-            let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
-            let (line, cause) = (before.matches('\n').count() + 1, error.message());
-            match cause.rsplit_once(", expected ").filter(|_| cause.starts_with("invalid type")) {
-                Some((_, wanted)) => format!("line {line}: expected {wanted}"),
-                None => format!("line {line}: {cause}"),
-            }
-        })?;
+        let settings: Self = crate::settings::parse(text).map_err(|it| it.to_string())?;
         settings.check().map(|()| settings)
     }
 
