@@ -1,11 +1,13 @@
 //! The certificate authority with which a session's gateway ends TLS. Only that session trusts it.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 /// The common name of every session's authority.
 pub const AUTHORITY: &str = "VaultSudo session";
 /// Where distributions keep their bundle of authorities. The first that exists is the system's.
-pub const SYSTEM_BUNDLES: [&str; 4] = [
+const SYSTEM_BUNDLES: [&str; 4] = [
     "/etc/ssl/certs/ca-certificates.crt",
     "/etc/pki/tls/certs/ca-bundle.crt",
     "/etc/ssl/ca-bundle.pem",
@@ -34,7 +36,11 @@ impl std::fmt::Debug for Trust {
     }
 }
 
+pub fn system_bundle_path() -> Option<&'static Path> {
+    SYSTEM_BUNDLES.into_iter().map(Path::new).find(|path| path.is_file())
+}
+
 /// Empty on a machine that has none.
 pub fn system_bundle() -> Vec<u8> {
-    SYSTEM_BUNDLES.iter().find_map(|path| std::fs::read(path).ok()).unwrap_or_default()
+    system_bundle_path().and_then(|path| std::fs::read(path).ok()).unwrap_or_default()
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use vaultsudo_common::disk::{Local, optional};
 use vaultsudo_common::saving::Saving;
-use vaultsudo_common::{Bytes, Digest};
+use vaultsudo_common::{Bytes, Digest, durable};
 use vaultsudo_policy::Source;
 use vaultsudo_policy::shelf::{PROJECT_STAGE, Trust, route};
 
@@ -87,8 +87,7 @@ fn replace(document: &Document, text: &[u8]) -> Result<()> {
         fill(&mut file, text, &real)
             .and_then(|()| fs::rename(&stage, &real))
             .with_context(failed)?;
-        let folder = File::open(real.parent().unwrap_or(&real));
-        folder.and_then(|folder| folder.sync_all()).context("it is saved, and may not be on disk")
+        durable::sync_name(&real).context("it is saved, and may not be on disk")
     });
     // After the rename, the name may be another save's.
     let ours = file.metadata().map(|it| it.ino()).ok();

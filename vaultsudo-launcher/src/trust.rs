@@ -3,12 +3,11 @@
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
 
 use anyhow::{Context, Result};
 use rustix::mount::{MountFlags, mount, mount_bind};
 use vaultsudo_common::session::Blueprint;
-use vaultsudo_common::trust::{ADDED, ALL, SYSTEM_BUNDLES};
+use vaultsudo_common::trust::{ADDED, ALL, system_bundle_path};
 
 use crate::disguises;
 use crate::floor::{self, FROZEN};
@@ -21,8 +20,8 @@ pub fn lay(blueprint: &Blueprint) -> Result<()> {
         .with_context(|| format!("cannot mount on {}", blueprint.trust))?;
     fs::write(folder.join(ADDED), &added)?;
     let mut all = File::create(folder.join(ALL))?;
-    let is_file = |it: &File| it.metadata().is_ok_and(|it| it.is_file());
-    if let Some(mut system) = SYSTEM_BUNDLES.iter().flat_map(File::open).find(is_file) {
+    let system = system_bundle_path();
+if let Some(Ok(mut system)) = system.map(File::open) {
         // Within the kernel, since it is large.
         io::copy(&mut system, &mut all)?;
     }
@@ -38,7 +37,7 @@ pub fn lay(blueprint: &Blueprint) -> Result<()> {
     }
     crate::gpg::stand_in(blueprint).context("cannot stand in for gpg")?;
     floor::restrict(folder, FROZEN)?;
-    match SYSTEM_BUNDLES.iter().map(Path::new).find(|bundle| bundle.exists()) {
+    match system {
         Some(system) => mount_bind(folder.join(ALL), system)
             .with_context(|| format!("cannot mount on {}", system.display())),
         None => Ok(()),

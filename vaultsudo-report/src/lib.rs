@@ -25,7 +25,7 @@ pub use self::counts::Counts;
 use self::decision::Decision;
 use self::document::{Cell, Document, Notice, Table, Tone};
 use self::sheet::Spool;
-pub use self::sheet::defused;
+pub use self::sheet::csv_line;
 use self::sums::Sums;
 
 /// How many decisions a PDF lists. It is built in memory, and read by a person.

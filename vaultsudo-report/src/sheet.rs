@@ -24,13 +24,23 @@ struct Sheet<W: Write>(Writer<W>);
 
 /// `text` holds no control character. An apostrophe goes before whatever could begin a formula: at
 /// the start, and after a semicolon, where a spreadsheet in many locales begins a new cell.
-pub fn defused(text: &str) -> String {
+fn defused(text: &str) -> String {
     const FORMULA: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
     let defuse = |part: &str| match part.trim_start_matches([' ', '"']).starts_with(FORMULA) {
         true => format!("'{part}"),
         false => part.into(),
     };
     text.split(';').map(defuse).collect::<Vec<_>>().join(";")
+}
+
+/// One row by itself, of any width. No cell holds a control character.
+pub fn csv_line<'a>(cells: impl IntoIterator<Item = &'a str>) -> io::Result<String> {
+    let mut builder = WriterBuilder::new();
+    // The writer quotes a cell that holds its comment mark, and many locales split at this one.
+    builder.terminator(Terminator::CRLF).comment(Some(b';')).buffer_capacity(1 << 10);
+    let mut sheet = Sheet(builder.from_writer(Vec::new()));
+    sheet.0.write_record(cells.into_iter().map(defused))?;
+    String::from_utf8(sheet.finish()?).map_err(io::Error::other)
 }
 
 /// All that comes before the spooled table.
@@ -106,5 +116,23 @@ impl Spool {
         let length = file.stream_position()?;
         file.rewind()?;
         Ok((file, length))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_stays_one_cell_of_text() {
+        for (text, written) in [
+            ("rm -r a", "rm -r a"),
+            ("=1+1", "'=1+1"),
+            (" @SUM(A1)", "' @SUM(A1)"),
+            (r#"a",=1"#, r#""a"",=1""#),
+            (r#"a;"-1;b"#, r#""a;'""-1;b""#),
+        ] {
+            assert_eq!(csv_line([text, ""]).unwrap(), format!("{written},\r\n"));
+        }
     }
 }

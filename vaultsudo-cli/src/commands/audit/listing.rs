@@ -69,7 +69,7 @@ pub fn list(records: Records, filter: Filter, form: Form, is_endless: bool) -> R
     });
     if form.csv {
         print(&format!("seq,time,{},summary\r\n", COLUMNS.map(|(title, _)| title).join(",")))?;
-        records.try_for_each(|record| print(&csv(&record?)))?;
+        records.try_for_each(|record| print(&csv(&record?)?))?;
     } else if form.jsonl {
         records.try_for_each(|record| print(&(output::json(&Listed::from(record?))? + "\n")))?;
     } else {
@@ -88,16 +88,11 @@ fn row(seq: u64, time: &str, summary: &str) -> String {
     format!("{seq:>6}  {time}  {summary}\n")
 }
 
-fn csv(record: &Record) -> String {
+fn csv(record: &Record) -> io::Result<String> {
     let fields: HashMap<_, _> = record.journal_fields().into_iter().collect();
-    let cells = COLUMNS.map(|(_, field)| cell(fields.get(field).map_or("", String::as_str)));
-    let (seq, time, summary) = (record.seq, cell(&record.time), cell(&record.summary()));
-    format!("{seq},{time},{},{summary}\r\n", cells.join(","))
-}
-
-fn cell(text: &str) -> String {
-    let text = vaultsudo_report::defused(text);
-    if text.contains([',', '"', ';']) { format!("\"{}\"", text.replace('"', "\"\"")) } else { text }
+    let cells = COLUMNS.map(|(_, field)| fields.get(field).map_or("", String::as_str));
+    let (seq, summary) = (record.seq.to_string(), record.summary());
+    vaultsudo_report::csv_line([&*seq, &*record.time].into_iter().chain(cells).chain([&*summary]))
 }
 
 impl From<Record> for Listed {
@@ -105,23 +100,5 @@ impl From<Record> for Listed {
         let summary = record.summary();
         let Record { seq, time, entry, prev, hash, signature, .. } = record;
         Self { seq, time, summary, entry, prev, hash, signature }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_cell_stays_one_cell_of_text() {
-        for (text, written) in [
-            ("rm -r a", "rm -r a"),
-            ("=1+1", "'=1+1"),
-            (" @SUM(A1)", "' @SUM(A1)"),
-            (r#"a",=1"#, r#""a"",=1""#),
-            (r#"a;"-1;b"#, r#""a;'""-1;b""#),
-        ] {
-            assert_eq!(cell(text), written);
-        }
     }
 }
