@@ -135,7 +135,7 @@ pub enum Layer {
 impl Citation {
     /// Whether that rule is cited, alone or as in "a and b".
     pub fn names(&self, rule: &str) -> bool {
-        self.name.split(" and ").any(|name| name == rule)
+        format!(" and {} and ", self.name).contains(&format!(" and {rule} and "))
     }
 }
 

@@ -7,7 +7,6 @@ use std::time::Duration;
 use vaultsudo_audit::Record;
 use vaultsudo_common::courier::{Measure, Per, Threshold, Topic};
 use vaultsudo_common::record::{Entry, Event};
-use vaultsudo_common::request::Decision;
 use vaultsudo_common::spending::Spent;
 use vaultsudo_common::time::BootTime;
 

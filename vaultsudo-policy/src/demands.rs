@@ -36,8 +36,8 @@ impl Policy {
     /// A warden can see more than the action shows, such as what is in a folder that moves, and
     /// then cites that rule.
     pub fn demands_on(&self, question: &Question) -> Vec<Demanded> {
-        let is_cited = |name: &str| question.rule.names(name);
-        self.demands_where(|it| it.matches(&question.action) || is_cited(&it.demanded.rule))
+        let Question { action, rule, .. } = question;
+self.demands_where(|it| it.matches(action) || rule.names(&it.demanded.rule))
     }
 
     /// Whether `next` is under a demand that `approved` did not have to meet.

@@ -3,7 +3,6 @@
 use serde::Serialize;
 use vaultsudo_common::activity::{Activity, Changes};
 use vaultsudo_common::record::Event;
-use vaultsudo_common::request::Decision;
 use vaultsudo_common::spending::Spent;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]

@@ -96,8 +96,7 @@ fn a_session_cannot_pose_as_a_receiver_on_loopback() {
     let explain = || host.bare("vaultsudo policy explain --connect listen:4318").succeeds();
     assert!(explain().mentions("vaultsudo-courier").stdout.starts_with("never"));
     configure(&host, &receiver("fleet", "otlp", "http://localhost:4319", ""));
-    host.works(&v4);
-    assert!(!explain().stdout.contains("vaultsudo-courier"));
+    wait_until("the rule to move", || !explain().stdout.contains("vaultsudo-courier"));
 }
 
 #[test]

@@ -16,7 +16,8 @@ use vaultsudo_common::text::printable;
 
 use super::filter::Span;
 use super::new_file::NewFile;
-use super::{lines, listing};
+use super::listing;
+use crate::daemon::lines;
 use crate::commands::anchor;
 use crate::commands::output::print;
 

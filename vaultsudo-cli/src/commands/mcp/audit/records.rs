@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use vaultsudo_audit::Record;
 use vaultsudo_common::client::{Command, Search};
 use vaultsudo_common::record::Event;
-use vaultsudo_common::request::Decision;
 use vaultsudo_common::text::command_line;
 
 use super::{MOST_ITEMS, cut, limit, page};
