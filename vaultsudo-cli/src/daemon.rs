@@ -7,7 +7,7 @@ use std::os::unix::net::UnixStream;
 use anyhow::{Context, Error, Result, anyhow, bail};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 use vaultsudo_audit::Record;
-use vaultsudo_common::client::{Search, Searched, Check, Command, Launch, Reply, Status};
+use vaultsudo_common::client::{Check, Command, Launch, Reply, Search, Searched, Status};
 use vaultsudo_common::layout::Layout;
 use vaultsudo_common::session::Session;
 use vaultsudo_common::text::printable;

@@ -90,9 +90,3 @@ impl Feed {
         }
     }
 }
-
-/// One word for how a request ended.
-pub fn outcome(decision: &Decision) -> String {
-    let decision = serde_json::to_value(decision).unwrap_or_default();
-    decision["outcome"].as_str().unwrap_or("closed").into()
-}

@@ -259,8 +259,8 @@ pub enum Reply {
     Scope(ScopeInUse),
     /// One line of the chain or of a bundle, as stored.
     Record(String),
-/// The next lines of the chain.
-Records(Vec<String>),
+    /// The next lines of the chain.
+    Records(Vec<String>),
     Searched(Searched),
     /// None unless a server of the caller's is running.
     WebToken(Option<String>),

@@ -17,8 +17,6 @@ pub const RULE: &str = "vaultsudo-courier";
 /// The most that a [`Return`] may take.
 pub const RETURN_BYTES: usize = 1 << 20;
 
-
-
 #[derive(Debug, Serialize, Deserialize)]
 pub enum ToCourier {
     /// Comes first, and again with each change.

@@ -67,7 +67,8 @@ impl Roll {
 
 impl Tenure {
     fn of(grant: &Grant) -> Self {
-        let covers = serde_json::to_vec(&(&grant.rule, grant.rule_hash, &grant.scope)).expect("it is plain data");
+        let covers = serde_json::to_vec(&(&grant.rule, grant.rule_hash, &grant.scope))
+            .expect("it is plain data");
         let until = if let Term::For { until, .. } = grant.term { Some(until) } else { None };
         Self { covers: Digest::of(&covers), until }
     }

@@ -70,7 +70,8 @@ impl Settings {
     }
 
     fn parse(text: &str) -> Result<Self, String> {
-        let Written { version, port, origin } = crate::settings::parse(text).map_err(|it| it.to_string())?;
+        let Written { version, port, origin } =
+            crate::settings::parse(text).map_err(|it| it.to_string())?;
         if version != VERSION {
             return Err(format!("version {version} is unknown; write `version = {VERSION}`"));
         }

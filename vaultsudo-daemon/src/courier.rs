@@ -73,10 +73,10 @@ impl Courier {
             line: watch::Sender::new(Err("it has not started".into())),
         };
         // An earlier daemon may have left its rule.
-courier.publish(None);
-courier.refresh();
-courier
-}
+        courier.publish(None);
+        courier.refresh();
+        courier
+    }
 
     /// Reads the settings again. Broken ones change nothing.
     pub fn refresh(&self) {
@@ -87,7 +87,7 @@ courier
                 *fault = None;
                 if brief != *self.plan.borrow().brief {
                     self.publish(brief.settings.policy());
-let since = *self.recorder.written().borrow();
+                    let since = *self.recorder.written().borrow();
                     self.plan.send_replace(Plan { brief: Arc::new(brief), since });
                 }
             }
@@ -117,8 +117,8 @@ let since = *self.recorder.written().borrow();
     }
 
     pub fn brief(&self) -> Arc<Brief> {
-self.plan.borrow().brief.clone()
-}
+        self.plan.borrow().brief.clone()
+    }
 
     /// As the settings are on disk now, or why those are not in force.
     pub fn sound_brief(&self) -> Result<Arc<Brief>> {

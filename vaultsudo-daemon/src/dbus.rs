@@ -258,9 +258,7 @@ async fn signal(bus: &Connection, watcher: BusName<'static>, notice: Notice) -> 
     match notice {
         Notice::Opened(pending) => Service::opened(&emitter, row(&pending)).await?,
         Notice::Closed { id, decision } => {
-            let decision = serde_json::to_value(decision)?;
-            let outcome = decision["outcome"].as_str().context("a decision has an outcome")?;
-            Service::closed(&emitter, &id, outcome).await?;
+            Service::closed(&emitter, &id, decision.as_str()).await?;
         }
     }
     Ok(())

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Error, Result, bail};
 use tokio::net::UnixStream;
 use tokio::sync::MutexGuard;
 use vaultsudo_common::request::Decision;
@@ -26,6 +26,25 @@ pub async fn ask<T, Acting: Future<Output = (Outcome, Result<T>)>>(
     act: impl FnOnce(Decision) -> Acting,
 ) -> Result<T> {
     let wish = case.question.action.describe(live.dossier.session.home.as_path());
+    let hear = |Answer { decision, .. }| async move {
+        if !decision.lets_through() {
+            return (None, Err(Error::msg(decision.explain(&wish))));
+        }
+        let (outcome, result) = act(decision).await;
+        (Some(outcome), result)
+    };
+    stand_in(daemon, live, case, asker, turn, hear).await?
+}
+
+/// `hear` gets every answer, and gives the outcome of one that lets the call through.
+pub async fn stand_in<T, Hearing: Future<Output = (Option<Outcome>, T)>>(
+    daemon: &Arc<Daemon>,
+    live: &Arc<Live>,
+    case: Case,
+    asker: &Connection,
+    turn: MutexGuard<'_, ()>,
+    hear: impl FnOnce(Answer) -> Hearing,
+) -> Result<T> {
     let (ours, gates) = UnixStream::pair()?;
     let gates = asker.beside(gates);
     let warden = async {
@@ -35,10 +54,11 @@ pub async fn ask<T, Acting: Future<Output = (Outcome, Result<T>)>>(
             answer = wire::receive_async(&ours, wire::LARGE) => answer?.0,
             () = asker.hang_up() => bail!("the asker has gone"),
         };
-        ensure!(answer.decision.lets_through(), answer.decision.explain(&wish));
-        let (outcome, result) = act(answer.decision).await;
-        wire::send_async(&ours, &outcome, &[]).await?;
-        result
+        let (outcome, result) = hear(answer).await;
+        if let Some(outcome) = outcome {
+            wire::send_async(&ours, &outcome, &[]).await?;
+        }
+        Ok(result)
     };
     tokio::join!(gate::ask(daemon, live.clone(), case, &gates, turn), warden).1
 }

@@ -97,10 +97,5 @@ pub fn exited(daemon: &Daemon, live: &Live, exit: Exit) {
 
 /// A sibling ends with its parent, whoever holds its channel by then.
 pub fn end_siblings(daemon: &Daemon, parent: &Live) {
-    siblings(daemon, parent).for_each(|sibling| sibling.end(None));
-}
-
-fn siblings(daemon: &Daemon, parent: &Live) -> impl Iterator<Item = Arc<Live>> {
-    let id = Some(&parent.dossier.session.id);
-    daemon.sessions.all().into_iter().filter(move |it| it.dossier.session.parent.as_ref() == id)
+    daemon.sessions.children(parent).for_each(|sibling| sibling.end(None));
 }

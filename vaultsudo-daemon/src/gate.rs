@@ -97,7 +97,7 @@ pub async fn ask(
                 case.offer = scope::offer(&case.question, &policy, session.home.as_path())
                     .filter(|_| !live.sentinel.restraint().suspended);
                 case.rule_hash = scope::rule_hash(&case.question, &policy);
-daemon.requests.hold(live.clone(), case.clone(), until)
+                daemon.requests.hold(live.clone(), case.clone(), until)
             }
         };
         let decision = wait(daemon, &hold, warden).await;

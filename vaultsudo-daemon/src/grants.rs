@@ -171,7 +171,7 @@ impl Grants {
             id: pending.id.clone(),
             uid: pending.uid(),
             rule: pending.case.question.rule.name.clone(),
-rule_hash: pending.case.rule_hash,
+            rule_hash: pending.case.rule_hash,
             scope,
             term,
             by,

@@ -111,7 +111,7 @@ pub async fn launch(
         plan.blueprint.charter.models = order.models;
         // A drill's project is gone in a moment.
         plan.blueprint.charter.undo = undo.filter(|_| !order.drill);
-Ok(plan)
+        Ok(plan)
     };
     let (client, control) = (client.process.as_fd(), control.as_fd());
     build(daemon, &live, Order { launcher, client, control, envelope }, plan).await
@@ -123,7 +123,7 @@ pub struct Order<'a> {
     pub client: BorrowedFd<'a>,
     pub control: BorrowedFd<'a>,
     pub envelope: File,
-    }
+}
 
 /// A blueprint, and the session's rules that it was drawn from.
 pub struct Plan {
@@ -224,11 +224,7 @@ fn control_channel<Fd: AsFd>(fds: Vec<Fd>) -> Result<Fd> {
 }
 
 /// Applies the session's rules to its folders.
-pub async fn plan(
-    daemon: &Daemon,
-    live: &Live,
-    base: Arc<Edition>,
-) -> Result<Plan> {
+pub async fn plan(daemon: &Daemon, live: &Live, base: Arc<Edition>) -> Result<Plan> {
     let (edition, policy) = (live.edition(&base)?, live.policy(base).await?);
     let blueprint = blueprint(daemon, live, &edition, &policy);
     Ok(Plan { blueprint, edition, policy })

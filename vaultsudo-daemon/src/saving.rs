@@ -9,10 +9,9 @@ use vaultsudo_common::request::Proof;
 use vaultsudo_common::saving::{Effect, Saving};
 
 use crate::daemon::Daemon;
+use crate::limits::PATH_BYTES;
 use crate::peer::Peer;
 use crate::{authority, polkit, throttle};
-
-const PATH_BYTES: usize = 4096;
 
 /// With no `saving`, only refuses a session.
 pub async fn admit(daemon: &Arc<Daemon>, peer: &Peer, saving: Option<Saving>) -> Result<()> {

@@ -115,7 +115,7 @@ fn enforce(daemon: &Daemon, live: &Live) {
     live.sentinel.restraint.send_replace(new);
     if old.frozen != frozen {
         switch::apply(daemon, live, frozen);
-        children(daemon, live).iter().for_each(|child| enforce(daemon, child));
+        daemon.sessions.children(live).for_each(|child| enforce(daemon, &child));
     }
     if let Some(refusal) = live.sentinel.refusal() {
         for pending in daemon.requests.all().iter().filter(|it| std::ptr::eq(&*it.live, live)) {
@@ -153,12 +153,6 @@ pub fn inherit(daemon: &Daemon, live: &Live) {
 
 fn parent(daemon: &Daemon, live: &Live) -> Option<Arc<Live>> {
     daemon.sessions.get(live.dossier.session.parent.as_ref()?)
-}
-
-fn children(daemon: &Daemon, live: &Live) -> Vec<Arc<Live>> {
-    let mut all = daemon.sessions.all();
-    all.retain(|it| it.dossier.session.parent.as_ref() == Some(&live.dossier.session.id));
-    all
 }
 
 /// Lets the turns pass. It never returns, and costs nothing before the first signal.

@@ -128,6 +128,12 @@ impl Sessions {
         self.0.lock().unwrap().values().cloned().collect()
     }
 
+    /// The sessions of its elevated commands.
+    pub fn children(&self, parent: &Live) -> impl Iterator<Item = Arc<Live>> {
+        let id = Some(&parent.dossier.session.id);
+        self.all().into_iter().filter(move |it| it.dossier.session.parent.as_ref() == id)
+    }
+
     /// Another user's session is reported as no session at all.
     pub fn find(&self, party: &Party, id: &str) -> Result<Arc<Live>> {
         self.get(id).filter(|live| live.is_seen_by(party)).with_context(|| {

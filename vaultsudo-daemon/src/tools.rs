@@ -11,8 +11,7 @@ pub mod visits;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use anyhow::{Result, bail, ensure};
-use tokio::net::UnixStream;
+use anyhow::{Result, ensure};
 use vaultsudo_common::record::Event;
 use vaultsudo_common::request::{Decision, Process, Question};
 use vaultsudo_common::rule::Citation;
@@ -28,11 +27,11 @@ use self::passes::Passes;
 pub use self::tally::flush;
 use crate::daemon::Daemon;
 use crate::door::Connection;
-use crate::gate;
 use crate::requests::{Case, shorten};
 use crate::seats::Seat;
 use crate::sentinel;
 use crate::sessions::Live;
+use crate::{deputy, gate};
 
 /// How much of an allowed call's arguments its record holds.
 const RECORDED_FIELDS: usize = 16;
@@ -258,8 +257,7 @@ fn report(asker: &Asker, report: Report) {
     }
 }
 
-/// The asker may be the agent, whose word on the outcome is worth nothing. So the daemon takes the
-/// warden's place at the gate, and `done` means that the call was let go.
+/// An outcome of `done` means only that the call was let go.
 async fn ask(
     asker: &Asker<'_>,
     question: Question,
@@ -269,26 +267,20 @@ async fn ask(
     let Asker { daemon, live, socket, seat, .. } = *asker;
     let turn = seat.turn().await;
     let case = Case { until, ..Case::new(live, question) };
-    let (ours, gates) = UnixStream::pair()?;
-    let gates = socket.beside(gates);
-    let hear = async {
-        // Owned here, so that the gate sees a hang-up when this ends.
-        let ours = ours;
-        let mut answer: Answer = tokio::select! {
-            answer = wire::receive_async(&ours, wire::LARGE) => answer?.0,
-            () = socket.hang_up() => bail!("the asker has gone"),
-        };
-        if answer.decision.lets_through() {
-            let outcome = if still_holds() { Outcome::Done } else { Outcome::Unused };
-            wire::send_async(&ours, &outcome, &[]).await?;
-            if outcome == Outcome::Unused {
+    let hear = |mut answer: Answer| {
+        let outcome = match answer.decision.lets_through() {
+            false => None,
+            true if still_holds() => Some(Outcome::Done),
+            true => {
                 answer.decision = Decision::Cancelled;
+                Some(Outcome::Unused)
             }
-        }
-        ensure!(live.is_running(), "the session has ended");
-        Ok(answer)
+        };
+        std::future::ready((outcome, answer))
     };
-    tokio::join!(gate::ask(daemon, live.clone(), case, &gates, turn), hear).1
+    let answer = deputy::stand_in(daemon, live, case, socket, turn, hear).await?;
+    ensure!(live.is_running(), "the session has ended");
+    Ok(answer)
 }
 
 fn question(asker: &Asker, call: Box<Call>, rule: Citation) -> Question {

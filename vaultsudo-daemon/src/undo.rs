@@ -71,8 +71,7 @@ pub fn fresh_id(daemon: &Daemon, user: &Account) -> String {
 }
 
 fn parse(text: &str) -> Result<Option<(u64, u64)>> {
-    let Settings { version, enabled, quota, keep } =
-        vaultsudo_common::settings::parse(text)?;
+    let Settings { version, enabled, quota, keep } = vaultsudo_common::settings::parse(text)?;
     ensure!(version == 1, "this release reads only `version = 1`");
     let quota = size(&quota).context("`quota` must be a size, such as \"10 GB\"")?;
     let keep =

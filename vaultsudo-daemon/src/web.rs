@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use vaultsudo_audit::{Error, LONGEST_FOUND, is_among};
-use vaultsudo_common::{Verdict, durable};
 use vaultsudo_common::approver::Order;
 use vaultsudo_common::client::{Command, Reply, Search};
 use vaultsudo_common::disk::optional;
 use vaultsudo_common::web::Bounds;
+use vaultsudo_common::{Verdict, durable};
 
 use crate::audit::read_chain;
 use crate::daemon::Daemon;

@@ -21,7 +21,7 @@ pub fn lay(blueprint: &Blueprint) -> Result<()> {
     fs::write(folder.join(ADDED), &added)?;
     let mut all = File::create(folder.join(ALL))?;
     let system = system_bundle_path();
-if let Some(Ok(mut system)) = system.map(File::open) {
+    if let Some(Ok(mut system)) = system.map(File::open) {
         // Within the kernel, since it is large.
         io::copy(&mut system, &mut all)?;
     }

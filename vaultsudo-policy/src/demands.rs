@@ -37,7 +37,7 @@ impl Policy {
     /// then cites that rule.
     pub fn demands_on(&self, question: &Question) -> Vec<Demanded> {
         let Question { action, rule, .. } = question;
-self.demands_where(|it| it.matches(action) || rule.names(&it.demanded.rule))
+        self.demands_where(|it| it.matches(action) || rule.names(&it.demanded.rule))
     }
 
     /// Whether `next` is under a demand that `approved` did not have to meet.

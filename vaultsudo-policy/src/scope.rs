@@ -34,7 +34,7 @@ pub fn answers(grant: &Grant, question: &Question, policy: &Policy) -> bool {
     grant.rule == question.rule.name
         && !borrows_name(question, policy)
         && covers(&grant.scope, question, policy)
-&& grant.rule_hash == rule_hash(question, policy)
+        && grant.rule_hash == rule_hash(question, policy)
         && are_met(&policy.demands_on(question), grant.by.endorsers())
 }
 

@@ -95,8 +95,8 @@ impl<'a> Decision<'a> {
             note: "",
         };
         Some(match event {
-_ if !event.is_decision() => return None,
-Event::Decided { request, hash, summary, decision, rule, grant, .. } => {
+            _ if !event.is_decision() => return None,
+            Event::Decided { request, hash, summary, decision, rule, grant, .. } => {
                 use request::Decision::*;
                 let (outcome, by, rule, note) = match decision {
                     // The `grant_used` that follows stands for it.

@@ -106,8 +106,6 @@ fn source(follow: bool) -> Result<Records> {
     }
 }
 
-
-
 fn prune(before: Moment) -> Result<()> {
     match lines(&Command::AuditPrune { before: before.to_string() })?.next().transpose()? {
         Some(line) => print(&listing::text(&Record::parse(&line)?)),

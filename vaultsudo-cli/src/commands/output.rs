@@ -1,7 +1,7 @@
 //! Standard output, as text or as JSON.
 
 use std::fmt::{self, Write as _};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind, IsTerminal, Write};
 
 use anyhow::{Context, Result};
 use serde::Serialize;
@@ -47,6 +47,10 @@ pub fn list<T: Serialize>(
         (false, true) => print(&format!("{empty}\n")),
         (false, false) => Ok(()),
     }
+}
+
+pub fn is_coloured() -> bool {
+    io::stdout().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|it| it.is_empty())
 }
 
 /// JSON on one line that is safe on a terminal. `serde_json` itself escapes only the C0 controls.

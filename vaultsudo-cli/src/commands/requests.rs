@@ -1,7 +1,6 @@
 //! `pending`, `show`, `approve` and `deny`.
 
 use std::collections::BTreeMap;
-use std::env;
 use std::io::{self, IsTerminal, Write};
 
 use anyhow::{Context, Result, ensure};
@@ -60,9 +59,7 @@ pub fn show(id: &str, format: Format) -> Result<()> {
 }
 
 pub fn in_full(request: &Request) -> Result<String> {
-    let colour =
-        io::stdout().is_terminal() && env::var_os("NO_COLOR").is_none_or(|it| it.is_empty());
-    let (id, intent) = (printable(&request.id), intent::text(request, colour));
+    let (id, intent) = (printable(&request.id), intent::text(request, output::is_coloured()));
     let (call, how) = (json(&request.action)?, how_to_answer(request));
     Ok(format!("request {id}\n{intent}  call   {call}\n{how}"))
 }

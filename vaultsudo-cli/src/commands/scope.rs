@@ -1,7 +1,7 @@
 //! `vaultsudo scope`: list the scopes, and change a live session's.
 
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Error, Result, bail};
 use clap::{Args, Subcommand};
@@ -91,12 +91,12 @@ pub fn check(name: &str, home: &Path, workspace: Option<&Path>) -> Result<()> {
 }
 
 pub fn check_here(name: &str) -> Result<()> {
-    let (home, workspace) = here()?;
+    let (home, workspace) = workspace::here()?;
     check(name, &home, workspace.as_deref())
 }
 
 fn list(format: Format) -> Result<()> {
-    let (home, workspace) = here()?;
+    let (home, workspace) = workspace::here()?;
     let unused = |scope| Listed { scope, sessions: Vec::new() };
     let mut all: Vec<_> =
         scopes(&policy(&home, workspace.as_deref())?).into_iter().map(unused).collect();
@@ -118,12 +118,6 @@ fn list(format: Format) -> Result<()> {
     };
     let empty = "There is no scope. Define one in a [[scope]] table of your policy.";
     output::list(format, all.into_iter().map(Ok), text, empty)
-}
-
-pub fn here() -> Result<(PathBuf, Option<PathBuf>)> {
-    let home = workspace::home()?;
-    let workspace = workspace::choose(None, &std::env::current_dir()?, &home)?;
-    Ok((home, workspace))
 }
 
 pub fn policy(home: &Path, workspace: Option<&Path>) -> Result<Policy> {

@@ -12,7 +12,7 @@ use super::Format;
 use super::output::{json, print};
 use super::requests::in_full;
 use crate::daemon::Call;
-use crate::feed::{Feed, News, outcome};
+use crate::feed::{Feed, News};
 use crate::keyboard::Keyboard;
 use crate::queue::Screen;
 use crate::signals::Signals;
@@ -67,7 +67,7 @@ fn stream(mut feed: Feed, format: Format) -> Result<()> {
             News::Opened { .. } | News::Browse { .. } | News::Restrained { .. } => String::new(),
             News::Closed { id, decision } => {
                 told.remove(id);
-                format!("request {}: {}\n", printable(id), outcome(decision))
+                format!("request {}: {}\n", printable(id), decision.as_str())
             }
             News::Disconnected { cause } => {
                 told.clear();

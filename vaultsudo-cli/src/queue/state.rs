@@ -6,7 +6,7 @@ use vaultsudo_common::grant::Reach;
 use vaultsudo_common::request::Request;
 
 use super::keys::Key;
-use crate::feed::{News, outcome};
+use crate::feed::News;
 
 /// How long a request is on show, with nothing typed, before a key can begin to answer it.
 pub const SETTLE: Duration = Duration::from_millis(600);
@@ -89,7 +89,7 @@ impl Queue {
             News::Closed { id, decision } => {
                 self.open.retain(|entry| entry.request.id != id);
                 if self.shown.as_ref().is_some_and(|shown| shown.request.id == id) {
-                    self.report(format!("Request {id}: {}.", outcome(&decision)));
+                    self.report(format!("Request {id}: {}.", decision.as_str()));
                 }
             }
             News::Disconnected { cause } => {

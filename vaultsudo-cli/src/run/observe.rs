@@ -34,7 +34,6 @@ impl Drop for Observation {
 
 /// From the chain, which has it all even if the daemon was restarted meanwhile.
 fn count(session: &str) -> Result<usize> {
-    
     let mut calls = 0;
     for line in lines(&Command::AuditLog)? {
         let entry = Record::parse(&line?)?.entry;

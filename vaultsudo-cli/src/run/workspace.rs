@@ -6,6 +6,13 @@ use anyhow::{Context, Result, ensure};
 use vaultsudo_common::Bytes;
 use vaultsudo_common::session::SCRATCH;
 
+/// The home folder, and the workspace that a session started here would have.
+pub fn here() -> Result<(PathBuf, Option<PathBuf>)> {
+    let home = home()?;
+    let workspace = choose(None, &std::env::current_dir()?, &home)?;
+    Ok((home, workspace))
+}
+
 pub fn home() -> Result<PathBuf> {
     let home = std::env::var_os("HOME").filter(|home| !home.is_empty());
     let home = PathBuf::from(home.context("HOME is not set. Set it to your home folder.")?);

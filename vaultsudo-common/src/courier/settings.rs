@@ -10,8 +10,8 @@ use base64::engine::general_purpose::STANDARD;
 use serde::{Deserialize, Serialize};
 
 use super::{Endpoint, RULE, Token};
-use crate::in_any_case;
 use crate::ciba::Provider;
+use crate::in_any_case;
 
 const VERSION: u32 = 1;
 /// Of receivers, and of thresholds.

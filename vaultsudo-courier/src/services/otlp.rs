@@ -26,7 +26,8 @@ pub fn body(logs: &[Value], host: &str) -> Value {
 
 /// `head` is the chain's signed head.
 pub fn logs(export: Export, records: &[Record], head: Option<&str>) -> Vec<Value> {
-    let wanted = records.iter().filter(|it| export == Export::Records || is_notable(&it.entry.event));
+    let wanted =
+        records.iter().filter(|it| export == Export::Records || is_notable(&it.entry.event));
     let head = head.map(|line| {
         let attributes = vec![text("vaultsudo.checkpoint", line)];
         log("signed_head", SystemTime::now(), INFO, &format!("checkpoint {line}"), attributes)

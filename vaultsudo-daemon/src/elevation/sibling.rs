@@ -73,7 +73,11 @@ pub async fn start(
 
     ensure!(parent.is_running(), "the session has ended");
     ensure!(
-        super::siblings(daemon, parent).filter(|it| !it.has_exited.load(Ordering::Relaxed)).count()
+        daemon
+            .sessions
+            .children(parent)
+            .filter(|it| !it.has_exited.load(Ordering::Relaxed))
+            .count()
             < limits::SIBLINGS,
         "this session has {} elevated commands running, the limit. Let one end first.",
         limits::SIBLINGS
@@ -118,8 +122,8 @@ pub async fn start(
     };
     let plan = async {
         let (confirmed, planned) = tokio::join!(confirm, launch::plan(daemon, &live, base));
-let mut plan = confirmed.and(planned)?;
-let blueprint = &mut plan.blueprint;
+        let mut plan = confirmed.and(planned)?;
+        let blueprint = &mut plan.blueprint;
         blueprint.charter.undo = undo.flatten();
         match found.person {
             // Root lays the masks, since that user may be shut out of the folders above them.
@@ -131,8 +135,7 @@ let blueprint = &mut plan.blueprint;
         blueprint.approved = Some(Approved { account, argv, env, cwd });
         Ok(plan)
     };
-    let order =
-        Order { launcher, client: client.as_fd(), control: far.as_fd(), envelope };
+    let order = Order { launcher, client: client.as_fd(), control: far.as_fd(), envelope };
     Ok((launch::build(daemon, &live, order, plan).await?, near))
 }
 

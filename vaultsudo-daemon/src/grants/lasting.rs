@@ -27,7 +27,7 @@ struct Rule {
     verdict: Verdict,
     covers: Scope,
     overrides: String,
-rule_hash: Option<Digest>,
+    rule_hash: Option<Digest>,
     user: u32,
     workspace: Bytes,
     approved_by: Approver,
@@ -76,7 +76,7 @@ pub fn parse(file: &Text) -> Result<Grant> {
         id: id.context("its name may have only letters, digits and hyphens")?.into(),
         uid: rule.user,
         rule: rule.overrides,
-rule_hash: rule.rule_hash,
+        rule_hash: rule.rule_hash,
         scope: rule.covers,
         term: Term::Always { workspace: rule.workspace },
         by: rule.approved_by,
@@ -104,7 +104,7 @@ fn inline(value: &Value) -> String {
 
 #[cfg(test)]
 mod tests {
-    
+
     use vaultsudo_common::action::Rider;
     use vaultsudo_common::request::{Channel, Proof};
 
@@ -115,7 +115,7 @@ mod tests {
             id: "7k2f9x".into(),
             uid: 1000,
             rule: String::from_utf8_lossy(&text.0).into(),
-rule_hash: matches!(scope, Scope::Run { .. }).then(|| Digest::of(&text.0)),
+            rule_hash: matches!(scope, Scope::Run { .. }).then(|| Digest::of(&text.0)),
             scope,
             term: Term::Always { workspace: text.clone() },
             by: Approver { uid: 0, via: Channel::Socket, proof: Proof::PeerCredentials },

@@ -47,8 +47,8 @@ pub struct Case {
     pub is_witnessed: bool,
     /// What a grant would cover.
     pub offer: Option<Scope>,
-/// What a grant would be bound to.
-pub rule_hash: Option<Digest>,
+    /// What a grant would be bound to.
+    pub rule_hash: Option<Digest>,
     /// When its hold runs out, if that is before the session's timeout.
     pub until: Option<BootTime>,
     /// When it came. [`Pending::quorum`] has them as they are now.
@@ -120,7 +120,7 @@ impl Case {
             is_whole: true,
             is_witnessed: false,
             offer: None,
-rule_hash: None,
+            rule_hash: None,
             until: None,
             demands: Vec::new(),
         }

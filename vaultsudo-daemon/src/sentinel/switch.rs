@@ -2,7 +2,7 @@
 
 use vaultsudo_common::record::Event;
 
-use super::{children, update};
+use super::update;
 use crate::daemon::Daemon;
 use crate::grants;
 use crate::sessions::Live;
@@ -24,7 +24,7 @@ pub(super) fn throw(daemon: &Daemon, live: &Live, violations: usize, summary: &s
             Event::Frozen { violations, summary: summary.into(), observed: session.observe };
         [frozen].into_iter().chain(taken.iter().map(grants::withdrawn)).collect()
     });
-    for child in children(daemon, live) {
+    for child in daemon.sessions.children(live) {
         update(daemon, &child, |state, _, _| {
             state.withheld.extend(taken.iter().map(|grant| grant.id.clone()));
             Vec::new()

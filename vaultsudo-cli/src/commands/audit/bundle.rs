@@ -15,11 +15,11 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::text::printable;
 
 use super::filter::Span;
-use super::new_file::NewFile;
 use super::listing;
-use crate::daemon::lines;
+use super::new_file::NewFile;
 use crate::commands::anchor;
 use crate::commands::output::print;
+use crate::daemon::lines;
 
 pub fn export(path: &Path, span: Span) -> Result<()> {
     let (name, mut file) = (Bytes::from(path), NewFile::begin(path)?);

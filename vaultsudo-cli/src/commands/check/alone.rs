@@ -13,6 +13,7 @@ use vaultsudo_tools::{Json, classify};
 
 use super::Answer;
 use crate::commands::scope;
+use crate::run::workspace;
 
 const NOTE: &str = "no daemon is running, so this goes by the policy files, with no grants and \
                     no session's scope";
@@ -25,7 +26,7 @@ pub fn is_daemon_down() -> bool {
 pub(super) fn check(name: Name, arguments: &Json, scope: Option<&str>) -> Result<Answer> {
     static NOTED: Once = Once::new();
     NOTED.call_once(|| _ = writeln!(io::stderr(), "vaultsudo: {NOTE}"));
-    let (home, workspace) = scope::here()?;
+    let (home, workspace) = workspace::here()?;
     let policy = scope::policy(&home, workspace.as_deref())?;
     let fence =
         scope.map(|name| policy.scope(name)).transpose().map_err(Error::msg)?.map(Fence::new);

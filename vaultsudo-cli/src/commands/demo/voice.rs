@@ -1,10 +1,8 @@
 //! How the demo looks on a terminal.
 
-use std::io::{self, IsTerminal};
-
 use anyhow::Result;
 
-use crate::commands::output::print;
+use crate::commands::output::{is_coloured, print};
 use crate::intent::{Tone, paint, wrap};
 
 const COLUMNS: usize = 80;
@@ -17,8 +15,7 @@ pub struct Voice {
 
 impl Voice {
     pub fn new() -> Self {
-        let is_unwanted = std::env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty());
-        Self { is_coloured: io::stdout().is_terminal() && !is_unwanted }
+        Self { is_coloured: is_coloured() }
     }
 
     fn paint(&self, tone: Tone, text: &str) -> String {

@@ -39,8 +39,7 @@ pub fn run(options: &Options) -> Result<()> {
     if let Ok(call) = Call::new(&Command::Init) {
         call.done()?;
     }
-    let home = workspace::home()?;
-    let workspace = workspace::choose(None, &std::env::current_dir()?, &home)?;
+    let (home, workspace) = workspace::here()?;
     let (layer, path) = match &workspace {
         Some(workspace) => (Layer::Project, workspace.join(PROJECT_FILE)),
         None => (Layer::User, home.join(USER_FOLDER).join("policy.d/init.toml")),

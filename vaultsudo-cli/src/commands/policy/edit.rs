@@ -213,9 +213,9 @@ struct Socket;
 impl Daemon for Socket {
     fn search(&self, query: Search) -> Result<(Vec<Record>, Searched)> {
         search(query)
-}
+    }
 
-fn admit(&self, saving: Saving) -> Result<()> {
+    fn admit(&self, saving: Saving) -> Result<()> {
         Call::new(&Command::SavePolicy(Some(saving))).context("nothing was saved")?.done()
     }
 }

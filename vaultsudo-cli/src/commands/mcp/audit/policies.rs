@@ -23,8 +23,7 @@ pub struct Query {
 
 pub fn list(query: &Query) -> Result<Value> {
     records::check_leave()?;
-    let home = workspace::home()?;
-    let workspace = workspace::choose(None, &std::env::current_dir()?, &home)?;
+    let (home, workspace) = workspace::here()?;
     let (_, lower) = in_force(&places(home, workspace)?, None)?;
     let mut rules: Vec<Rule> = stack(&base()?, None, &lower);
     // What people wrote comes first.
