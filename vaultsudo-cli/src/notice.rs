@@ -1,5 +1,7 @@
 //! A request in short. [`crate::intent`] has it in full.
 
+use std::env;
+
 use vaultsudo_common::Bytes;
 use vaultsudo_common::ciba::Stage;
 use vaultsudo_common::demand::listed;
@@ -16,14 +18,14 @@ pub fn question(request: &Request) -> String {
 
 /// The commands that answer it, ready to paste into another terminal.
 pub fn how_to_answer(request: &Request) -> String {
-    let (id, root) = (printable(&request.id), private_root().unwrap_or_default());
+    let (id, vaultsudo) = (printable(&request.id), elsewhere());
     let seconds = request.expires_in_ms.div_ceil(1000);
     if !request.demands.is_empty() {
         let signed =
             if request.signed.is_empty() { "nobody".into() } else { listed(&request.signed) };
         return format!(
             "  needs {}\n  They sign on the page of `vaultsudo web`. So far: {signed}.\n  \
-             {root}vaultsudo deny {id}          expires in {seconds} s\n",
+             {vaultsudo} deny {id}          expires in {seconds} s\n",
             listed(&request.demands)
         );
     }
@@ -31,7 +33,7 @@ pub fn how_to_answer(request: &Request) -> String {
         format!("  With --for 5m, --session or --always: {}\n", printable(offer))
     });
     format!(
-        "  {root}vaultsudo approve {id}   or   {root}vaultsudo deny {id}          \
+        "  {vaultsudo} approve {id}   or   {vaultsudo} deny {id}          \
          expires in {seconds} s\n{wider}"
     )
 }
@@ -45,12 +47,12 @@ pub fn pushes(request: &Request) -> impl Iterator<Item = String> {
 /// What the sentinel has done to a session, and what to type. It gives no score, since the agent may
 /// come to read it.
 pub fn restrained(session: &str, old: Restraint, new: Restraint) -> String {
-    let (id, root) = (printable(session), private_root().unwrap_or_default());
-    let see = format!("  {root}vaultsudo trajectory {id}   says why\n");
+    let (id, vaultsudo) = (printable(session), elsewhere());
+    let see = format!("  {vaultsudo} trajectory {id}   says why\n");
     match new {
         Restraint { frozen: true, .. } => format!(
             "vaultsudo: session {id} is frozen, and its grants are revoked: it kept trying what is \
-             never allowed.\n{see}  {root}vaultsudo resume {id}   or   {root}vaultsudo kill {id}\n  \
+             never allowed.\n{see}  {vaultsudo} resume {id}   or   {vaultsudo} kill {id}\n  \
              Here, Ctrl-C ends it and Ctrl-Z gives you your shell.\n"
         ),
         Restraint { restricted: true, .. } => {
@@ -62,6 +64,25 @@ pub fn restrained(session: &str, old: Restraint, new: Restraint) -> String {
         _ if old.frozen => format!("vaultsudo: session {id} was resumed.\n"),
         _ => format!("vaultsudo: session {id} has its rights back.\n"),
     }
+}
+
+/// What to type for `vaultsudo` in another terminal.
+fn elsewhere() -> String {
+    let program = off_path().unwrap_or("vaultsudo".into());
+    private_root().unwrap_or_default() + &program
+}
+
+/// The same in this terminal. What started us by our path may have chosen the daemon too.
+pub fn here() -> String {
+    if off_path().is_some() { elsewhere() } else { "vaultsudo".into() }
+}
+
+/// The `vaultsudo` beside this program, if `PATH` leads to another or to none.
+fn off_path() -> Option<String> {
+    let ours = env::current_exe().ok()?.with_file_name("vaultsudo").canonicalize().ok()?;
+    let path = env::var_os("PATH").unwrap_or_default();
+    let found = env::split_paths(&path).find_map(|it| it.join("vaultsudo").canonicalize().ok());
+    (found.as_ref() != Some(&ours)).then(|| command_line(&[Bytes::from(ours)]))
 }
 
 fn private_root() -> Option<String> {

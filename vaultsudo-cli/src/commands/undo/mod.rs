@@ -21,6 +21,7 @@ use self::listing::count;
 use super::Format;
 use super::output::{self, print};
 use crate::daemon::Call;
+use crate::notice;
 use crate::run::workspace;
 
 #[derive(Args)]
@@ -163,14 +164,15 @@ impl Undo {
 pub fn exit_line(id: &str) -> Option<String> {
     let changes = store().record(id).and_then(|it| listing::tally(it.conclude().ok()?));
     let own = changes.map(|changes| {
-        format!("{changes}. See `vaultsudo diff {id}`, or take it back with `vaultsudo undo {id}`.")
+        let it = notice::here();
+        format!("{changes}. See `{it} diff {id}`, or take it back with `{it} undo {id}`.")
     });
     let parts: Vec<_> = own.into_iter().chain(elevated(id)).collect();
     (!parts.is_empty()).then(|| format!("files: {}", parts.join(" ")))
 }
 
 fn elevated(id: &str) -> Option<String> {
-    let commands = |it: Record| format!("`vaultsudo undo {}`", it.about.session);
+    let commands = |it: Record| format!("`{} undo {}`", notice::here(), it.about.session);
     let all: Vec<_> =
         store().elevated(id).into_iter().filter(|it| !it.is_blank()).map(commands).collect();
     (!all.is_empty())
