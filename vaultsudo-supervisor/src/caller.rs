@@ -134,7 +134,7 @@ impl Caller {
         let below_init = self.ancestry().take_while(|&(_, parent)| parent != std::process::id());
         let shown = |(process, _): (Self, u32)| Process {
             pid: process.tid,
-            argv: process.argv(SHOWN_BYTES).unwrap_or_default(),
+            argv: unpadded(process.argv(SHOWN_BYTES).unwrap_or_default()),
         };
         below_init.take(SHOWN_PROCESSES).map(shown).collect()
     }
@@ -238,5 +238,25 @@ impl Callers {
     /// Forgets the entry if its thread is dead, and says whether it was.
     pub fn evict_dead(&mut self, tid: u32) -> bool {
         self.0.get(&tid).is_some_and(|caller| !caller.is_alive()) && self.0.remove(&tid).is_some()
+    }
+}
+
+/// A process that sets its title, as npm does, fills the rest of its old command line with NULs.
+fn unpadded(mut argv: Vec<Bytes>) -> Vec<Bytes> {
+    if argv.iter().skip(1).all(|word| word.0.is_empty()) {
+        argv.truncate(1);
+    }
+    argv
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_title_loses_its_padding_and_a_command_keeps_its_empty_words() {
+        let words = |line: &str| line.split(',').map(Bytes::from).collect::<Vec<_>>();
+        assert_eq!(unpadded(words("npm i,,,")), words("npm i"));
+        assert_eq!(unpadded(words("ssh-keygen,-N,")), words("ssh-keygen,-N,"));
     }
 }
