@@ -114,6 +114,7 @@ mod tests {
         assert!(harmless("[User]\r\n\tName = Sam\r\n[branch \"a.b\"]\n\tremote = origin\n"));
         assert!(harmless("[remote \"origin\"]\n\turl = http://[::1]/shop.git\n"));
         assert!(harmless("[uploadpack]\n\tallowFilter = true\n"));
+        assert!(harmless("[gpg]\n\tformat = ssh\n[user]\n\tsigningKey = ~/.ssh/id.pub\n"));
     }
 
     #[test]
@@ -122,6 +123,7 @@ mod tests {
             "\tFSMonitor = x\n",
             "\tpager = x\n",
             "[user] name = a\n[core] hooksPath = x\n",
+            "[gpg \"ssh\"]\n\tprogram = x\n",
             "[include]\n\tpath = x\n",
             "[remote \"o\"]\n\turl = ext::sh\n",
             "[remote.o]\n\tuploadpack = x\n",
