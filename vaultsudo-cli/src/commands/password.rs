@@ -18,8 +18,9 @@ use crate::outside;
 pub struct Agent(Child);
 
 /// Starts an agent for this process, if approving `request` may take a password here.
-pub fn offer_prompt(request: &Request) -> Option<Agent> {
-    request.demands.is_empty().then(|| offer(&question(request)))?
+pub fn offer_prompt(request: &Request, is_shown: bool) -> Option<Agent> {
+    let what = if is_shown { "your password approves this.\n".into() } else { question(request) };
+    request.demands.is_empty().then(|| offer(&what))?
 }
 
 /// The same for anything else. `what` is shown above the prompt.

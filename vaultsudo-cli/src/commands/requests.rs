@@ -76,7 +76,7 @@ pub fn approve(id: String, hash: Option<Digest>, reach: Reach) -> Result<()> {
         tcflush(io::stdin(), QueueSelector::IFlush)?;
         write!(io::stderr(), "request {}\n{}", printable(&id), intent::text(request, false))?;
     }
-    let agent = request.as_ref().and_then(password::offer_prompt);
+    let agent = request.as_ref().and_then(|it| password::offer_prompt(it, unseen.is_some()));
     // A password is a yes already. Root's scripts approve the same with a terminal as without.
     if unseen.is_some() && agent.is_none() && !rustix::process::geteuid().is_root() {
         let question = format!("Approve it {reach}?");
