@@ -32,6 +32,9 @@ pub fn classify(tokens: &[Token], reading: Reading, grammar: &mut Grammar) -> Cl
     {
         return Class { effect: Effect::Read, role: Role::Plain };
     }
+    if reading.dialect == Dialect::Postgres && restricts_relations(tokens) {
+        return Class { effect: Effect::Read, role: Role::Query };
+    }
     if tokens[0].is_any(&ON_DATA) {
         let effect = on_data(tokens, reading, grammar);
         let is_inert = reading.dialect == Dialect::Mysql && !has(tokens, &["from", "table"]);
@@ -44,6 +47,30 @@ pub fn classify(tokens: &[Token], reading: Reading, grammar: &mut Grammar) -> Cl
         Dialect::Mysql => mysql(&verb, rest, reading, grammar),
     });
     class.unwrap_or(Class::OTHER)
+}
+
+/// How pg_dump keeps views from running, on the servers that have the setting.
+fn restricts_relations(tokens: &[Token]) -> bool {
+    let form = "select set_config ( name , ? , false ) from pg_settings where name = ?".split(' ');
+    let fits = |(it, word): (&Token, &str)| match word {
+        "?" => it.kind == Kind::String,
+        word => it.is(word),
+    };
+    tokens.last().is_some_and(|it| it.text == "'restrict_nonsystem_relation_kind'")
+        && tokens.len() == form.clone().count()
+        && tokens.iter().zip(form).all(fits)
+}
+
+/// Whether the tokens are only names of tables and columns, and then these words.
+fn names_then(tokens: &[Token], end: &[&str]) -> bool {
+    let Some(length) = tokens.len().checked_sub(end.len()) else { return false };
+    let (names, last) = tokens.split_at(length);
+    let is_part = |it: &Token| {
+        it.is_name() && !it.is_any(&["from", "to"]) || it.is_any(&[".", ",", "(", ")"])
+    };
+    names.first().is_some_and(|it| it.is_name())
+        && names.iter().all(is_part)
+        && last.iter().zip(end).all(|(it, word)| it.is(word))
 }
 
 fn has(tokens: &[Token], words: &[&str]) -> bool {
@@ -147,6 +174,9 @@ fn postgres(verb: &str, rest: &[Token], reading: Reading, grammar: &mut Grammar)
             Some(Class { effect, role: Role::Cursor { is_held } })
         }
         "explain" => explain(rest, reading, grammar),
+        // pg_dump sends these two for each table. The lock is the one that a query takes.
+        "lock" if names_then(rest, &["in", "access", "share", "mode"]) => read(Role::Plain),
+        "copy" if names_then(rest, &["to", "stdout"]) => read(Role::Query),
         "copy" => {
             let from = rest.iter().position(|it| it.is("from")).filter(|_| !rest[0].is("("));
             let source = from.and_then(|at| rest.get(at + 1));
