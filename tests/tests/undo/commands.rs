@@ -159,6 +159,7 @@ fn no_session_and_no_other_user_reaches_the_store() {
     {
         assert!(!site.start(script).fails().text().contains("secret\n"));
     }
+    site.start("vaultsudo diff").fails().mentions("no session can");
     assert_mentions(&site.events("trespass")[0].to_string(), "undo a session's changes");
     assert_eq!(site.outside("ls -A"), "");
     site.undo("");

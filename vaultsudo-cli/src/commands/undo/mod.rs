@@ -192,6 +192,12 @@ fn store() -> Store {
 fn find(session: Option<&str>, for_checkpoints: bool) -> Result<Record> {
     let store = store();
     let records = store.records().context("cannot read the undo store, which no session can")?;
+    // In a session the store looks empty.
+    let is_inside = || Call::new(&Command::Sessions).is_ok_and(|call| !call.daemon_is_visible());
+    ensure!(
+        !(records.is_empty() && is_inside()),
+        "no session can read the undo store. Run this in another terminal."
+    );
     if let Some(id) = session {
         return store.record(id).with_context(|| {
             format!(
