@@ -23,6 +23,14 @@ fn the_exit_line_and_the_diff_say_what_changed() {
 }
 
 #[test]
+fn the_objects_of_a_commit_share_a_line() {
+    let site = Site::new(REPOSITORY);
+    site.agent("echo new > new; git add new; git commit -qm New");
+    let listed = site.vaultsudo("diff").succeeds().mentions("added       .git/objects/ (").stdout;
+    assert_eq!(listed.matches("added       .git/objects/").count(), 1, "{listed}");
+}
+
+#[test]
 fn a_session_that_leaves_no_change_says_nothing_and_is_passed_over() {
     let site = Site::new(REPOSITORY);
     site.agent("rm README");

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::fmt::Write;
+use std::path::Path;
 
 use vaultsudo_common::Bytes;
 use vaultsudo_undo::{Change, Effect, Kind, Plan, Tally};
@@ -55,6 +56,11 @@ pub fn summary(plan: &Plan, checkpoint: u32, is_plan: bool) -> String {
         let what = match from {
             Some(from) if is_undone => format!("{path} -> {from}"),
             Some(from) => format!("{from} -> {path}"),
+            None if inside > 0
+                && let Some(store) = object_store(change) =>
+            {
+                format!("{} ({} inside)", name(&Bytes::from(store), Kind::Folder), inside + 1)
+            }
             None if inside > 0 => format!("{path} ({inside} inside)"),
             None => path,
         };
@@ -65,22 +71,27 @@ pub fn summary(plan: &Plan, checkpoint: u32, is_plan: bool) -> String {
 }
 
 /// A folder that was added or deleted stands for all in it that shares its fate, if that is much.
+/// Git's objects always share a line: a commit makes several, and their names say nothing.
 fn fold(changes: &[Change]) -> Vec<(&Change, usize)> {
     const SHOWN_IN_FULL: usize = 40;
     let mut lines: Vec<(&Change, usize)> = Vec::new();
     let mut folders: HashMap<&[u8], usize> = HashMap::new();
+    let mut stores: HashMap<&Path, Vec<usize>> = HashMap::new();
     for change in changes {
         let path = &change.path.0[..];
         let parent = &path[..path.iter().rposition(|&byte| byte == b'/').unwrap_or(0)];
         let is_alike = |line: &usize| {
             (lines[*line].0.effect, lines[*line].0.obstacle) == (change.effect, change.obstacle)
         };
-        let line = match folders.get(parent).copied().filter(is_alike) {
+        let peers = object_store(change).map(|store| stores.entry(store).or_default());
+        let peer = peers.as_ref().and_then(|peers| peers.iter().copied().find(is_alike));
+        let line = match folders.get(parent).copied().filter(is_alike).or(peer) {
             Some(line) => {
                 lines[line].1 += 1;
                 line
             }
             None => {
+                peers.into_iter().for_each(|peers| peers.push(lines.len()));
                 lines.push((change, 0));
                 lines.len() - 1
             }
@@ -91,4 +102,10 @@ fn fold(changes: &[Change]) -> Vec<(&Change, usize)> {
         }
     }
     lines
+}
+
+/// The `.git/objects` that it lies in, unless it is a move.
+fn object_store(change: &Change) -> Option<&Path> {
+    let mut above = change.path.as_path().ancestors().skip(1);
+    above.find(|it| it.ends_with(".git/objects")).filter(|_| change.from.is_none())
 }
