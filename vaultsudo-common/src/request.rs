@@ -156,7 +156,22 @@ pub fn chain(processes: &[Process]) -> String {
         return "an unknown process".into();
     };
     let names = ancestors.iter().map(|process| program_name(&process.argv));
-    std::iter::once(command_line(&caller.argv)).chain(names).collect::<Vec<_>>().join("  ←  ")
+    let command = without_middle(command_line(&caller.argv));
+    std::iter::once(command).chain(names).collect::<Vec<_>>().join("  ←  ")
+}
+
+/// An agent's `bash -c` has a page of set-up, and the command at its end. The request in full has
+/// the whole line.
+fn without_middle(line: String) -> String {
+    const HEAD: usize = 60;
+    const TAIL: usize = 160;
+    let left_out = line.chars().count().saturating_sub(HEAD + TAIL);
+    if left_out < HEAD {
+        return line;
+    }
+    let head: String = line.chars().take(HEAD).collect();
+    let tail: String = line.chars().skip(HEAD + left_out).collect();
+    format!("{head} […{left_out} characters…] {tail}")
 }
 
 /// The last component of `argv[0]`, safe to print.
@@ -230,5 +245,19 @@ impl Decision {
                 printable(cause)
             ),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_command_keeps_both_ends_and_says_what_it_lacks() {
+        let script = format!("{} && echo x >> ~/.bashrc", "é".repeat(2000));
+        let argv = ["bash", "-c", &script].map(Bytes::from).into();
+        let shown = chain(&[Process { pid: 1, argv }]);
+        assert!(shown.starts_with("bash -c ") && shown.ends_with(">> ~/.bashrc'"), "{shown}");
+        assert!(shown.contains(" characters…] ") && shown.chars().count() < 250, "{shown}");
     }
 }
