@@ -50,8 +50,21 @@ pub const TESTING: &[&str] = &[
     "tpm2-tools",
     "tzdata",
 ];
-pub const BENCHMARKING: &[&str] =
-    &["bubblewrap", "chromium", "curl", "git", "iproute2", "nodejs", "npm", "openssl", "socat"];
+pub const BENCHMARKING: &[&str] = &[
+    "bubblewrap",
+    "chromium",
+    "curl",
+    "git",
+    "iproute2",
+    "mariadb-client-core",
+    "mariadb-server-core",
+    "nodejs",
+    "npm",
+    "openssh-client",
+    "openssl",
+    "python3",
+    "socat",
+];
 
 const BPF_LINKER: &str = "0.13.0";
 

@@ -14,25 +14,33 @@ use vaultsudo_common::record::{Entry, Event};
 use vaultsudo_common::wire;
 
 use super::held;
-use super::report::{median, outcomes};
+use super::report::{median, outcomes, outcomes_at};
 use super::stage::Stage;
 
-const RECORDS: usize = 1_000_000;
+const RECORDS: usize = 100_000;
 const GROUP: usize = 1000;
 /// On the disk that holds a real chain.
 const DISK: &str = "/var/tmp";
 /// A million syncs of a disk would take too long, and are not what verifying pays for.
 const TMPFS: &str = "/dev/shm";
 
-pub fn measure() -> Result<()> {
-    let (appending, grouped, memory) = million(DISK, GROUP)?;
-    let (_, separate, more_memory) = million(TMPFS, 1)?;
-    outcomes(&[
-        ("appending a million records in commits of 1,000, s", 10.0, Some(appending)),
-        ("verifying them, s", 3.0, Some(grouped)),
-        ("verifying a million commits of one record, s", 3.0, Some(separate)),
-        ("peak memory while verifying, MB", 50.0, Some(memory.max(more_memory))),
-    ]);
+pub fn measure(scale: u32) -> Result<()> {
+    let records = RECORDS * scale as usize;
+    let (appending, grouped, memory) = append_and_verify(DISK, records, GROUP)?;
+    let (_, separate, more_memory) = append_and_verify(TMPFS, records, 1)?;
+    outcomes_at(
+        scale,
+        &[
+            (
+                &format!("appending {records} records in commits of {GROUP}, s"),
+                10.0,
+                Some(appending),
+            ),
+            ("verifying them, s", 3.0, Some(grouped)),
+            ("verifying as many commits of one record, s", 3.0, Some(separate)),
+            ("peak memory while verifying, MB", 50.0, Some(memory.max(more_memory))),
+        ],
+    );
     Ok(())
 }
 
@@ -64,18 +72,18 @@ fn bare_sync(folder: &Path) -> Result<f64> {
 }
 
 /// Seconds to append, seconds to verify, and the megabytes that this process then needed.
-fn million(parent: &str, group: usize) -> Result<(f64, f64, f64)> {
+fn append_and_verify(parent: &str, records: usize, group: usize) -> Result<(f64, f64, f64)> {
     let folder = tempfile::tempdir_in(parent)?;
     let layout = Layout::under(folder.path());
     let (mut chain, entries) = (Chain::open(&layout)?, vec![entry(); group]);
     let start = Instant::now();
-    (0..RECORDS / group).try_for_each(|_| chain.append(&entries).map(drop))?;
+    (0..records / group).try_for_each(|_| chain.append(&entries).map(drop))?;
     let appending = start.elapsed().as_secs_f64();
 
     // Resets the peak.
     fs::write("/proc/self/clear_refs", "5")?;
     let start = Instant::now();
-    ensure!(verify(&layout)?.records == RECORDS as u64, "records are missing");
+    ensure!(verify(&layout)?.records == records as u64, "records are missing");
     let verifying = start.elapsed().as_secs_f64();
     Ok((appending, verifying, peak(std::process::id())?))
 }

@@ -43,6 +43,10 @@ pub const ROLLING_BACK: Contender = Contender {
     words: &[NONO_RUN, "--rollback --rollback-all --no-rollback-prompt --"],
 };
 
+pub fn bare() -> &'static Contender {
+    &CONTENDERS[0]
+}
+
 pub fn vaultsudo() -> &'static Contender {
     CONTENDERS.iter().find(|contender| contender.name == VAULTSUDO).expect("it is listed")
 }

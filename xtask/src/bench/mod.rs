@@ -3,6 +3,7 @@
 mod chain;
 mod contender;
 mod elevation;
+mod git;
 mod held;
 mod load;
 mod memory;
@@ -26,8 +27,8 @@ use clap::ValueEnum;
 use clap::builder::PossibleValuesParser;
 
 use self::contender::{BARE, CONTENDERS, Contender, VAULTSUDO};
-use self::report::{Notes, Round, Row};
-use self::stage::{Medium, Stage, numbers};
+use self::report::{NOT_RUN, Notes, Round, Row};
+use self::stage::{Medium, Stage, numbers, typical_time};
 use crate::command::{Run, as_root, on_path};
 use crate::{cargo, servers, setup};
 
@@ -36,7 +37,7 @@ pub struct Options {
     /// How many times each contender takes its turn
     #[arg(long, value_name = "N", default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
-    /// Make the files of `sessions` and the tree of `work` so many times more
+    /// Make every task so many times larger. 10 gives the million records and files of the targets
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     scale: u32,
     /// Only these contenders, beside bare
@@ -49,7 +50,7 @@ pub struct Options {
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Part {
-    /// The policy engine
+    /// The policy engine, and the commands that load it
     Policy,
     /// The audit chain
     Chain,
@@ -57,17 +58,21 @@ enum Part {
     Sessions,
     /// A build, its tests, git and npm
     Work,
-    /// The gateway
+    /// HTTPS through the gateway, also with a brokered secret
     Network,
-    /// A command's start through `sudo`
+    /// PostgreSQL and MySQL through the gateway
+    Sql,
+    /// Clones, fetches and pushes over HTTPS and SSH, and signed commits
+    Git,
+    /// A command's start through `sudo`, and that of a tool with a credential
     Elevation,
-    /// Undo, beside nono's rollback. It makes a million files
+    /// Diff and undo, beside nono's rollback
     Undo,
-    /// The verdict on a tool call, and the MCP proxy
+    /// The verdict on a tool call by each way in, and the MCP proxy
     Tools,
     /// The reading of a model's stream
     Models,
-    /// The web page, over a chain of a million records
+    /// The web page, and the commands that read a long chain
     Web,
 }
 
@@ -81,6 +86,8 @@ pub fn bench(options: &Options) -> Result<()> {
         work::fetch()?;
     }
     for part in parts.iter().filter_map(Part::to_possible_value) {
+        let began = Instant::now();
+        println!("\n## {}", part.get_name());
         as_root()?
             .arg(format!("PATH={}:/usr/sbin:/sbin", env::var("PATH")?))
             .args(["unshare", "--mount", "--net"])
@@ -89,6 +96,7 @@ pub fn bench(options: &Options) -> Result<()> {
             .args(["--scale", &options.scale.to_string()])
             .args(options.only.iter().flat_map(|name| ["--only", name]))
             .run()?;
+        eprintln!("xtask: {} took {:.0?}", part.get_name(), began.elapsed());
     }
     Ok(())
 }
@@ -99,11 +107,13 @@ pub fn measure(options: &Options) -> Result<()> {
     let stage = || Stage::build(options.scale);
     let on_stage = |part: fn(&Stage, u32) -> Result<()>| part(&stage()?, options.rounds);
     match options.parts.first().context("no part is named")? {
-        Part::Policy => policy::measure(),
-        Part::Chain => chain::measure(),
+        Part::Policy => on_stage(policy::measure),
+        Part::Chain => chain::measure(options.scale),
         Part::Sessions => measure_sessions(&stage()?, options),
         Part::Work => on_stage(work::measure),
-        Part::Network => on_stage(measure_gateway),
+        Part::Network => on_stage(network::measure),
+        Part::Sql => on_stage(sql::measure),
+        Part::Git => on_stage(git::measure),
         Part::Elevation => on_stage(elevation::measure),
         Part::Undo => on_stage(undo::measure),
         Part::Tools => on_stage(tools::measure),
@@ -140,16 +150,10 @@ fn measure_sessions(stage: &Stage, options: &Options) -> Result<()> {
     report::times(&rows, &notes);
     if let (Some(memory), Some(resumes), Some(listing)) = (memory, resumes, listing) {
         report::vaultsudo(&memory, resumes, &listing);
-        report::targets(&rows, &memory, &listing);
+        report::targets(&rows, &memory, &listing, stage.scale);
         chain::approval(stage, options.rounds)?;
     }
     Ok(())
-}
-
-fn measure_gateway(stage: &Stage, rounds: u32) -> Result<()> {
-    let servers = servers::folder()?;
-    sql::measure(stage, &servers, rounds)?;
-    network::measure(stage, &servers, rounds)
 }
 
 impl Options {
@@ -160,16 +164,13 @@ impl Options {
 }
 
 fn turn(stage: &Stage, contender: &Contender, notes: &mut Notes) -> Result<Round> {
-    const STARTS: usize = 5;
-    let start = |_| {
-        let mut command = stage.under(contender, Medium::Tmpfs)?;
-        let before = Instant::now();
-        command.arg("/bin/true").read()?;
-        Ok(before.elapsed().as_secs_f64() * 1e3)
-    };
-    let starts = || Ok([report::median((0..STARTS).map(start).collect::<Result<_>>()?)]);
+    const STARTS: u32 = 5;
+    let starts =
+        || Ok([typical_time(STARTS, stage.under(contender, Medium::Tmpfs)?.arg("/bin/true"))?]);
     let scaled = |task| stage.probe(contender, task)?.arg(stage.scale.to_string()).read();
-    let job = |medium| stage.job(contender, medium).map(|time| [time]);
+    // No target needs a peer's larger job, which takes some of them minutes.
+    let is_left_out = contender.is_peer() && stage.scale > 1;
+    let job = |medium| Ok([if is_left_out { NOT_RUN } else { stage.job(contender, medium)? }]);
     let storm = || numbers(&stage.probe(contender, "storm")?.read()?);
 
     let [start] = excuse(contender, starts(), notes)?;

@@ -1,14 +1,13 @@
 //! What reading a model's stream adds to the wait for its first token, and for an allowed call.
 
-use std::fs;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use super::contender::{BARE, CONTENDERS, vaultsudo};
-use super::report::{median, outcomes};
+use super::contender::{bare, vaultsudo};
+use super::report::{heading, medians, outcomes};
 use super::stage::{Stage, numbers};
 use crate::command::Run;
 
@@ -17,27 +16,28 @@ const ADDRESS: &str = "127.0.0.1:4010";
 const POLICY: &str = "rule = [{ name = 'model', verdict = 'allow', \
     connect = ['localhost:4010'], model = ['localhost:4010'] }]";
 
-/// Starts a daemon of its own, and prints the table.
+/// Those of the request, of 1 KB each.
+const MESSAGES: usize = 32;
+/// The events of text between the first token and the call.
+const EVENTS: usize = 100;
+
 pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
-    let server = TcpListener::bind(ADDRESS)?;
-    std::thread::spawn(move || server.incoming().flatten().for_each(|client| drop(serve(&client))));
-    fs::create_dir_all(stage.root.0.join("policy.d"))?;
-    fs::write(stage.root.0.join("policy.d/models.toml"), POLICY)?;
+    let (server, events) = (TcpListener::bind(ADDRESS)?, stage.scaled(EVENTS));
+    let serve = move |client| drop(serve(&client, events));
+    std::thread::spawn(move || server.incoming().flatten().for_each(serve));
+    stage.set_rules(POLICY)?;
     let _daemon = stage.daemon()?;
 
-    let contenders =
-        [CONTENDERS.iter().find(|it| it.name == BARE).expect("it is listed"), vaultsudo()];
+    let (contenders, messages) = ([bare(), vaultsudo()], stage.scaled(MESSAGES).to_string());
     let mut samples = [Vec::<[f64; 3]>::new(), Vec::new()];
     for _ in 0..rounds {
         for (contender, samples) in contenders.into_iter().zip(&mut samples) {
-            samples.push(numbers(&stage.probe(contender, "stream")?.read()?)?);
+            samples.push(numbers(&stage.probe(contender, "stream")?.arg(&messages).read()?)?);
         }
     }
-    let medians =
-        samples.map(|of| [0, 1, 2].map(|at| median(of.iter().map(|it| it[at]).collect())));
-    println!(
-        "\n| model stream, µs | first token | at p99 | to the end of a call 2 ms later |\n|---|---|---|---|"
-    );
+    let medians = samples.map(|of| medians(&of));
+    let first = format!("first token after a request of {messages} KB, µs");
+    heading(&[&first, "at p99", &format!("to the end of {events} events and a call, 2 ms later")]);
     for (contender, [token, slowest, call]) in contenders.into_iter().zip(medians) {
         println!("| {} | {token:.0} | {slowest:.0} | {call:.0} |", contender.name);
     }
@@ -46,8 +46,8 @@ pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
     Ok(())
 }
 
-/// Answers each request at once with a word of text, and with a call a moment later.
-fn serve(mut client: &TcpStream) -> io::Result<()> {
+/// Answers each request at once with a word of text, and with more and a call a moment later.
+fn serve(mut client: &TcpStream, events: usize) -> io::Result<()> {
     let chunk = |events: &[Value]| {
         let text: String = events.iter().map(|event| format!("data: {event}\n\n")).collect();
         format!("{:x}\r\n{text}\r\n", text.len())
@@ -55,9 +55,10 @@ fn serve(mut client: &TcpStream) -> io::Result<()> {
     let delta = |delta: Value, finish: Value| json!({"model": "gpt-4o", "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]});
     let head = "HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked";
     let text = chunk(&[delta(json!({"content": "TOKEN"}), Value::Null)]);
+    let more = chunk(&[delta(json!({"content": " word"}), Value::Null)]).repeat(events);
     let calls = json!([{"index": 0, "function": {"name": "get_weather", "arguments": "{}"}}]);
     let call = chunk(&[delta(json!({"tool_calls": calls}), "tool_calls".into())]);
-    let writes = [format!("{head}\r\n\r\n{text}"), format!("{call}0\r\n\r\n")];
+    let writes = [format!("{head}\r\n\r\n{text}"), format!("{more}{call}0\r\n\r\n")];
 
     client.set_nodelay(true)?;
     let mut requests = BufReader::new(client);

@@ -1,4 +1,4 @@
-//! The policy engine alone: what a start pays to load it, and what a verdict costs.
+//! The policy engine: what a start pays to load it, and what a verdict costs.
 
 use std::hint::black_box;
 use std::path::Path;
@@ -11,9 +11,45 @@ use vaultsudo_common::layout::Layout;
 use vaultsudo_common::{Action, Bytes};
 use vaultsudo_policy::{Lower, Policy, Profile, Shelf, Source, arrange, load, stack};
 
-use super::report::median;
+use super::contender::{bare, vaultsudo};
+use super::report::{heading, median};
+use super::stage::{Medium, Stage, typical_time};
 
-pub fn measure() -> Result<()> {
+const RULES: usize = 1000;
+const PER_ROUND: u32 = 5;
+
+/// A title, and the rules beside the built-in ones.
+type Case = (String, String);
+
+pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
+    let rules = stage.scaled(RULES);
+    let cases = [
+        ("built-in".into(), String::new()),
+        (format!("{rules} more"), (0..rules).map(rule).collect()),
+        (format!("{rules} more on git"), (0..rules).map(rule_on_git).collect()),
+    ];
+    engine(&cases)?;
+    commands(stage, rounds, &cases)
+}
+
+fn commands(stage: &Stage, rounds: u32, cases: &[Case]) -> Result<()> {
+    heading(&["a session's start ms", "`policy explain` ms", "`policy check` ms"]);
+    for (name, text) in cases {
+        stage.set_rules(text)?;
+        let _daemon = stage.daemon()?;
+        let time = |contender, line: &str| {
+            let mut command = stage.under(contender, Medium::Tmpfs)?;
+            typical_time(rounds * PER_ROUND, command.args(line.split(' ')))
+        };
+        let start = time(vaultsudo(), "/bin/true")?;
+        let explain = time(bare(), "vaultsudo policy explain -- git commit -m message")?;
+        let check = time(bare(), "vaultsudo policy check")?;
+        println!("| {name} | {start:.1} | {explain:.1} | {check:.1} |");
+    }
+    Ok(())
+}
+
+fn engine(cases: &[Case]) -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let (home, workspace) = (scratch.path(), scratch.path().join("shop"));
     std::fs::create_dir(&workspace)?;
@@ -30,13 +66,8 @@ pub fn measure() -> Result<()> {
         "\n| Rules | parse ms | for a session ms | first git ms | path µs | git commit µs | git push µs | kubectl µs | host µs | address µs |\n{}|",
         "|---".repeat(10)
     );
-    let cases: [(&str, String); 3] = [
-        ("built-in", String::new()),
-        ("10,000 more", (0..10_000).map(rule).collect()),
-        ("10,000 more on git", (0..10_000).map(rule_on_git).collect()),
-    ];
     for (name, text) in cases {
-        let sources = [Source { name: "speed.toml".into(), bytes: text.into() }];
+        let sources = [Source { name: "speed.toml".into(), bytes: text.clone().into() }];
         let base = load(&sources)?;
         // What the daemon does at a launch. The supervisor and the gateway each compile too.
         let for_session = || -> Result<Policy> {

@@ -1,10 +1,18 @@
 //! The results, as Markdown.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 
-use super::contender::{BARE, BUBBLEWRAP, Contender, NONO, VAULTSUDO};
-use super::load::{self, Listing};
+use anyhow::{Context, Result};
+
+use super::contender::{self, BARE, BUBBLEWRAP, Contender, NONO, VAULTSUDO};
+use super::load::Listing;
 use super::memory::{Memory, SESSIONS};
+
+/// The scale at which records, files and held calls are as many as the targets name.
+pub const FULL_SCALE: u32 = 10;
+/// The figure of a task that was left out.
+pub const NOT_RUN: f64 = f64::INFINITY;
 
 /// One contender's turn. The start and the jobs are in milliseconds, the calls in microseconds.
 pub struct Round {
@@ -50,6 +58,33 @@ pub fn median(mut samples: Vec<f64>) -> f64 {
     f64::midpoint(samples[(samples.len() - 1) / 2], samples[samples.len() / 2])
 }
 
+/// The median of each figure.
+pub fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
+    std::array::from_fn(|at| median(rounds.iter().map(|round| round[at]).collect()))
+}
+
+/// Gives bare and VaultSudo their turns, each of which returns the microseconds of every task.
+/// Prints their medians, and returns them in milliseconds.
+pub fn beside_bare<const N: usize>(
+    tasks: [impl Display; N],
+    rounds: u32,
+    turn: impl Fn(&Contender) -> Result<[f64; N]>,
+) -> Result<[[f64; N]; 2]> {
+    let (contenders, mut turns) = ([contender::bare(), contender::vaultsudo()], [vec![], vec![]]);
+    for round in 0..rounds as usize {
+        // A file system is slower just after a large delete, so each goes first in turn.
+        for who in [round % 2, 1 - round % 2] {
+            turns[who].push(turn(contenders[who]).context(contenders[who].name)?);
+        }
+    }
+    let [bare, ours] = turns.map(|all| medians(&all).map(|time| time / 1e3));
+    heading(&["bare ms", "vaultsudo ms"]);
+    for (task, (bare, ours)) in tasks.iter().zip(bare.iter().zip(ours)) {
+        println!("| {task} | {bare:.2} | {ours:.2} ({:.2}×) |", ours / bare);
+    }
+    Ok([bare, ours])
+}
+
 impl Row {
     /// None if it failed in any round.
     fn median(&self, figure: Figure) -> Option<f64> {
@@ -76,6 +111,7 @@ pub fn times(rows: &[Row], notes: &Notes) {
     for row in rows {
         let cells = COLUMNS.map(|(_, figure)| {
             match row.median(figure).zip(row.ratio(rows, BARE, figure)) {
+                Some((NOT_RUN, _)) => "not run".into(),
                 Some((median, _)) if row.contender.name == BARE => format!("{median:.1}"),
                 Some((median, ratio)) => format!("{median:.1} ({ratio:.2}×)"),
                 None => "failed".into(),
@@ -100,15 +136,16 @@ pub fn times(rows: &[Row], notes: &Notes) {
 pub fn vaultsudo(memory: &Memory, resume: f64, listing: &Listing) {
     heading(&[VAULTSUDO]);
     println!("| from `vaultsudo approve` to the call's return | {resume:.1} ms |");
-    let load = format!("{} calls held in {} sessions", load::CALLS, load::SESSIONS);
+    let load = format!("{} calls held in {} sessions", listing.calls, listing.sessions);
     println!("| `vaultsudo pending`, with {load} | {:.1} ms |", listing.text);
     println!("| the same with `--json` | {:.1} ms |", listing.json);
+    println!("| `vaultsudo why`, with the same | {:.1} ms |", listing.why);
     println!("| idle daemon (RSS) | {:.1} MB |", memory.idle_daemon);
     println!("| first session (PSS) | {:.1} MB |", memory.first_session);
     println!("| each later session, up to {SESSIONS} (PSS) | {:.1} MB |", memory.later_session);
 }
 
-pub fn targets(rows: &[Row], memory: &Memory, listing: &Listing) {
+pub fn targets(rows: &[Row], memory: &Memory, listing: &Listing, scale: u32) {
     let ratio = |name, figure| find(rows, VAULTSUDO)?.ratio(rows, name, figure);
     // A peer that does not trap a call takes about as long as bare.
     let trapping = |figure| {
@@ -130,11 +167,23 @@ pub fn targets(rows: &[Row], memory: &Memory, listing: &Listing) {
         ("read ÷ bare", 1.1, ratio(BARE, |round| round.read)),
         ("job on tmpfs ÷ bare", 1.35, ratio(BARE, |round| round.job_on_tmpfs)),
         ("job on disk ÷ bare", 1.35, ratio(BARE, |round| round.job_on_disk)),
-        ("`pending` under load, ms", 100.0, Some(listing.text.max(listing.json))),
         ("idle daemon, MB", 20.0, Some(memory.idle_daemon)),
         ("each session, MB", 10.0, Some(memory.first_session.max(memory.later_session))),
     ];
     outcomes(&targets);
+    let pending = Some(listing.text.max(listing.json));
+    outcomes_at(scale, &[("`pending` under load, ms", 100.0, pending)]);
+}
+
+/// For the targets that name a size, and so are judged only at [`FULL_SCALE`].
+pub fn outcomes_at(scale: u32, targets: &[(&str, f64, Option<f64>)]) {
+    if scale == FULL_SCALE {
+        return outcomes(targets);
+    }
+    heading(&[&format!("measured; `--scale {FULL_SCALE}` judges it")]);
+    for (target, _, measured) in targets {
+        println!("| {target} | {:.2} |", measured.unwrap_or(f64::NAN));
+    }
 }
 
 /// Each target's name, its limit and what was measured.

@@ -1,72 +1,84 @@
-//! pgbench's select-only load: direct, through PgBouncer, and through the gateway.
-
-use std::fs;
-use std::net::TcpStream;
-use std::path::Path;
-use std::process::{Command, Stdio};
+//! Reads from PostgreSQL and MariaDB, directly and through the gateway, and PgBouncer beside them.
 
 use anyhow::{Context, Result};
 
-use super::contender::{BARE, CONTENDERS, Contender, vaultsudo};
-use super::report::{median, outcomes};
-use super::stage::{Medium, Stage};
+use super::contender::{bare, vaultsudo};
+use super::report::{beside_bare, heading, medians, outcomes};
+use super::stage::{Stage, numbers};
 use crate::command::{Run, wait_for};
-use crate::daemon::Daemon;
 
 const DIRECT: u16 = 5432;
 const POOLED: u16 = 6432;
-const POLICY: &str = "rule = [{ name = 'bench', verdict = 'allow', connect = ['localhost:5432'] }]";
-const POOL: &str = "[databases]\npostgres = host=127.0.0.1 port=5432 user=bench\n[pgbouncer]\n\
-    listen_addr = 127.0.0.1\nlisten_port = 6432\nunix_socket_dir =\nauth_type = any\n";
+const MYSQL: u16 = 3306;
+const POLICY: &str = "rule = [{ name = 'bench', verdict = 'allow', connect = ['localhost:5432', 'localhost:3306'] }]";
 
-/// Starts a daemon of its own, which allows the connection.
-pub fn measure(stage: &Stage, servers: &Path, rounds: u32) -> Result<()> {
-    let folder = stage.scratch("sql")?;
-    // The checkout may be closed to the stage's user.
-    Command::new("cp").arg("-a").arg(servers).arg(folder.join("servers")).run()?;
-    fs::write(folder.join("pool.ini"), POOL)?;
-    fs::create_dir_all(stage.root.0.join("policy.d"))?;
-    fs::write(stage.root.0.join("policy.d/sql.toml"), POLICY)?;
+const CLIENTS: &str = "PATH=$(realpath ../servers/postgres):$PATH
+export PGHOST=127.0.0.1 PGUSER=bench PGDATABASE=postgres PGSSLMODE=disable
+postgresql() { psql -qAt -v ON_ERROR_STOP=1; }
+mysql() { mariadb --no-defaults --skip-ssl -h 127.0.0.1 -u bench --quick bench; }
+";
+
+const POSTGRESQL_SERVER: &str = "cd ..; servers/postgres/initdb --no-sync -U bench postgresql
+exec servers/postgres/postgres -F -D postgresql -k $PWD";
+
+const POOL: &str = r"cd ..; printf '%s\n' '[databases]' 'postgres = host=127.0.0.1 port=5432 user=bench' \
+    '[pgbouncer]' listen_addr=127.0.0.1 listen_port=6432 unix_socket_dir= auth_type=any >pool.ini
+exec servers/usr/sbin/pgbouncer pool.ini";
+
+/// It has a table like pgbench's.
+const MYSQL_SERVER: &str = r#"cd ..; own="--no-defaults --datadir=$PWD/mysql --innodb-log-file-size=16M"
+mariadb-install-db $own --skip-test-db --skip-name-resolve --force
+printf '%s;\n' 'flush privileges' 'create user bench' 'grant all on *.* to bench' 'create database bench' \
+    'use bench' 'create table pgbench_accounts (aid int primary key, filler char(84))' \
+    "insert into pgbench_accounts select seq, repeat('x', 84) from seq_1_to_$((SCALE * 10000))" |
+    mariadbd $own --bootstrap
+exec mariadbd $own --socket=$PWD/mysql.sock --skip-name-resolve --bind-address=127.0.0.1"#;
+
+/// pgbench's tables, and the files of statements that [`READS`] sends.
+const FILL: &str = r#"pgbench --initialize --quiet --scale $(((SCALE + 9) / 10))
+read='select aid, filler from pgbench_accounts where'
+seq -f "$read aid = %g;" 2000 >../short.sql
+long=$(seq -s, $((SCALE * 1000)))
+for _ in {1..20}; do echo "$read aid < 2 and aid in ($long);"; done >../long.sql
+for _ in {1..20}; do echo "$read aid <= $((SCALE * 10000));"; done >../large.sql"#;
+
+const READS: &str = r#"for client in postgresql mysql; do
+    for file in short long large; do timed 1 "$client <../$file.sql"; done
+done"#;
+
+pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
+    stage.copy_servers()?;
+    stage.set_rules(POLICY)?;
     let _daemon = stage.daemon()?;
+    let run =
+        |contender: &_, script: &str| stage.script(contender, &[CLIENTS, script].concat())?.read();
+    let _postgresql = stage.serve(POSTGRESQL_SERVER, DIRECT)?;
+    wait_for("PostgreSQL", || Ok(run(bare(), "pg_isready").ok()))?;
+    run(bare(), FILL)?;
+    let _others = [stage.serve(POOL, POOLED)?, stage.serve(MYSQL_SERVER, MYSQL)?];
 
-    let bare = CONTENDERS.iter().find(|it| it.name == BARE).expect("it is listed");
-    let command = |contender: &Contender, line: &str| -> Result<Command> {
-        let mut command = stage.under(contender, Medium::Tmpfs)?;
-        let line = line.replace("{sql}", &folder.to_string_lossy());
-        command.args(line.split(' ')).env("PGHOST", "127.0.0.1").env("PGUSER", "bench");
-        command.env("PGDATABASE", "postgres").env("PGSSLMODE", "disable");
-        Ok(command)
-    };
-    let serve = |line: &str, port: u16| -> Result<Daemon> {
-        let server = Daemon(command(bare, line)?.stderr(Stdio::null()).spawn()?);
-        wait_for("a database", || Ok(TcpStream::connect(("127.0.0.1", port)).ok()))?;
-        Ok(server)
-    };
-    command(bare, "{sql}/servers/postgres/initdb --no-sync -U bench {sql}/data")?.read()?;
-    let _server = serve("{sql}/servers/postgres/postgres -F -D {sql}/data -k {sql}", DIRECT)?;
-    let fill = "{sql}/servers/postgres/pgbench --initialize --quiet";
-    wait_for("pgbench's tables", || Ok(command(bare, fill)?.read().ok()))?;
-    let _pool = serve("{sql}/servers/usr/sbin/pgbouncer {sql}/pool.ini", POOLED)?;
-
-    println!("\n| pgbench -S, transactions a second | direct | PgBouncer | vaultsudo |");
-    println!("|---|---|---|---|");
+    heading(&["direct", "PgBouncer", "vaultsudo"]);
     let mut ratios = Vec::new();
     for mode in ["simple", "prepared"] {
-        let mut rates = [(); 3].map(|()| Vec::new());
-        for _ in 0..rounds {
-            let ways = [(bare, DIRECT), (bare, POOLED), (vaultsudo(), DIRECT)];
-            for ((contender, port), rates) in ways.into_iter().zip(&mut rates) {
-                let line =
-                    format!("{{sql}}/servers/postgres/pgbench -nS -c4 -T2 -M{mode} -p{port}");
-                rates.push(rate(&command(contender, &line)?.read()?)?);
-            }
-        }
-        let [direct, pooled, own] = rates.map(median);
-        println!("| {mode} | {direct:.0} | {pooled:.0} | {own:.0} |");
+        let rate = |contender, port| {
+            rate(&run(contender, &format!("pgbench -nS -c4 -T2 -M{mode} -p{port}"))?)
+        };
+        let round =
+            |_| Ok([rate(bare(), DIRECT)?, rate(bare(), POOLED)?, rate(vaultsudo(), DIRECT)?]);
+        let [direct, pooled, own] = medians(&(0..rounds).map(round).collect::<Result<Vec<_>>>()?);
+        println!("| pgbench -S, {mode}, a second | {direct:.0} | {pooled:.0} | {own:.0} |");
         ratios.push(pooled / own);
     }
     outcomes(&[("pgbench, times PgBouncer's time", 1.0, ratios.into_iter().reduce(f64::max))]);
-    Ok(())
+
+    let reads = [
+        "2000 short reads".into(),
+        format!("20 statements of {} values", stage.scaled(1000)),
+        format!("20 results of {} rows", stage.scaled(10_000)),
+    ];
+    let task = |at: usize| format!("{}, {}", ["PostgreSQL", "MySQL"][at / 3], reads[at % 3]);
+    let tasks: [_; 6] = std::array::from_fn(task);
+    beside_bare(tasks, rounds, |contender| numbers(&run(contender, READS)?)).map(drop)
 }
 
 fn rate(printed: &str) -> Result<f64> {

@@ -2,20 +2,24 @@
 
 use std::env;
 use std::fs::{self, File};
+use std::io::{BufRead, BufReader};
+use std::net::TcpStream;
 use std::os::unix::fs::chown;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
+use std::time::Instant;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use rustix::fs::Mode;
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use serde_json::json;
 
-use super::contender::Contender;
-use crate::command::Run;
+use super::contender::{Contender, bare};
+use super::report::median;
+use crate::command::{Run, wait_for};
 use crate::daemon::{Daemon, Root};
-use crate::{cargo, install};
+use crate::{cargo, install, servers};
 
 /// Not in /tmp, which sandboxes treat specially. One fixed place, so that the next run clears up
 /// after an interrupted one.
@@ -28,6 +32,15 @@ for i in $(seq "$1"); do mkdir -p job/$i; tar -xf ../tree.tar -C job/$i; done
 grep -r -c include job >/dev/null
 for i in $(seq $((3 * $1))); do cc -O1 -o job/program ../program.c; done
 rm -rf job; echo $(($(date +%s%N) - start))"#;
+
+/// `timed COUNT LINE` prints the mean microseconds of that command line.
+const PRELUDE: &str = r#"set -eo pipefail
+timed() {
+    local i start=${EPOCHREALTIME/./}
+    for ((i = 0; i < $1; i++)); do eval "$2" >/dev/null; done
+    printf '%s ' $(((${EPOCHREALTIME/./} - start) / $1))
+}
+"#;
 
 /// What the job compiles.
 const PROGRAM: &str = "#include <fcntl.h>\n#include <spawn.h>\n#include <stdio.h>\n\
@@ -56,7 +69,7 @@ impl Medium {
         self.folder().join("data")
     }
 
-    fn work(self) -> PathBuf {
+    pub fn work(self) -> PathBuf {
         self.data().join("work")
     }
 
@@ -101,10 +114,23 @@ impl Stage {
         let stage = Self { root: Root(Path::new(STAGE).join("daemon")), scale, _lock: lock };
         install::programs(&cargo::release()?, &stage.root.programs())?;
         fs::create_dir(Medium::Tmpfs.folder())?;
-        mount("bench", Medium::Tmpfs.folder(), "tmpfs", MountFlags::empty(), c"mode=755")?;
+        let options = c"mode=755,nr_inodes=0";
+        mount("bench", Medium::Tmpfs.folder(), "tmpfs", MountFlags::empty(), options)?;
         Medium::Tmpfs.furnish()?;
         Medium::Disk.furnish()?;
         Ok(stage)
+    }
+
+    /// Replaces the rules that the next daemon has beside the built-in ones.
+    pub fn set_rules(&self, text: &str) -> Result<()> {
+        let folder = self.root.0.join("policy.d");
+        fs::create_dir_all(&folder)?;
+        Ok(fs::write(folder.join("bench.toml"), text)?)
+    }
+
+    /// So many times the usual size.
+    pub fn scaled(&self, usual: usize) -> usize {
+        usual * self.scale as usize
     }
 
     pub fn daemon(&self) -> Result<Daemon> {
@@ -158,6 +184,56 @@ impl Stage {
         Ok(command)
     }
 
+    /// A bash script on tmpfs, which has [`PRELUDE`] and `$SCALE`.
+    pub fn script(&self, contender: &Contender, script: &str) -> Result<Command> {
+        let mut command = self.under(contender, Medium::Tmpfs)?;
+        command.args(["bash", "-c", &format!("{PRELUDE}{script}"), "bench"]);
+        command.env("SCALE", self.scale.to_string());
+        Ok(command)
+    }
+
+    /// Runs the script bare, and returns once it listens on that port of loopback.
+    pub fn serve(&self, script: &str, port: u16) -> Result<Daemon> {
+        let log = Path::new(STAGE).join(format!("tmpfs/{port}.log"));
+        let (mut command, file) = (self.script(bare(), script)?, File::create(&log)?);
+        command.stdin(Stdio::null()).stdout(file.try_clone()?).stderr(file);
+        let mut server = Daemon(command.spawn()?);
+        wait_for(&format!("a server on port {port}"), || {
+            let has_ended = server.0.try_wait()?.is_some();
+            ensure!(!has_ended, "a server did not start:\n{}", fs::read_to_string(&log)?);
+            Ok(TcpStream::connect(("127.0.0.1", port)).ok())
+        })?;
+        Ok(server)
+    }
+
+    /// Returns what the command printed. Its first question gets a grant for the session, and a
+    /// second is an error. The notice says when, so no polling disturbs what is timed.
+    pub fn granting(&self, command: &mut Command) -> Result<String> {
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.spawn()?;
+        let (mut said, mut has_asked) = (String::new(), false);
+        for line in BufReader::new(child.stderr.take().expect("it is piped")).lines() {
+            let line = line?;
+            let offer = line.split_once(" vaultsudo approve ");
+            if let Some(id) = offer.and_then(|(_, rest)| rest.split(' ').next()) {
+                let answer =
+                    if has_asked { &["deny", id][..] } else { &["approve", id, "--session"] };
+                self.root.command("vaultsudo").args(answer).read()?;
+                has_asked = true;
+            }
+            said += &format!("\n{line}");
+        }
+        let output = child.wait_with_output()?;
+        ensure!(output.status.success(), "a task failed ({}):{said}", output.status);
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    /// Copies the servers to `../servers`, since the checkout may be closed to the user.
+    pub fn copy_servers(&self) -> Result<()> {
+        let copy = Medium::Tmpfs.data().join("servers");
+        Command::new("cp").arg("-a").arg(servers::folder()?.join(".")).arg(copy).run()
+    }
+
     /// Makes a folder of the user's, outside the workspace.
     pub fn scratch(&self, name: &str) -> Result<PathBuf> {
         let folder = Medium::Tmpfs.folder().join(name);
@@ -182,6 +258,18 @@ impl Drop for Stage {
             eprintln!("xtask: cannot remove {STAGE}: {error}");
         }
     }
+}
+
+/// Milliseconds from the command's start to its exit. What it prints is dropped.
+pub fn time(command: &mut Command) -> Result<f64> {
+    let before = Instant::now();
+    command.stdout(Stdio::null()).read()?;
+    Ok(before.elapsed().as_secs_f64() * 1e3)
+}
+
+/// The median of so many runs.
+pub fn typical_time(runs: u32, command: &mut Command) -> Result<f64> {
+    Ok(median((0..runs).map(|_| time(command)).collect::<Result<_>>()?))
 }
 
 /// The numbers on the last line, since a sandbox may print lines of its own first.

@@ -1,22 +1,21 @@
-//! What keeping costs a session, and how long an undo takes, beside nono's rollback.
+//! What keeping costs a session, and how long a diff and an undo take, beside nono's rollback.
 
 use std::fs;
 use std::os::unix::fs::chown;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 
-use super::contender::{CONTENDERS, Contender, NONO, ROLLING_BACK, vaultsudo};
-use super::report::{heading, median, outcomes};
-use super::stage::{Medium, NOBODY, Stage};
-use crate::command::{Run, on_path};
+use super::contender::{Contender, NONO, ROLLING_BACK, bare, vaultsudo};
+use super::report::{heading, medians, outcomes, outcomes_at};
+use super::stage::{Medium, NOBODY, Stage, time, typical_time};
+use crate::command::on_path;
 
-const OLD_FILES: usize = 100_000;
-const LARGE_PROJECT: usize = 1_000_000;
+const OLD_FILES: usize = 10_000;
+const LARGE_PROJECT: usize = 100_000;
 const PER_FOLDER: usize = 1000;
-const STARTS: usize = 21;
+const STARTS: u32 = 21;
 const DELETE: [&str; 3] = ["rm", "-r", "old"];
 
 /// The store is on the disk.
@@ -25,42 +24,50 @@ const MEDIA: [(Medium, &str); 2] =
 
 pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
     let _daemon = stage.daemon()?;
-    let mut targets = Vec::new();
+    let mut rows = Vec::new();
     heading(&[
         "job without ms",
         "job ms",
         "delete without ms",
         "delete ms",
+        "diff ms",
+        "diff --patch ms",
         "undo ms",
         "nono snapshot ms",
         "nono restore ms",
     ]);
     for (medium, name) in MEDIA {
         let all: Vec<_> = (0..rounds).map(|_| round(stage, medium)).collect::<Result<_>>()?;
-        let row: [f64; 7] =
-            std::array::from_fn(|it| median(all.iter().map(|one| one[it]).collect()));
+        let row = medians(&all);
         println!("| {name} | {} |", row.map(|it| format!("{it:.0}")).join(" | "));
-        let [job_without, job, delete_without, delete, undo, ..] = row;
-        if matches!(medium, Medium::Disk) {
-            targets.push(("job ÷ without undo", 1.1, Some(job / job_without)));
-            targets.push(("delete ÷ without undo", 2.0, Some(delete / delete_without)));
-            targets.push(("undo ÷ delete without undo", 2.0, Some(undo / delete_without)));
-        }
+        rows.push(row);
     }
     heading(&["start ms", "nono start ms"]);
-    for files in [0, LARGE_PROJECT] {
-        let ours = &mut stage.under(vaultsudo(), Medium::Disk)?;
-        let nono = &mut stage.under(&ROLLING_BACK, Medium::Disk)?;
+    for files in [0, stage.scaled(LARGE_PROJECT)] {
+        let ours = &mut stage.under(vaultsudo(), Medium::Tmpfs)?;
+        let nono = &mut stage.under(&ROLLING_BACK, Medium::Tmpfs)?;
         fill(&workspace(ours)?, files, "")?;
-        ours.arg("/bin/true");
-        let start = median((0..STARTS).map(|_| time(ours)).collect::<Result<_>>()?);
+        let start = typical_time(STARTS, ours.arg("/bin/true"))?;
         println!("| {files} files | {start:.1} | {:.0} |", excuse(time(nono.arg("/bin/true"))));
     }
-    outcomes(&targets);
+    let [job_without, job, delete_without, delete, _, _, undo, ..] = rows[0];
+    outcomes(&[("job ÷ without undo", 1.1, Some(job / job_without))]);
+    let files = stage.scaled(OLD_FILES);
+    outcomes_at(
+        stage.scale,
+        &[
+            (
+                &format!("delete of {files} files ÷ without undo"),
+                2.0,
+                Some(delete / delete_without),
+            ),
+            ("undo ÷ delete without undo", 2.0, Some(undo / delete_without)),
+        ],
+    );
     Ok(())
 }
 
-fn round(stage: &Stage, medium: Medium) -> Result<[f64; 7]> {
+fn round(stage: &Stage, medium: Medium) -> Result<[f64; 9]> {
     let job = |is_on| {
         switch(stage, is_on)?;
         stage.job(vaultsudo(), medium)
@@ -69,19 +76,22 @@ fn round(stage: &Stage, medium: Medium) -> Result<[f64; 7]> {
     switch(stage, false)?;
     let (delete_without, _) = on_old_files(stage, vaultsudo(), medium, &DELETE)?;
     switch(stage, true)?;
+    let mut for_diff = stage.under(bare(), medium)?;
     let (ours, mut undo) = on_old_files(stage, vaultsudo(), medium, &DELETE)?;
-    let undo = restore(undo.args(["vaultsudo", "undo", "--yes"]))?;
+    let diff = time(for_diff.args(["vaultsudo", "diff"]))?;
+    let patch = time(for_diff.arg("--patch"))?;
+    let undo = restore(stage, undo.args(["vaultsudo", "undo", "--yes"]))?;
     let nono = || {
         // nono refuses `rm` as a command, so the files are deleted after its snapshot.
         let (snapshot, mut command) = on_old_files(stage, &ROLLING_BACK, medium, &["/bin/true"])?;
         fs::remove_dir_all(workspace(&command)?.join("old"))?;
         let latest = r#"nono rollback restore --snapshot 0 "$(ls -t ~/.local/state/nono/rollbacks | head -1)""#;
-        Ok([snapshot, restore(command.args(["sh", "-c", latest]))?])
+        Ok([snapshot, restore(stage, command.args(["sh", "-c", latest]))?])
     };
     let [nono_snapshot, nono_restore] =
         if on_path(NONO).is_some() { nono() } else { Ok([f64::NAN; 2]) }
             .unwrap_or_else(|error| [excuse(Err(error)); 2]);
-    Ok([job_without, job, delete_without, ours, undo, nono_snapshot, nono_restore])
+    Ok([job_without, job, delete_without, ours, diff, patch, undo, nono_snapshot, nono_restore])
 }
 
 /// Also empties the store, so that no turn meets the quota.
@@ -97,18 +107,18 @@ fn on_old_files(
     medium: Medium,
     task: &[&str],
 ) -> Result<(f64, Command)> {
-    let bare = stage.under(&CONTENDERS[0], medium)?;
+    let bare = stage.under(bare(), medium)?;
     let mut session = stage.under(contender, medium)?;
-    fill(&workspace(&session)?, OLD_FILES, "of the user's")?;
+    fill(&workspace(&session)?, stage.scaled(OLD_FILES), "of the user's")?;
     Ok((time(session.args(task))?, bare))
 }
 
-fn restore(command: &mut Command) -> Result<f64> {
+fn restore(stage: &Stage, command: &mut Command) -> Result<f64> {
     let taken = time(command)?;
     let folders = fs::read_dir(workspace(command)?.join("old"))?;
     let files: usize =
         folders.map(|it| Ok(fs::read_dir(it?.path())?.count())).sum::<Result<_>>()?;
-    ensure!(files == OLD_FILES, "only {files} files came back");
+    ensure!(files == stage.scaled(OLD_FILES), "only {files} files came back");
     Ok(taken)
 }
 
@@ -130,12 +140,6 @@ fn fill(workspace: &Path, files: usize, note: &str) -> Result<()> {
 
 fn workspace(command: &Command) -> Result<PathBuf> {
     command.get_current_dir().map(Path::to_owned).context("the stage names a workspace")
-}
-
-fn time(command: &mut Command) -> Result<f64> {
-    let before = Instant::now();
-    command.read()?;
-    Ok(before.elapsed().as_secs_f64() * 1e3)
 }
 
 /// A figure that nono fails to give is NaN.

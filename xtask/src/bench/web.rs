@@ -1,4 +1,4 @@
-//! The web page over a chain of a million records, in real Chromium.
+//! The web page over a long chain, in real Chromium, and the commands that read that chain.
 
 use std::fs;
 use std::io::{BufRead, BufReader};
@@ -13,13 +13,14 @@ use vaultsudo_common::record::Entry;
 use vaultsudo_tests::Browser;
 
 use super::contender::vaultsudo;
-use super::report::{heading, median, outcomes};
-use super::stage::{Medium, Stage, numbers};
-use crate::command::Run;
+use super::report::{heading, median, outcomes_at};
+use super::stage::{Medium, Stage, numbers, time};
 use crate::daemon::Daemon;
 
-const SESSIONS: usize = 1000;
+const SESSIONS: usize = 90;
 const RECORDS_EACH: usize = 1000;
+/// A tenth of the chain is one session, since no bundle holds a million records.
+const LONG_SESSION: (&str, usize) = ("longlong", 10_000);
 
 /// Gives the milliseconds until a search has 50 records, or has reached the oldest.
 const SEARCH: &str = "async (query) => {
@@ -36,7 +37,7 @@ const REPORT: &str = "import('/api.js').then(({ call }) => call('/report?format=
 const RULE: &str = "[[rule]]\nname = 'tests'\nrun = ['cargo test']\nverdict = 'ask'\n";
 
 pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
-    fill(&Layout::under(&stage.root.0))?;
+    fill(stage)?;
     let _daemon = stage.daemon()?;
     let browser = Browser::start(&[]);
     let mut command = stage.root.command("vaultsudo");
@@ -56,19 +57,22 @@ pub fn measure(stage: &Stage, rounds: u32) -> Result<()> {
         Ok(Some(median((0..rounds).map(|_| step()).collect::<Result<_>>()?)))
     };
     let search = |query| typical(&|| number(browser.eval(&format!("({SEARCH})('{query}')"))));
-    outcomes(&[
-        ("opening the page while the totals fill, ms", 500.0, Some(early)),
-        ("opening it afterwards, ms", 500.0, typical(&|| opening(&browser))?),
-        ("searching for a common word, ms", 500.0, search("q=cargo")?),
-        ("searching for a word in only the oldest records, ms", 500.0, search("q=shop-0000")?),
-        ("searching for types that no record has, ms", 500.0, search("type=frozen,resumed")?),
-        (
-            "from the start of `rm` to its request on the page, ms",
-            100.0,
-            typical(&|| arrival(stage, &browser))?,
-        ),
-        ("the server's peak memory, MB", 50.0, Some(super::chain::peak(server.0.id())?)),
-    ]);
+    outcomes_at(
+        stage.scale,
+        &[
+            ("opening the page while the totals fill, ms", 500.0, Some(early)),
+            ("opening it afterwards, ms", 500.0, typical(&|| opening(&browser))?),
+            ("searching for a common word, ms", 500.0, search("q=cargo")?),
+            ("searching for a word in only the oldest records, ms", 500.0, search("q=shop-0000")?),
+            ("searching for types that no record has, ms", 500.0, search("type=frozen,resumed")?),
+            (
+                "from the start of `rm` to its request on the page, ms",
+                100.0,
+                typical(&|| arrival(stage, &browser))?,
+            ),
+            ("the server's peak memory, MB", 50.0, Some(super::chain::peak(server.0.id())?)),
+        ],
+    );
     reviews(stage, &browser)
 }
 
@@ -77,14 +81,26 @@ fn reviews(stage: &Stage, browser: &Browser) -> Result<()> {
     let folder = stage.scratch("reviews")?;
     fs::write(folder.join("rules.toml"), RULE)?;
     heading(&["s"]);
-    for words in ["audit report all.pdf", "audit report all.csv", "policy replay rules.toml"] {
-        let (mut command, began) = (stage.root.command("vaultsudo"), Instant::now());
-        command.args(words.split(' ')).current_dir(&folder).read()?;
-        println!("| `vaultsudo {words}` | {:.1} |", began.elapsed().as_secs_f64());
+    let (session, key) = (LONG_SESSION.0, "audit.pub");
+    fs::copy(Layout::under(&stage.root.0).public_key(), folder.join(key))?;
+    for words in [
+        "audit log",
+        "audit log --jsonl",
+        "audit log --verdict denied",
+        "audit verify",
+        &format!("audit export long.bundle --session {session}"),
+        &format!("audit verify long.bundle --key {key}"),
+        "audit report all.pdf",
+        "audit report all.csv",
+        "policy replay rules.toml",
+    ] {
+        let mut command = stage.root.command("vaultsudo");
+        let taken = time(command.args(words.split(' ')).current_dir(&folder))?;
+        println!("| `vaultsudo {words}` | {:.2} |", taken / 1e3);
     }
     let began = Instant::now();
     browser.eval(REPORT);
-    println!("| `GET /api/report`, as CSV | {:.1} |", began.elapsed().as_secs_f64());
+    println!("| `GET /api/report`, as CSV | {:.2} |", began.elapsed().as_secs_f64());
     Ok(())
 }
 
@@ -125,16 +141,18 @@ fn arrival(stage: &Stage, browser: &Browser) -> Result<f64> {
 }
 
 /// Sessions of allowed work, in lines of about 750 bytes.
-fn fill(layout: &Layout) -> Result<()> {
-    let mut chain = Chain::open(layout)?;
-    for number in 0..SESSIONS {
-        let (id, folder) = (format!("s{number:07}"), format!("/home/sam/shop-{number:04}"));
+fn fill(stage: &Stage) -> Result<()> {
+    let mut chain = Chain::open(&Layout::under(&stage.root.0))?;
+    let short = (0..stage.scaled(SESSIONS)).map(|number| (format!("s{number:07}"), RECORDS_EACH));
+    let long = (LONG_SESSION.0.to_owned(), stage.scaled(LONG_SESSION.1));
+    for (number, (id, records)) in short.chain([long]).enumerate() {
+        let folder = format!("/home/sam/shop-{number:04}");
         let session = json!({
             "id": id, "uid": 1000, "command": [format!("agent-{}", number % 5)], "workspace": folder,
             "home": "/home/sam", "timeout_ms": 90_000, "started": "2026-01-31T09:30:00Z",
         });
         let start = json!({"type": "session_started", "session": session, "walls": [], "policy": "0".repeat(64)});
-        let work = (1..RECORDS_EACH).map(|batch| {
+        let work = (1..records).map(|batch| {
             let run = json!({"at": 0, "program": "/usr/bin/cargo", "argv": ["cargo", "test"], "cut": false});
             let spent = json!({
                 "model": "model", "tool": format!("tool-{}", batch % 20), "replies": 1, "withheld": 0,
@@ -148,9 +166,9 @@ fn fill(layout: &Layout) -> Result<()> {
         });
         let entry =
             |event| serde_json::from_value(json!({"session": id, "uid": 1000, "event": event}));
-        chain.append(
-            &[start].into_iter().chain(work).map(entry).collect::<Result<Vec<Entry>, _>>()?,
-        )?;
+        let entries: Vec<Entry> =
+            [start].into_iter().chain(work).map(entry).collect::<Result<_, _>>()?;
+        entries.chunks(RECORDS_EACH).try_for_each(|commit| chain.append(commit).map(drop))?;
     }
     Ok(())
 }

@@ -8,12 +8,13 @@ use anyhow::{Result, ensure};
 use rustix::fs::{CWD, Mode, OFlags};
 
 const FILES: usize = 5000;
+const FILES_OF_A_WRITER: usize = 2000;
 const SPAWNS: usize = 200;
 const CONTENT: [u8; 4096] = [b'x'; 4096];
 
 /// Microseconds for each create, open for reading, rename, unlink and spawn.
 pub fn measure(scale: usize) -> Result<()> {
-    let names = names("calls", scale)?;
+    let names = names("calls", FILES * scale)?;
     let moves: Vec<_> = names.iter().map(|name| (name, format!("{name}.moved"))).collect();
     let create = mean(&names, |name| Ok(create(name)?))?;
     let read = mean(&names, |name| Ok(open(name, OFlags::RDONLY)?))?;
@@ -30,12 +31,13 @@ pub fn measure(scale: usize) -> Result<()> {
 /// Microseconds for each file of 4 KiB: with one writer, then with one for each core.
 pub fn side_by_side(scale: usize) -> Result<()> {
     let cores = thread::available_parallelism()?.get();
-    println!("{} {}", write("one", 1, scale)?, write("many", cores, scale)?);
+    let files = FILES_OF_A_WRITER * scale;
+    println!("{} {}", write("one", 1, files)?, write("many", cores, files)?);
     Ok(())
 }
 
-fn write(label: &str, writers: usize, scale: usize) -> Result<f64> {
-    let folders = (0..writers).map(|number| names(&format!("{label}-{number}"), scale));
+fn write(label: &str, writers: usize, files: usize) -> Result<f64> {
+    let folders = (0..writers).map(|number| names(&format!("{label}-{number}"), files));
     let folders = folders.collect::<Result<Vec<_>>>()?;
     let fill = |names: &[String]| names.iter().try_for_each(|name| std::fs::write(name, CONTENT));
     let start = Instant::now();
@@ -43,13 +45,13 @@ fn write(label: &str, writers: usize, scale: usize) -> Result<f64> {
         let threads: Vec<_> = folders.iter().map(|names| scope.spawn(|| fill(names))).collect();
         threads.into_iter().try_for_each(|it| it.join().expect("a writer does not panic"))
     })?;
-    Ok(start.elapsed().as_secs_f64() * 1e6 / (writers * FILES * scale) as f64)
+    Ok(start.elapsed().as_secs_f64() * 1e6 / (writers * files) as f64)
 }
 
 /// Makes the folder.
-fn names(folder: &str, scale: usize) -> Result<Vec<String>> {
+fn names(folder: &str, files: usize) -> Result<Vec<String>> {
     std::fs::create_dir(folder)?;
-    Ok((0..FILES * scale).map(|number| format!("{folder}/{number}")).collect())
+    Ok((0..files).map(|number| format!("{folder}/{number}")).collect())
 }
 
 fn mean<T>(inputs: &[T], call: impl FnMut(&T) -> Result<()>) -> Result<f64> {

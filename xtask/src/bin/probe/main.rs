@@ -5,7 +5,7 @@ mod storm;
 mod stream;
 mod tools;
 
-use std::io;
+use std::io::{self, Write};
 
 use anyhow::{Result, bail};
 use rustix::time::{ClockId, clock_gettime};
@@ -16,17 +16,25 @@ fn main() -> Result<()> {
         ["calls", scale] => calls::measure(scale.parse()?),
         ["writers", scale] => calls::side_by_side(scale.parse()?),
         ["storm"] => storm::endure(),
-        ["stream"] => stream::listen(),
+        ["stream", messages] => stream::listen(messages.parse()?),
         ["pester"] => storm::pester(),
         ["delete", file] => delete(file),
-        ["tools"] => tools::measure(),
-        ["mcp"] => tools::measure_proxy(),
-        ["mcp-server"] => tools::serve(),
+        ["arguments", bytes] => Ok(writeln!(io::stdout(), "{}", tools::arguments(bytes.parse()?))?),
+        ["tools", bytes] => tools::measure(bytes.parse()?),
+        ["mcp", bytes] => tools::measure_proxy(bytes.parse()?),
+        ["mcp-server", bytes] => tools::serve(bytes.parse()?),
         ["idle"] => idle(),
         _ => bail!(
-            "usage: probe calls SCALE | writers SCALE | storm | stream | pester | delete FILE | tools | mcp | mcp-server | idle"
+            "usage: probe calls SCALE | writers SCALE | storm | stream MESSAGES | pester | delete FILE \
+             | arguments BYTES | tools BYTES | mcp BYTES | mcp-server BYTES | idle"
         ),
     }
+}
+
+/// So many bytes of ordinary English.
+fn prose(bytes: usize) -> String {
+    let sentence = "The cart forgets its items after a login. It is open, and has two comments. ";
+    sentence.chars().cycle().take(bytes).collect()
 }
 
 /// The monotonic clock, in seconds, when the call returned.
