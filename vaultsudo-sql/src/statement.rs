@@ -61,15 +61,11 @@ fn restricts_relations(tokens: &[Token]) -> bool {
         && tokens.iter().zip(form).all(fits)
 }
 
-/// Whether the tokens are only names of tables and columns, and then these words.
+/// Whether the tokens are only names of tables, and then these words.
 fn names_then(tokens: &[Token], end: &[&str]) -> bool {
     let Some(length) = tokens.len().checked_sub(end.len()) else { return false };
     let (names, last) = tokens.split_at(length);
-    let is_part = |it: &Token| {
-        it.is_name() && !it.is_any(&["from", "to"]) || it.is_any(&[".", ",", "(", ")"])
-    };
-    names.first().is_some_and(|it| it.is_name())
-        && names.iter().all(is_part)
+    names.iter().all(|it| it.is_name() || it.is_any(&[".", ","]))
         && last.iter().zip(end).all(|(it, word)| it.is(word))
 }
 
@@ -174,9 +170,8 @@ fn postgres(verb: &str, rest: &[Token], reading: Reading, grammar: &mut Grammar)
             Some(Class { effect, role: Role::Cursor { is_held } })
         }
         "explain" => explain(rest, reading, grammar),
-        // pg_dump sends these two for each table. The lock is the one that a query takes.
+        // pg_dump takes it on each table. It is the lock that a query takes.
         "lock" if names_then(rest, &["in", "access", "share", "mode"]) => read(Role::Plain),
-        "copy" if names_then(rest, &["to", "stdout"]) => read(Role::Query),
         "copy" => {
             let from = rest.iter().position(|it| it.is("from")).filter(|_| !rest[0].is("("));
             let source = from.and_then(|at| rest.get(at + 1));

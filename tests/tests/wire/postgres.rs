@@ -91,7 +91,7 @@ fn what_is_not_a_read_asks() {
     let script = r#"sql 'drop table orders cascade' 'select 1; delete from orders' \
         'with gone as (delete from orders returning 1) select * from gone' 'select purge()' \
         'do $$ begin delete from orders; end $$' 'explain analyze delete from orders' \
-        'select * into copy from orders' 'lock table orders' 'selekt' 'select 40 + 2'"#;
+        'select * into copy from orders' 'copy orders to stdout' 'selekt' 'select 40 + 2'"#;
     let (output, questions) = host.denying(db.run(script));
     assert_eq!((questions.len(), output.stdout.trim()), (9, "42"));
     assert_mentions(&questions[0], "drop table orders cascade");
