@@ -2,6 +2,7 @@
 
 pub const BARE: &str = "bare";
 pub const VAULTSUDO: &str = "vaultsudo";
+pub const TRAP_ONLY: &str = "trap-only";
 pub const BUBBLEWRAP: &str = "bubblewrap";
 pub const NONO: &str = "nono";
 
@@ -18,6 +19,7 @@ const SANDLOCK_RUN: &str = "sandlock run -r /usr -r /lib -r /lib64 -r /bin -r /e
 pub const CONTENDERS: &[Contender] = &[
     Contender { name: BARE, words: &["env"] },
     Contender { name: VAULTSUDO, words: &["vaultsudo-run --"] },
+    Contender { name: TRAP_ONLY, words: &[TRAP_ONLY] },
     Contender {
         name: BUBBLEWRAP,
         words: &["bwrap --ro-bind / / --bind {work} {work} --dev /dev --unshare-pid --proc /proc"],
@@ -48,12 +50,16 @@ pub fn bare() -> &'static Contender {
 }
 
 pub fn vaultsudo() -> &'static Contender {
-    CONTENDERS.iter().find(|contender| contender.name == VAULTSUDO).expect("it is listed")
+    &CONTENDERS[1]
+}
+
+pub fn trap_only() -> &'static Contender {
+    &CONTENDERS[2]
 }
 
 impl Contender {
     pub fn is_peer(&self) -> bool {
-        ![BARE, VAULTSUDO].contains(&self.name)
+        ![BARE, VAULTSUDO, TRAP_ONLY].contains(&self.name)
     }
 
     pub fn words(&self) -> impl Iterator<Item = &'static str> {

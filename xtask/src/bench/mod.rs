@@ -26,7 +26,7 @@ use anyhow::{Context, Result};
 use clap::ValueEnum;
 use clap::builder::PossibleValuesParser;
 
-use self::contender::{BARE, CONTENDERS, Contender, VAULTSUDO};
+use self::contender::{BARE, CONTENDERS, Contender, TRAP_ONLY};
 use self::report::{NOT_RUN, Notes, Round, Row};
 use self::stage::{Medium, Stage, numbers, typical_time};
 use crate::command::{Run, as_root, on_path};
@@ -80,7 +80,7 @@ pub fn bench(options: &Options) -> Result<()> {
     setup::packages(setup::BENCHMARKING)?;
     servers::install()?;
     // This program is built for debugging, and the engine and the chain run inside it.
-    let xtask = cargo::build(&["probe", "xtask"])?.join("xtask");
+    let xtask = cargo::build(&["probe", TRAP_ONLY, "xtask"])?.join("xtask");
     let parts = if options.parts.is_empty() { Part::value_variants() } else { &options.parts };
     if parts.contains(&Part::Work) {
         work::fetch()?;
@@ -126,7 +126,7 @@ fn measure_sessions(stage: &Stage, options: &Options) -> Result<()> {
     let mut notes = Notes::new();
     let mut rows = Vec::new();
     for contender in CONTENDERS.iter().filter(|contender| options.includes(contender)) {
-        if contender.name == VAULTSUDO || on_path(contender.program()).is_some() {
+        if !contender.is_peer() || on_path(contender.program()).is_some() {
             rows.push(Row { contender, rounds: Vec::new() });
         } else {
             notes.insert(

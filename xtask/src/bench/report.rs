@@ -63,26 +63,38 @@ pub fn medians<const N: usize>(rounds: &[[f64; N]]) -> [f64; N] {
     std::array::from_fn(|at| median(rounds.iter().map(|round| round[at]).collect()))
 }
 
-/// Gives bare and VaultSudo their turns, each of which returns the microseconds of every task.
-/// Prints their medians, and returns them in milliseconds.
 pub fn beside_bare<const N: usize>(
     tasks: [impl Display; N],
     rounds: u32,
     turn: impl Fn(&Contender) -> Result<[f64; N]>,
 ) -> Result<[[f64; N]; 2]> {
-    let (contenders, mut turns) = ([contender::bare(), contender::vaultsudo()], [vec![], vec![]]);
+    side_by_side([contender::bare(), contender::vaultsudo()], tasks, rounds, turn)
+}
+
+/// Gives the contenders their turns, each of which returns the microseconds of every task. Prints
+/// their medians with the ratio to the first contender's, and returns them in milliseconds.
+pub fn side_by_side<const C: usize, const N: usize>(
+    contenders: [&Contender; C],
+    tasks: [impl Display; N],
+    rounds: u32,
+    turn: impl Fn(&Contender) -> Result<[f64; N]>,
+) -> Result<[[f64; N]; C]> {
+    let mut turns = contenders.map(|_| Vec::new());
     for round in 0..rounds as usize {
         // A file system is slower just after a large delete, so each goes first in turn.
-        for who in [round % 2, 1 - round % 2] {
+        for who in (round..round + C).map(|place| place % C) {
             turns[who].push(turn(contenders[who]).context(contenders[who].name)?);
         }
     }
-    let [bare, ours] = turns.map(|all| medians(&all).map(|time| time / 1e3));
-    heading(&["bare ms", "vaultsudo ms"]);
-    for (task, (bare, ours)) in tasks.iter().zip(bare.iter().zip(ours)) {
-        println!("| {task} | {bare:.2} | {ours:.2} ({:.2}×) |", ours / bare);
+    let times = turns.map(|all| medians(&all).map(|time| time / 1e3));
+    let titles = contenders.map(|contender| format!("{} ms", contender.name));
+    heading(&titles.each_ref().map(String::as_str));
+    for (at, task) in tasks.iter().enumerate() {
+        let first = times[0][at];
+        let cell = |all: &[f64; N]| format!(" {:.2} ({:.2}×) |", all[at], all[at] / first);
+        println!("| {task} | {first:.2} |{}", times[1..].iter().map(cell).collect::<String>());
     }
-    Ok([bare, ours])
+    Ok(times)
 }
 
 impl Row {

@@ -15,7 +15,7 @@ use rustix::fs::Mode;
 use rustix::mount::{MountFlags, UnmountFlags, mount, unmount};
 use serde_json::json;
 
-use super::contender::{Contender, bare};
+use super::contender::{Contender, TRAP_ONLY, bare};
 use super::report::median;
 use crate::command::{Run, wait_for};
 use crate::daemon::{Daemon, Root};
@@ -113,6 +113,7 @@ impl Stage {
         }
         let stage = Self { root: Root(Path::new(STAGE).join("daemon")), scale, _lock: lock };
         install::programs(&cargo::release()?, &stage.root.programs())?;
+        fs::copy(cargo::release()?.join(TRAP_ONLY), stage.root.programs().join(TRAP_ONLY))?;
         fs::create_dir(Medium::Tmpfs.folder())?;
         let options = c"mode=755,nr_inodes=0";
         mount("bench", Medium::Tmpfs.folder(), "tmpfs", MountFlags::empty(), options)?;

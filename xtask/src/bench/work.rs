@@ -6,7 +6,8 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::report::{beside_bare, outcomes};
+use super::contender;
+use super::report::{outcomes, side_by_side};
 use super::stage::{Medium, NOBODY, Stage, numbers};
 use crate::cargo::{cargo, target, workspace};
 use crate::command::Run;
@@ -103,7 +104,9 @@ fn compare<const N: usize>(
 ) -> Result<()> {
     let (data, work) = (Medium::Disk.data(), Medium::Disk.work());
     let registry = fs::read_to_string(downloads()?.join("registry"))?;
-    let [bare, ours] = beside_bare(tasks.map(|(title, _)| title), rounds, |contender| {
+    let contenders = [contender::bare(), contender::vaultsudo(), contender::trap_only()];
+    let titles = tasks.map(|(title, _)| title);
+    let [bare, ours, _] = side_by_side(contenders, titles, rounds, |contender| {
         let mut command = stage.under(contender, Medium::Disk)?;
         Command::new("cp").arg("-a").arg(data.join("projects/.")).arg(&work).run()?;
         rustix::fs::syncfs(fs::File::open(&work)?)?;
