@@ -63,6 +63,13 @@ print(db.execute('show transaction_read_only').fetchall())""#;
 }
 
 #[test]
+fn a_dump_with_inserts_does_not_ask() {
+    let host = host();
+    let db = Database::start(&host, &POSTGRES);
+    db.unasked("pg_dump --inserts").mentions("INSERT INTO public.orders VALUES (2, '');");
+}
+
+#[test]
 fn a_write_asks_showing_its_statement_and_only_its_outline_is_recorded() {
     let host = host();
     let db = Database::start(&host, &POSTGRES);
