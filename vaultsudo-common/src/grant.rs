@@ -88,8 +88,6 @@ pub enum Scope {
     PlainReads(String),
     /// Every statement that changes only rows.
     Rows(crate::sql::Database),
-    /// Every statement of the kind `other`, in a database that is there for tests.
-    Statements(crate::sql::Database),
     /// With any arguments that are not flagged, up to this risk.
     Tool {
         name: crate::tool::Name,
@@ -141,9 +139,6 @@ impl Scope {
             Self::Rows(database) => {
                 printable(&format!("add, change and delete rows in {database}"))
             }
-            Self::Statements(database) => printable(&format!(
-                "run any statement in {database}, and so do all that its role can do on that server"
-            )),
             Self::Tool { name, risk } => {
                 format!("call {name} with any arguments, up to {} risk", risk.as_str())
             }

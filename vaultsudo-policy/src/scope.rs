@@ -10,7 +10,7 @@ use vaultsudo_common::http::Transport;
 use vaultsudo_common::request::Question;
 use vaultsudo_common::rule::{Layer, Rule};
 use vaultsudo_common::session::SCRATCH;
-use vaultsudo_common::sql::{Database, Dialect, Effect};
+use vaultsudo_common::sql::Effect;
 use vaultsudo_common::{Action, Bytes, Digest, Verdict};
 
 use crate::Policy;
@@ -124,12 +124,6 @@ fn narrowest(action: &Action) -> Option<Scope> {
         Action::Sql { statement } if statement.effect == Effect::Rows => {
             Scope::Rows(statement.database.clone())
         }
-        // A suite makes and drops its tables for each test.
-        Action::Sql { statement }
-            if statement.effect == Effect::Other && is_for_tests(&statement.database) =>
-        {
-            Scope::Statements(statement.database.clone())
-        }
         Action::Sql { .. } => return None,
         Action::Tool { call } => Scope::Tool { name: call.name.clone(), risk: call.risk() },
         Action::Tools { definitions } => {
@@ -156,12 +150,6 @@ fn narrowest(action: &Action) -> Option<Scope> {
     })
 }
 
-/// By its name. In MySQL a statement can name any other database, so the name says nothing.
-fn is_for_tests(database: &Database) -> bool {
-    let is_test = |word: &str| ["test", "tests", "testing"].contains(&word);
-    database.dialect == Dialect::Postgres && database.name.split(['_', '-']).any(is_test)
-}
-
 fn is_too_wide(folder: &Path, home: &Path) -> bool {
     SCRATCH.iter().map(Path::new).chain([home]).any(|place| place.starts_with(folder))
 }
@@ -180,7 +168,6 @@ fn sets_id(action: &Action) -> bool {
 #[cfg(test)]
 mod tests {
     use serde_json::json;
-    use vaultsudo_common::sql::Statement;
 
     use super::*;
 
@@ -227,28 +214,6 @@ mod tests {
             let question = question(action, "/");
             assert_eq!(covers(&scope, &question, &policy()), expected, "{:?}", question.action);
         }
-    }
-
-    #[test]
-    fn any_statement_is_granted_only_in_a_test_database_of_postgresql() {
-        let statement = |dialect, name: &str, effect| {
-            let database = Database { dialect, host: "::1".into(), port: 1, name: name.into() };
-            let (user, outline, content) = Default::default();
-            let statement = Statement { database, user, effect, outline, content };
-            question(Action::Sql { statement: statement.into() }, "/")
-        };
-        let offered = |question| offer(&question, &policy(), HOME.as_ref());
-        let scope = offered(statement(Dialect::Postgres, "shop_test", Effect::Other)).unwrap();
-        for (name, effect, expected) in [
-            ("shop_test", Effect::Other, true),
-            ("shop_test", Effect::DropDatabase, false),
-            ("test_shop", Effect::Other, false),
-        ] {
-            let question = statement(Dialect::Postgres, name, effect);
-            assert_eq!(covers(&scope, &question, &policy()), expected, "{name} {effect:?}");
-        }
-        assert_eq!(offered(statement(Dialect::Postgres, "latest", Effect::Other)), None);
-        assert_eq!(offered(statement(Dialect::Mysql, "shop_test", Effect::Other)), None);
     }
 
     #[test]

@@ -96,7 +96,7 @@ impl Redactor<'_> {
             Scope::Connect(to) | Scope::Http { url: to, .. } | Scope::PlainReads(to) => {
                 self.string(to)
             }
-            Scope::Rows(database) | Scope::Statements(database) => self.database(database),
+            Scope::Rows(database) => self.database(database),
             Scope::Tool { name, .. } => self.name(name),
             Scope::Definitions { server, .. } => self.string(server),
             Scope::Elevate(command) => self.elevation(command),
