@@ -5,7 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-const PACKAGES: &str = "systemd,systemd-sysv,dbus,polkitd,libpam-systemd,login,passwd,tmux,\
+const PACKAGES: &str = "systemd,systemd-sysv,dbus,polkitd,libpam-systemd,login,passwd,tmux,gpg,\
                         libseccomp2,libtss2-esys-3.0.2-0,libtss2-tctildr0";
 
 pub fn scratch() -> &'static Path {

@@ -37,6 +37,7 @@ fn the_deb_installs_upgrades_under_a_live_session_and_leaves_the_chain() {
     assert_eq!(sam.status(), 0);
     assert!(system.path("/home/sam/hello").exists());
 
+    assert_eq!(sam.run("mkdir -pm 700 ~/.gnupg ~/.gnupg/private-keys-v1.d"), 0);
     let session = Terminal::in_session(&system, "sam");
     let desktop = Terminal::with_agent(&system, "sam");
     let units = || system.sh("systemctl show -P MainPID vaultsudo vaultsudo-launcher");
@@ -46,6 +47,8 @@ fn the_deb_installs_upgrades_under_a_live_session_and_leaves_the_chain() {
     assert!(units().split_whitespace().all(|pid| before.split_whitespace().all(|old| old != pid)));
     assert_mentions(&system.sh("readlink /proc/$(pidof vaultsudo-run)/exe"), "(deleted)");
     assert_eq!(session.run("touch work.txt"), 0);
+    assert_eq!(session.run("grep -q /usr/bin/gpg /proc/self/mountinfo"), 0);
+    assert_eq!(session.run("timeout 20 gpg --version && timeout 20 /usr/bin/gpg --version"), 0);
     session.start("rm ~/hello");
     desktop.asks_for_a_password();
     desktop.types("sam-password");

@@ -33,8 +33,10 @@ pub fn gpg(arguments: Vec<OsString>) -> Result<i32> {
     hand_over(command.args(arguments))
 }
 
+/// An upgrade deletes the file that is bound there, and the kernel then says so in its name.
 pub fn is_over_gpg() -> bool {
-    env::current_exe().is_ok_and(|program| program == Path::new(SYSTEM_GPG))
+    let program = env::current_exe().unwrap_or_default();
+    program.to_string_lossy().trim_end_matches(" (deleted)") == SYSTEM_GPG
 }
 
 /// It is found by its mount, since the caller may have cleared the environment.
