@@ -25,6 +25,7 @@ use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 use rustix::io::Errno;
 use vaultsudo_common::Action;
@@ -53,8 +54,8 @@ pub struct Memory {
     recursion: recursion::Recursion,
     umasks: umask::Umasks,
     sockets: sockets::Bound,
-    /// The files that an approval created, each with the process that did.
-    created: HashMap<Identity, u32>,
+    /// The files that an approval created, each with the process that did, and when.
+    created: HashMap<Identity, (u32, Instant)>,
     /// The host's folders that were made on the way to a cache.
     for_caches: HashSet<Identity>,
 }

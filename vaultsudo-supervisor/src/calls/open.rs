@@ -1,6 +1,7 @@
 //! Opening a file for writing.
 
 use std::os::fd::OwnedFd;
+use std::time::Instant;
 
 use rustix::fs::{self, Access, FileType, Mode, OFlags};
 use rustix::io::Errno;
@@ -84,7 +85,8 @@ impl Attempt<'_> {
         self.made(entry);
         self.count(entry.path.as_deref(), |it| &mut it.created);
         if approved {
-            self.memory.created.insert(Stat::of(&fd)?.identity(), self.caller.pid()?);
+            let making = (self.caller.pid()?, Instant::now());
+            self.memory.created.insert(Stat::of(&fd)?.identity(), making);
         }
         Ok(descriptor(fd, flags))
     }
