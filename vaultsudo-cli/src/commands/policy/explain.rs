@@ -18,10 +18,10 @@ use vaultsudo_common::session::SCRATCH;
 use vaultsudo_common::text::{command_line, printable, short_path};
 use vaultsudo_common::{Action, Bytes, Verdict};
 use vaultsudo_policy::shelf::route;
-use vaultsudo_policy::{Policy, Ruling, host_name, rider, scope};
+use vaultsudo_policy::{Policy, Ruling, host_name, rider, scope, stack};
 
 use super::operands::{Use, uses};
-use super::{Here, cwd, in_force, resolve};
+use super::{Here, base, cwd, in_force, resolve};
 use crate::commands::{Format, grants, output};
 use crate::run::{elevate, profile};
 
@@ -84,7 +84,9 @@ pub fn run(options: Options) -> Result<()> {
     let (policy, lower) = in_force(&places, profile.as_ref())?;
     let grants = places.workspace.as_ref().map_or(Ok(Vec::new()), grants::lasting);
     let (knows_grants, grants) = (grants.is_ok(), grants.unwrap_or_default());
-    let judge = Judge { policy: &policy, grants, home: places.home.as_path(), cwd: cwd()? };
+    let written = Policy::new(&stack(&base()?, profile.as_ref(), &lower), &places, resolve)?;
+    let judge =
+        Judge { policy: &policy, written, grants, home: places.home.as_path(), cwd: cwd()? };
 
     let mut steps = Vec::from_iter(judge.command(&argv));
     let files = uses(&argv, |path| judge.absolute(path).is_dir());
@@ -114,6 +116,8 @@ pub fn run(options: Options) -> Result<()> {
 
 struct Judge<'a> {
     policy: &'a Policy,
+    /// Grants are bound to the rules as written, without what their guarded links lead to.
+    written: Policy,
     grants: Vec<Grant>,
     home: &'a Path,
     cwd: PathBuf,
@@ -127,7 +131,7 @@ impl Judge<'_> {
     /// The ruling, unless a grant would answer its question.
     fn step(&self, ruling: Ruling, action: Action, wish: String) -> Step {
         let question = Question::new(action, ruling.citation(), Vec::new());
-        let answers = |grant: &&Grant| scope::answers(grant, &question, self.policy);
+        let answers = |grant: &&Grant| scope::answers(grant, &question, &self.written);
         let mut step = Step::of(ruling, wish);
         if ruling.verdict == Verdict::Ask {
             step.demands = self.policy.demands_on(&question);
