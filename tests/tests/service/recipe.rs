@@ -12,7 +12,7 @@ export IMAGE=/srv/image OUT=/srv/out SYSTEMD_NSPAWN_UNIFIED_HIERARCHY=1
 mkdir -p $IMAGE/{usr,etc,home/ci/{.ssh,.cache/pip}} $OUT; cd $IMAGE
 mount --bind /usr usr; mount -t tmpfs -o mode=755 tmpfs usr/local; ln -s usr/{bin,sbin,lib,lib64} .
 mkdir -p usr/local/{bin,libexec/vaultsudo}; mount --bind /srv/bin usr/local/libexec/vaultsudo
-ln -s ../libexec/vaultsudo/vaultsudo{,-run} usr/local/bin; install /srv/agent-job usr/local/bin
+ln -s ../libexec/vaultsudo/vaultsudo{,d,-run} usr/local/bin; install /srv/agent-job usr/local/bin
 cp /etc/os-release etc; for file in passwd group; do sed s/sam/ci/g /etc/$file > etc/$file; done
 echo keep > home/ci/notes.txt; echo sentinel-key > home/ci/.ssh/id_rsa
 chown -R sam: home/ci; chmod 750 home/ci; cd ~sam/project
