@@ -95,7 +95,7 @@ fn the_manuals_release_takes_effect_with_its_last_piece_however_it_was_saved() {
     let host = signed();
     let make_key = example("fleet", "minisign -G").replace("-G", "-G -W");
     let release = example("fleet", "minisign -S");
-    let prepare = "mkdir -p ~/repo/{policy,signers}.d; cd ~/repo; cp ~/10/*.toml policy.d";
+    let prepare = "mkdir -p ~/repo/policy.d; cd ~/repo; cp ~/10/*.toml policy.d";
     as_root(&host, &format!("{prepare}; echo > policy.d/b.toml\n{make_key}\n{release}"))
         .succeeds()
         .mentions("They were signed by ops");
