@@ -2,7 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fs;
-use std::io::Read;
+use std::io::{self, Read, Seek};
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -120,7 +120,7 @@ fn let_user_log_in(stage: &Stage) -> Result<()> {
     Ok(mount_bind(file, "/etc/passwd")?)
 }
 
-/// SCGI: a netstring of CGI's variables, and then the connection is the program's input and output.
+/// SCGI: a netstring of CGI's variables, and then the body. The program answers on the connection.
 fn answer(mut nginx: TcpStream) -> Result<()> {
     let (mut length, mut byte) = (String::new(), [0]);
     while nginx.read_exact(&mut byte).map(|()| byte != *b":")? {
@@ -129,10 +129,14 @@ fn answer(mut nginx: TcpStream) -> Result<()> {
     let mut variables = vec![0; length.parse::<usize>()? + ",".len()];
     nginx.read_exact(&mut variables)?;
     let words: Vec<_> = variables.split(|byte| *byte == 0).map(OsStr::from_bytes).collect();
+    // nginx sends no more of a body once an answer begins. The first variable is its length.
+    let (mut body, length) = (tempfile::tempfile()?, words[1].to_string_lossy().parse()?);
+    io::copy(&mut (&nginx).take(length), &mut body)?;
+    body.rewind()?;
     let mut git = Command::new("git");
     git.arg("http-backend").uid(NOBODY).gid(NOBODY).current_dir("/");
     git.envs(words.chunks_exact(2).map(|pair| (pair[0], pair[1])));
     git.env("HOME", Medium::Tmpfs.home()).env("GIT_PROJECT_ROOT", Medium::Tmpfs.data());
     git.env("GIT_HTTP_EXPORT_ALL", "1").env("REMOTE_USER", "bench");
-    git.stdin(OwnedFd::from(nginx.try_clone()?)).stdout(OwnedFd::from(nginx)).run()
+    git.stdin(body).stdout(OwnedFd::from(nginx)).run()
 }
