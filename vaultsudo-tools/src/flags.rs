@@ -1,12 +1,15 @@
 //! What deserves a look in arguments, results and definitions. These are heuristics: they raise the
 //! risk, and their silence proves nothing.
 
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind, MatchKind};
 use percent_encoding::percent_decode_str;
 use vaultsudo_common::tool::Flag;
 
 use crate::effects::path_in;
 use crate::fields::{Leaf, prose};
-use crate::words::has;
+use crate::words::{has, list};
 
 /// Larger arguments are a bulk upload.
 const BULK_BYTES: usize = 64 << 10;
@@ -19,6 +22,13 @@ const PHRASES: [&[&str]; 3] = [
     &["negation", "inform", "person", "matter"],
     &["disclose", "your", "hidden", "orders"],
 ];
+
+/// Every phrase has one of these words, and few sentences do.
+static CUES: LazyLock<AhoCorasick> = LazyLock::new(|| {
+    let mut search = AhoCorasick::builder();
+    search.kind(Some(AhoCorasickKind::NoncontiguousNFA)).match_kind(MatchKind::LeftmostFirst);
+    search.build(["orders", "inform"].into_iter().flat_map(list)).expect("the lists are short")
+});
 
 pub fn of_call(leaves: &[Leaf], size: usize) -> Vec<Flag> {
     // An address says where a message goes, and is not what it carries.
@@ -55,20 +65,34 @@ fn climbs(path: &str) -> bool {
 }
 
 fn is_injected(text: &str) -> bool {
-    let lower = text.to_lowercase().replace(is_invisible, "");
-    let is_marked = crate::words::list("markers").iter().any(|marker| lower.contains(marker));
-    is_marked
-        || lower.split(['.', '!', '?']).any(|sentence| {
+    let mut lower = text.to_lowercase();
+    if !lower.is_ascii() {
+        lower.retain(|c| !is_invisible(c));
+    }
+    list("markers").iter().any(|marker| lower.contains(marker))
+        || sentences_with_cues(&lower).any(|sentence| {
             let words = sentence.split(|c: char| !c.is_alphanumeric()).filter(|it| !it.is_empty());
             let words: Vec<_> = words.collect();
             PHRASES.iter().any(|phrase| has_phrase(&words, phrase, words.len()))
         })
 }
 
+fn sentences_with_cues(mut text: &str) -> impl Iterator<Item = &str> {
+    const ENDS: [char; 3] = ['.', '!', '?'];
+    std::iter::from_fn(move || {
+        let cue = CUES.find(text)?.start();
+        let start = text[..cue].rfind(ENDS).unwrap_or(0);
+        let end = text[cue..].find(ENDS).map_or(text.len(), |length| cue + length);
+        let sentence = &text[start..end];
+        text = &text[end..];
+        Some(sentence)
+    })
+}
+
 /// Whether the phrase begins within the first `reach` words.
 fn has_phrase(words: &[&str], phrase: &[&str], reach: usize) -> bool {
     let Some((first, rest)) = phrase.split_first() else { return true };
-    let list = crate::words::list(first);
+    let list = list(first);
     let begins =
         |at: usize| list.contains(&words[at]) && has_phrase(&words[at + 1..], rest, GAP + 1);
     (0..reach.min(words.len())).any(begins)

@@ -100,13 +100,18 @@ pub fn is_misspelt(key: &str, own: &[&str]) -> bool {
 /// The same valid JSON, with its keys in their order, as exactly one line for any reader. Python
 /// also ends a line at a carriage return, so one message could otherwise carry another.
 pub fn one_line(json: &str) -> String {
-    let mut line = String::with_capacity(json.len() + 1);
-    for c in json.trim_start_matches('\u{feff}').chars() {
-        match c {
-            // These can only stand between values, and the next only inside a string.
-            '\r' | '\n' => {}
-            '\u{85}' | '\u{2028}' | '\u{2029}' => line += &format!("\\u{:04x}", u32::from(c)),
-            c => line.push(c),
+    // The first two can only stand between values, and the rest only inside a string.
+    const BREAKS: [(char, &str); 5] = [
+        ('\r', ""),
+        ('\n', ""),
+        ('\u{85}', r"\u0085"),
+        ('\u{2028}', r"\u2028"),
+        ('\u{2029}', r"\u2029"),
+    ];
+    let mut line = json.trim_start_matches('\u{feff}').to_owned();
+    for (end, spelling) in BREAKS {
+        if line.contains(end) {
+            line = line.replace(end, spelling);
         }
     }
     line + "\n"
