@@ -7,18 +7,19 @@ use vaultsudo_tests::{ALEX, Host, assert_mentions};
 use crate::{approved, as_root};
 
 const REPOSITORY: &str = r#"
-for folder in /etc/apt /etc/dpkg /var/lib/dpkg /var/lib/apt /var/cache/apt /var/log /opt; do
+for folder in /etc/apt /etc/dpkg /var/lib/dpkg /var/lib/apt /var/cache/apt /var/log /opt /usr/games; do
     mount -t tmpfs -o mode=755 tmpfs $folder
 done
 mkdir -p /etc/apt/{apt.conf,preferences}.d /var/lib/dpkg/{info,updates} /var/log/apt /srv/repo
 touch /var/lib/dpkg/status
 echo 'deb [trusted=yes] copy:/srv/repo ./' > /etc/apt/sources.list
 cd /srv/repo
-mkdir -p tree/DEBIAN tree/opt/greet
+mkdir -p tree/DEBIAN tree/opt/greet tree/usr/games tree/etc/dpkg
 printf 'Package: greet\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: greets\n' > tree/DEBIAN/control
 printf '#!/bin/sh -e\ninstall -d -o alex /opt/greet/data\ngrep -q root /etc/shadow\n' > tree/DEBIAN/postinst
 chmod 755 tree/DEBIAN/postinst
 install -m 4755 /bin/true tree/opt/greet/greet
+for folder in usr/games etc/dpkg; do ln -s /opt/greet/greet tree/$folder; done
 dpkg-deb -Znone --build tree greet.deb
 { cat tree/DEBIAN/control; echo Filename: ./greet.deb; stat -c 'Size: %s' greet.deb
   echo SHA256: $(sha256sum < greet.deb | cut -c-64); } > Packages"#;
@@ -42,6 +43,7 @@ fn apt_updates_installs_and_removes_with_one_question_each() {
         (0, 0o4755)
     );
     assert_eq!(stat("/opt/greet/data").uid(), ALEX.uid);
+    assert!(host.path("/usr/games/greet").is_symlink());
     approved(&host, "sudo apt-get remove -y greet");
     assert!(!host.exists("/opt/greet/greet"));
 }

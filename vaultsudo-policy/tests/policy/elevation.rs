@@ -107,4 +107,20 @@ fn root_changes_the_system_but_not_vaultsudo() {
             (write("/etc/shadow"), "Never system-secrets"),
         ],
     );
+    let bars_a_symlink = |path: &str| policy.cursor(path.as_ref()).beneath().is_some();
+    for path in [
+        "/usr/lib/x86_64-linux-gnu/libjq.so.1",
+        "/usr/share/dbus-1/system.conf",
+        "/etc/alternatives/editor",
+        "/etc/systemd/system/sshd.service",
+        "/etc/systemd/system/multi-user.target.wants/web.service",
+        "/run/shm",
+    ] {
+        assert!(!bars_a_symlink(path), "{path}");
+    }
+    for path in
+        ["/etc/systemd/system", "/run/systemd/system.control", "/usr/local/share/polkit-1/actions"]
+    {
+        assert!(bars_a_symlink(path), "{path}");
+    }
 }
