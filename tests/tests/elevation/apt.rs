@@ -47,3 +47,18 @@ fn apt_updates_installs_and_removes_with_one_question_each() {
     approved(&host, "sudo apt-get remove -y greet");
     assert!(!host.exists("/opt/greet/greet"));
 }
+
+/// A session has a bundle of its own mounted there.
+#[test]
+fn the_systems_authorities_can_be_replaced() {
+    let (host, bundle) = (Host::new(), "/etc/ssl/certs/ca-certificates.crt");
+    as_root(
+        &host,
+        &format!("mount -t tmpfs -o mode=755 tmpfs /etc/ssl/certs; echo old > {bundle}"),
+    );
+    let script =
+        format!("grep -q BEGIN {bundle}; echo new > {bundle}.new; mv {bundle}.new {bundle}");
+    let output = approved(&host, &format!("sudo sh -ec '{script}'")).0;
+    assert!(output.status.success(), "{output:#?}");
+    assert_eq!(host.read(bundle), "new\n");
+}
