@@ -5,6 +5,7 @@ use std::ffi::CString;
 use std::fs::File;
 use std::io::{IoSlice, IoSliceMut, Read};
 use std::os::fd::OwnedFd;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, OnceLock};
 
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
@@ -28,6 +29,8 @@ pub struct Caller {
     /// With whether it is for the thread. Older kernels have one only for the process.
     pidfd: OnceLock<(OwnedFd, bool)>,
     pid: OnceLock<u32>,
+    /// The inode of the folder in which it last tried to delete something.
+    pub last_deleted_in: AtomicU64,
 }
 
 /// `/proc/PID/status`.
@@ -48,7 +51,8 @@ impl Caller {
     pub fn open(tid: u32) -> Result<Self> {
         let folder =
             fs::open(format!("/proc/{tid}"), OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { tid, folder, pidfd: OnceLock::new(), pid: OnceLock::new() })
+        let (pidfd, pid, last_deleted_in) = Default::default();
+        Ok(Self { tid, folder, pidfd, pid, last_deleted_in })
     }
 
     pub fn is_alive(&self) -> bool {

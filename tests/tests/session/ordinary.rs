@@ -10,6 +10,12 @@ fn furnished() -> Host {
 
 /// The script must succeed, and print the same as it does bare.
 fn just_works(script: &str) {
+    works_after(":", script);
+}
+
+/// What `setup` makes is older than the session.
+fn works_after(setup: &str, script: &str) {
+    let furnished = || furnished().with_setup(setup);
     let expected = furnished().bare(&format!("set -e -o pipefail\n{script}")).succeeds();
     let host = furnished();
     let output = host.works(script);
@@ -19,12 +25,23 @@ fn just_works(script: &str) {
 
 fn in_a_repository(script: &str) {
     let commit = "commit() { echo $1 > $1; git add $1; git commit -qm $1; }";
-    just_works(&format!("{commit}; git init -qb main; commit one\n{script}\ngit status -s; ls -A"));
+    let setup = format!("{commit}; git init -qb main; commit one; sleep 0.02");
+    works_after(&setup, &format!("{commit}\n{script}\ngit status -s; ls -A"));
 }
 
 cases! { in_a_repository:
     git_commits_and_branches("git switch -qc topic; commit two; git switch -q main; git merge -q topic; git branch -qd topic; git tag v1");
     git_stashes("echo x >> one; touch new; git stash -qu; git stash pop -q");
+    git_stashes_tracked_files("echo x >> one; git stash -q; git stash apply -q; git stash drop -q");
+    git_rewrites_history(
+        "commit two; git revert --no-edit HEAD >/dev/null; git reset -q --hard HEAD~2; git cherry-pick ORIG_HEAD~ >/dev/null
+         git format-patch -q -1; git reset -q --hard HEAD~; git am -q *.patch; git clean -qfd; git commit -q --amend -m 2");
+    git_tidies_refs(
+        "git tag a/b; git branch c/d; git branch -m c/d e/f; git pack-refs --all; git tag -d a/b >/dev/null; git branch -qD e/f
+         git notes add -m x; git reflog expire --expire=now --all; git repack -adq; git prune; git worktree prune");
+    git_bisects("commit two; commit three; git bisect start HEAD HEAD~2 >/dev/null; git bisect reset >/dev/null 2>&1");
+    empty_folders_are_pruned_upward(&python(
+        "for top in os.getcwd(), '.git': os.makedirs(top + '/a/b'); os.removedirs(top + '/a/b')"));
     git_rebases("git switch -qc topic; commit two; git switch -q main; commit three; git rebase -q main topic; git log --format=%s");
     git_collects_garbage("commit two; git gc -q --prune=now; git fsck");
     git_clones_and_tracks("git clone -q . copy; commit two; git -C copy pull -q; git -C copy switch -qc topic --track origin/main");

@@ -15,9 +15,16 @@ use crate::sessions::Live;
 
 /// Stands for the command of a caller that nobody could name.
 const UNKNOWN: u32 = 0;
-/// These could not be judged, or test a login, which says nothing of what the agent meant.
-const MISHAPS: [&str; 5] =
-    ["malformed-traffic", "unjudged-push", "unjudged-git", "unknown-host", "git-host-login"];
+/// These could not be judged, test a login, or meet a `.env` as `git clean -x` does. That says
+/// nothing of what the agent meant.
+const MISHAPS: [&str; 6] = [
+    "malformed-traffic",
+    "unjudged-push",
+    "unjudged-git",
+    "unknown-host",
+    "git-host-login",
+    "brokered-key",
+];
 /// Cloud SDKs look there for credentials on their own.
 const METADATA: &str = "cloud-metadata";
 /// The rules that ask because data would leave.

@@ -1,6 +1,7 @@
 //! `unlink` and `rmdir`.
 
 use std::path::Path;
+use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::{self, AtFlags, Dir, OFlags};
 use rustix::io::Errno;
@@ -19,7 +20,13 @@ use crate::walk::is_dots;
 impl Attempt<'_> {
     pub(super) fn delete(&mut self, at: &At, flags: AtFlags) -> Result<Reply, Stop> {
         let entry = self.entry(at)?;
+        let before = self.caller.last_deleted_in.swap(entry.folder.stat.0.stx_ino, Relaxed);
         let file = entry.found?;
+        // Git and `os.removedirs` go on to each folder above what they deleted, until one is not empty.
+        let is_pruning = flags.contains(AtFlags::REMOVEDIR) && before == file.0.stx_ino;
+        if is_pruning && self.would_refuse(&entry, &file) && has_entries(&entry) {
+            return Err(Errno::NOTEMPTY.into());
+        }
         // A mount cannot go, but a tool that clears its cache is content if nothing is left in it.
         if flags.contains(AtFlags::REMOVEDIR)
             && file.is_folder()
@@ -52,6 +59,11 @@ impl Attempt<'_> {
             self.guards.scratch.forget(path, &file);
         }
         Ok(DONE)
+    }
+
+    fn would_refuse(&mut self, entry: &Entry, file: &Stat) -> bool {
+        let path = entry.path.as_deref();
+        is_never(&path.and_then(|path| self.guards.removal(self.views, path, file)))
     }
 
     /// Stops a recursive delete at its first file in an old `.git`, not at its last. Git itself
