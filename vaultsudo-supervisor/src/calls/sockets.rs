@@ -2,6 +2,7 @@
 //! IP sockets are the hooks' and the gateway's business.
 
 mod names;
+mod syslog;
 
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
@@ -34,6 +35,9 @@ impl Attempt<'_> {
             remotes::announce_git(gateway, self.caller, cookie);
         }
         match Name::of(domain, address)? {
+            Name::Path(syslog::PATH) if crate::elevated::is_sudo() => {
+                self.connect_log(number, &socket)
+            }
             Name::Path(path) => match self.supervisor.keys.service(path) {
                 Some(service) => self.connect_keys(number, &socket, service),
                 None => self.connect_path(socket, path),
