@@ -100,7 +100,8 @@ fn the_sandbox_lets_the_daemon_open_the_tpm_and_it_never_ignores_one() {
          printf '[Service]\\nRestart=no\\nExecStartPre=sh -c \": <> /dev/tpmrm0\"' > open.conf
          systemctl daemon-reload");
     assert!(!system.holds("systemctl start vaultsudo"));
-    let says_why = "journalctl -u vaultsudo | grep 'cannot anchor the chain.*/dev/tpmrm0'";
+    // A busy journald may not learn the unit of a process that has already ended.
+    let says_why = "journalctl -t vaultsudod | grep 'cannot anchor the chain.*/dev/tpmrm0'";
     wait_for("the journal", || system.holds(says_why).then_some(()));
     system.sh("echo 'tpm = \"off\"' > /etc/vaultsudo/tpm.toml; systemctl start vaultsudo");
 }
