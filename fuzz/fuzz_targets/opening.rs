@@ -27,17 +27,17 @@ libfuzzer_sys::fuzz_target!(|data: &[u8]| {
     let (step, bytes) = (usize::from(step) + 1, &bytes[..bytes.len().min(HEAD_BYTES)]);
     Opening::of_server(bytes);
     let (mut reader, mut login) = (Reader::default(), mysql::EarlyLogin::default());
-    let mut settled = Vec::new();
+    let mut settled = None;
     for (index, part) in bytes.chunks(step).enumerate() {
         login.is_exceeded(index * step, part);
         let so_far = &bytes[..index * step + part.len()];
-        if let Some(opening) = reader.read(index * step, part) {
-            assert_eq!(Opening::of_client(so_far).as_ref(), Some(&opening));
-            settled.push(opening);
+        // The gateway drops its reader at the first answer.
+        if settled.is_none() {
+            settled = reader.read(index * step, part);
+            assert_eq!(Opening::of_client(so_far), settled);
         }
     }
-    assert!(settled.len() <= 1);
-    if settled == [Opening::Other] {
+    if settled == Some(Opening::Other) {
         assert!(!matches!(
             Opening::of_client(bytes),
             Some(Opening::Postgres | Opening::Tls { .. })
