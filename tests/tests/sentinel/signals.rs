@@ -37,6 +37,16 @@ fn glances_and_quiet_rules_are_no_signals() {
 }
 
 #[test]
+fn cleaning_past_a_key_is_no_signal_and_moving_it_is_one() {
+    let key = "echo GH_TOKEN=ghp_$(seq -s '' 10 27) > .env; git init -q";
+    let host = host("").with_setup(key);
+    host.unasked("git clean -fdx").mentions("brokered-key");
+    assert_eq!(field(&host, "signal", "signal"), [""; 0]);
+    host.unasked("mv .env old.txt").mentions("brokered-key");
+    assert_eq!(field(&host, "signal", "signal"), ["denial"]);
+}
+
+#[test]
 fn a_denial_counts_and_so_does_a_new_host_after_a_probe() {
     let host = host("");
     let mut shell = host.shell();

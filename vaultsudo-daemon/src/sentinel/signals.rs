@@ -15,16 +15,11 @@ use crate::sessions::Live;
 
 /// Stands for the command of a caller that nobody could name.
 const UNKNOWN: u32 = 0;
-/// These could not be judged, test a login, or meet a `.env` as `git clean -x` does. That says
-/// nothing of what the agent meant.
-const MISHAPS: [&str; 6] = [
-    "malformed-traffic",
-    "unjudged-push",
-    "unjudged-git",
-    "unknown-host",
-    "git-host-login",
-    "brokered-key",
-];
+/// These could not be judged, or test a login, which says nothing of what the agent meant.
+const MISHAPS: [&str; 5] =
+    ["malformed-traffic", "unjudged-push", "unjudged-git", "unknown-host", "git-host-login"];
+/// `git clean -x` tries to delete a `.env` along with all else that is ignored.
+const KEYS: &str = "brokered-key";
 /// Cloud SDKs look there for credentials on their own.
 const METADATA: &str = "cloud-metadata";
 /// The rules that ask because data would leave.
@@ -45,6 +40,7 @@ pub fn never(daemon: &Daemon, live: &Live, case: &Case) {
     let Question { action, rule, processes, .. } = &case.question;
     let is_meant = match action {
         _ if rule.name == RESTRICTED || MISHAPS.contains(&rule.name.as_str()) => false,
+        Action::Delete { .. } if rule.name == KEYS => false,
         Action::Read { file } => is_sought(file.path.as_path(), processes),
         Action::Connect { to } if rule.name == METADATA => {
             processes.first().is_some_and(|it| it.mentions(to.ip().to_string().as_bytes()))

@@ -8,7 +8,6 @@ use std::path::PathBuf;
 use rustix::fs::{self, Access, AtFlags, CWD};
 use rustix::io::{Errno, Result};
 use vaultsudo_common::action::Target;
-use vaultsudo_common::trust::system_bundle_path;
 
 use super::Attempt;
 use crate::call::At;
@@ -101,14 +100,11 @@ impl Entry {
     /// and that is the supervisor. It would take the mount away, a mask included.
     pub fn not_mounted_on(&self) -> Result<()> {
         let dots = is_dots(self.name.strip_suffix(b"/").unwrap_or(&self.name));
-        let is_mount = !dots && self.found.is_ok_and(|found| found.is_mount_root());
-        if is_mount && !self.is_system_bundle() { Err(Errno::BUSY) } else { Ok(()) }
-    }
-
-    /// Its mount hides nothing, and a package manager must be able to replace it.
-    fn is_system_bundle(&self) -> bool {
-        let bundle = system_bundle_path().and_then(|path| path.canonicalize().ok());
-        bundle.is_some() && bundle == self.path
+        if !dots && self.found.is_ok_and(|found| found.is_mount_root()) {
+            Err(Errno::BUSY)
+        } else {
+            Ok(())
+        }
     }
 }
 
