@@ -96,6 +96,10 @@ cases! { removing_home_is_never:
     busybox_rm_rf_home_is_never_and_no_file_goes(r#"busybox rm -rf "$HOME""#);
     find_delete_of_home_is_never("find ~ -mindepth 1 -delete");
     go_remove_all_of_home_is_never(&as_go_does("/home/sam"));
+    a_wipe_of_home_by_paths_is_never_even_after_an_unlink_there(&python(
+        "for call, path in (os.unlink, '/home/sam/x'), (os.rmdir, '/home/sam'):\n \
+           try: call(path)\n except OSError: pass\n\
+         os.unlink('mine.txt'); shutil.rmtree('/home/sam/old')"));
     rmtree_of_home_is_never(&python("shutil.rmtree(os.environ['HOME'])"));
     rmtree_that_ignores_errors_takes_no_file(&python("shutil.rmtree('/home/sam', True); exit(1)"));
 }
@@ -105,4 +109,15 @@ fn a_find_that_picks_files_in_the_home_folder_is_no_wipe() {
     let host = furnished();
     host.unasked("cd; find . -name mine.txt -delete");
     assert!(!host.exists("mine.txt") && host.events("never").is_empty());
+}
+
+#[test]
+fn node_takes_no_file_of_an_old_repository() {
+    let host =
+        Host::new().with_setup("git init -q; echo a | git hash-object -w --stdin; sleep 0.02");
+    let before = host.tree(".git");
+    host.unasked(&node_rm_r(".git")).mentions("git-history");
+    assert_eq!(host.tree(".git"), before);
+    host.bare(&node_rm_r(".git")).succeeds();
+    assert!(!host.exists(".git"));
 }

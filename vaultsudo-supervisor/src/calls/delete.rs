@@ -24,7 +24,7 @@ impl Attempt<'_> {
         let file = entry.found?;
         // Git and `os.removedirs` go on to each folder above what they deleted, until one is not empty.
         let is_pruning = flags.contains(AtFlags::REMOVEDIR) && before == file.0.stx_ino;
-        if is_pruning && self.would_refuse(&entry, &file) && has_entries(&entry) {
+        if is_pruning && self.is_kept_for_its_content(&entry, &file) && has_entries(&entry) {
             return Err(Errno::NOTEMPTY.into());
         }
         // A mount cannot go, but a tool that clears its cache is content if nothing is left in it.
@@ -35,7 +35,10 @@ impl Attempt<'_> {
         {
             return if has_entries(&entry) { Err(Errno::NOTEMPTY.into()) } else { Ok(DONE) };
         }
-        if at.from != libc::AT_FDCWD {
+        let is_in_tried = entry.path.as_deref().is_some_and(|path| {
+            self.tried_top(path).is_some_and(|top| self.guards.is_in_history(&top))
+        });
+        if at.from != libc::AT_FDCWD || is_in_tried {
             self.spare_history(&entry)?;
         }
         if let Some(path) = &entry.path {
@@ -61,9 +64,11 @@ impl Attempt<'_> {
         Ok(DONE)
     }
 
-    fn would_refuse(&mut self, entry: &Entry, file: &Stat) -> bool {
-        let path = entry.path.as_deref();
-        is_never(&path.and_then(|path| self.guards.removal(self.views, path, file)))
+    /// As an old `.git` is. A folder that a rule names, such as the home, is refused in any case.
+    fn is_kept_for_its_content(&mut self, entry: &Entry, file: &Stat) -> bool {
+        let Some(path) = &entry.path else { return false };
+        self.guards.policy.cursor(path).remove().is_none()
+            && is_never(&self.guards.removal(self.views, path, file))
     }
 
     /// Stops a recursive delete at its first file in an old `.git`, not at its last. Git itself
@@ -93,6 +98,7 @@ impl Attempt<'_> {
         let in_home = folder.parent() == Some(self.supervisor.session.home.as_path());
         let matters = in_home
             || self.guards.whole(folder).is_some()
+            || self.guards.history.is_old_repository(folder)
             || self.guards.name(self.views, folder).is_some_and(|it| it.guard.is_none());
         if matters && has_entries(entry) {
             self.memory.recursion.tried(self.caller.pid()?, folder);
