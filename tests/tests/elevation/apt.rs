@@ -58,6 +58,11 @@ fn the_systems_authorities_can_be_replaced() {
     );
     let script =
         format!("grep -q BEGIN {bundle}; echo new > {bundle}.new; mv {bundle}.new {bundle}");
+    for change in ["sed -i s/old/new/ $0", "mv $0 $0.old"] {
+        let output = approved(&host, &format!("sudo sh -c '{change}' {bundle}")).0;
+        output.mentions("busy");
+    }
+    assert_eq!(host.read(bundle), "old\n");
     let output = approved(&host, &format!("sudo sh -ec '{script}'")).0;
     assert!(output.status.success(), "{output:#?}");
     assert_eq!(host.read(bundle), "new\n");

@@ -1,6 +1,7 @@
 //! One handler for each kind of call. Each pins, gathers objections, passes the gate, and performs.
 
 mod attributes;
+mod bundle;
 mod caches;
 mod deferral;
 mod delete;

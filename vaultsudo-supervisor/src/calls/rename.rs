@@ -31,17 +31,19 @@ impl Attempt<'_> {
         };
         (from.found, to.found) = (look(&from), look(&to));
         let never = arrivals.is_never();
+        let unmounted = from.not_mounted_on().and(match to.not_mounted_on() {
+            Err(_) if !exchange && self.renews_bundle(&from, &to) => Ok(()),
+            result => result,
+        });
         let permit = self.decide(arrivals.objection(), || {
             if !never {
-                [&from, &to]
-                    .iter()
-                    .try_for_each(|end| end.could_change().and(end.not_mounted_on()))?;
+                from.could_change().and(to.could_change()).and(unmounted)?;
             }
             let (from, to) =
                 (by_content(from.target()?, &arrivals), by_content(to.target()?, &arrivals));
             Ok(Action::Rename { from, to, exchange, content: arrivals.content() })
         })?;
-        from.not_mounted_on().and(to.not_mounted_on())?;
+        unmounted?;
         self.keep_and_move((&from, &to), exchange, || {
             bridge.cross(permit, |old, new| {
                 fs::renameat_with(old, &from.name[..], new, &to.name[..], flags)
