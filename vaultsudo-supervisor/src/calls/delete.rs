@@ -1,6 +1,6 @@
 //! `unlink` and `rmdir`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::fs::{self, AtFlags, Dir, OFlags};
@@ -35,14 +35,13 @@ impl Attempt<'_> {
         {
             return if has_entries(&entry) { Err(Errno::NOTEMPTY.into()) } else { Ok(DONE) };
         }
-        let is_in_tried = entry.path.as_deref().is_some_and(|path| {
-            self.tried_top(path).is_some_and(|top| self.guards.is_in_history(&top))
-        });
-        if at.from != libc::AT_FDCWD || is_in_tried {
-            self.spare_history(&entry)?;
-        }
         if let Some(path) = &entry.path {
-            self.spare_whole(path, at.from != libc::AT_FDCWD)?;
+            let (tried, by_descriptor) = (self.tried_top(path), at.from != libc::AT_FDCWD);
+            if by_descriptor || tried.as_ref().is_some_and(|top| self.guards.is_in_history(top)) {
+                self.spare_history(path)?;
+            }
+            let top = tried.or_else(|| by_descriptor.then(|| self.walked_top(path))?);
+            self.spare_whole(top)?;
             if flags.contains(AtFlags::REMOVEDIR) && file.is_folder() {
                 self.note_attempt(&entry, path)?;
             }
@@ -73,8 +72,7 @@ impl Attempt<'_> {
 
     /// Stops a recursive delete at its first file in an old `.git`, not at its last. Git itself
     /// deletes by path, and `find` is as likely to be after a lock file.
-    fn spare_history(&mut self, entry: &Entry) -> Result<(), Stop> {
-        let Some(path) = &entry.path else { return Ok(()) };
+    fn spare_history(&mut self, path: &Path) -> Result<(), Stop> {
         if !self.guards.is_in_history(path) || self.caller.runs(&["find"]) {
             return Ok(());
         }
@@ -84,8 +82,7 @@ impl Attempt<'_> {
     }
 
     /// Stops a recursive delete of the home folder at its first file, which may be in the workspace.
-    fn spare_whole(&mut self, path: &Path, by_descriptor: bool) -> Result<(), Stop> {
-        let top = self.tried_top(path).or_else(|| by_descriptor.then(|| self.walked_top(path))?);
+    fn spare_whole(&mut self, top: Option<PathBuf>) -> Result<(), Stop> {
         let objection = top.as_ref().and_then(|top| self.guards.whole(top));
         match top.filter(|_| objection.is_some()).and_then(|top| self.tree(&top)) {
             Some(tree) => self.stop_tree(objection, tree),

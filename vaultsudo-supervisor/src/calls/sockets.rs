@@ -5,7 +5,6 @@ mod names;
 mod syslog;
 
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::net::UnixStream;
 
 use rustix::fs::{self, AtFlags, FileType, OFlags};
 use rustix::io::Errno;
@@ -36,7 +35,7 @@ impl Attempt<'_> {
         }
         match Name::of(domain, address)? {
             Name::Path(syslog::PATH) if crate::elevated::is_sudo() => {
-                self.connect_log(number, &socket)
+                self.connect_pair(number, &socket, |_, lines| syslog::discard(lines))
             }
             Name::Path(path) => match self.supervisor.keys.service(path) {
                 Some(service) => self.connect_keys(number, &socket, service),
@@ -50,7 +49,6 @@ impl Attempt<'_> {
         }
     }
 
-    /// The keyholder has no address. One end of a pair takes the place of the caller's socket.
     fn connect_keys(
         &mut self,
         number: i32,
@@ -60,14 +58,29 @@ impl Attempt<'_> {
         if sockopt::socket_type(socket)? != SocketType::STREAM {
             return Err(Errno::PROTOTYPE.into());
         }
+        let supervisor = self.supervisor;
+        self.connect_pair(number, socket, move |trapped, far| {
+            keys::visit(supervisor, trapped.caller.clone(), service, far.into())
+        })
+    }
+
+    /// For a server with no address. One end of a pair takes the place of the caller's socket, and
+    /// `serve` gets the other.
+    fn connect_pair(
+        &mut self,
+        number: i32,
+        socket: &OwnedFd,
+        serve: impl FnOnce(&Trapped, OwnedFd) -> Result<(), Errno> + Send + 'static,
+    ) -> Result<Reply, Stop> {
         let _permit = self.gate.harmless()?;
-        let (near, far) = UnixStream::pair().map_err(sys::io_errno)?;
+        let kind = sockopt::socket_type(socket)?;
+        let (near, far) = net::socketpair(AddressFamily::UNIX, kind, SocketFlags::CLOEXEC, None)?;
         fs::fcntl_setfl(&near, fs::fcntl_getfl(socket)? & OFlags::NONBLOCK)?;
-        let (supervisor, cloexec) = (self.supervisor, self.caller.closes_on_exec(number)?);
+        let (listener, cloexec) = (&self.supervisor.listener, self.caller.closes_on_exec(number)?);
         Ok(Reply::Later(Box::new(move |patience| {
-            let Trapped { trap, caller, .. } = patience.trapped;
-            keys::visit(supervisor, caller.clone(), service, far)?;
-            supervisor.listener.inject_at(trap, near.as_fd(), Some(number), cloexec).map(|_| DONE)
+            serve(patience.trapped, far)?;
+            let trap = &patience.trapped.trap;
+            listener.inject_at(trap, near.as_fd(), Some(number), cloexec).map(|_| DONE)
         })))
     }
 

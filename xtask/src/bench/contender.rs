@@ -46,15 +46,15 @@ pub const ROLLING_BACK: Contender = Contender {
 };
 
 pub fn bare() -> &'static Contender {
-    &CONTENDERS[0]
+    named(BARE)
 }
 
 pub fn vaultsudo() -> &'static Contender {
-    &CONTENDERS[1]
+    named(VAULTSUDO)
 }
 
-pub fn trap_only() -> &'static Contender {
-    &CONTENDERS[2]
+pub fn named(name: &str) -> &'static Contender {
+    CONTENDERS.iter().find(|it| it.name == name).expect("it is listed")
 }
 
 impl Contender {

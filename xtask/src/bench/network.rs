@@ -11,7 +11,7 @@ use rustix::mount::mount_bind;
 use super::contender::{BARE, Contender, ONLINE, VAULTSUDO, bare};
 use super::report::{Notes, heading, medians};
 use super::stage::{Stage, numbers};
-use crate::command::{Run, on_path};
+use crate::command::{Run, on_path, wait_for};
 use crate::daemon::Daemon;
 use crate::servers;
 
@@ -118,10 +118,10 @@ impl Site {
         let mut nginx = Command::new(servers::folder()?.join("usr/sbin/nginx"));
         nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(&folder).stdin(Stdio::null());
         let mut nginx = Daemon(nginx.spawn().context("cannot start nginx")?);
-        while TcpStream::connect((ADDRESS, 443)).is_err() {
+        wait_for("nginx", || {
             anyhow::ensure!(nginx.0.try_wait()?.is_none(), "nginx did not start");
-            std::thread::sleep(std::time::Duration::from_millis(10));
-        }
+            Ok(TcpStream::connect((ADDRESS, 443)).ok())
+        })?;
         Ok(Self { authority: folder.join("authority.pem"), _nginx: nginx })
     }
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::contender;
+use super::contender::{self, BARE, TRAP_ONLY, VAULTSUDO};
 use super::report::{outcomes, side_by_side};
 use super::stage::{Medium, NOBODY, Stage, numbers};
 use crate::cargo::{cargo, target, workspace};
@@ -104,7 +104,7 @@ fn compare<const N: usize>(
 ) -> Result<()> {
     let (data, work) = (Medium::Disk.data(), Medium::Disk.work());
     let registry = fs::read_to_string(downloads()?.join("registry"))?;
-    let contenders = [contender::bare(), contender::vaultsudo(), contender::trap_only()];
+    let contenders = [BARE, VAULTSUDO, TRAP_ONLY].map(contender::named);
     let titles = tasks.map(|(title, _)| title);
     let [bare, ours, _] = side_by_side(contenders, titles, rounds, |contender| {
         let mut command = stage.under(contender, Medium::Disk)?;

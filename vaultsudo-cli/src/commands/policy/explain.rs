@@ -84,7 +84,10 @@ pub fn run(options: Options) -> Result<()> {
     let (policy, lower) = in_force(&places, profile.as_ref())?;
     let grants = places.workspace.as_ref().map_or(Ok(Vec::new()), grants::lasting);
     let (knows_grants, grants) = (grants.is_ok(), grants.unwrap_or_default());
-    let written = Policy::new(&stack(&base()?, profile.as_ref(), &lower), &places, resolve)?;
+    let written = match grants.is_empty() {
+        true => None,
+        false => Some(Policy::new(&stack(&base()?, profile.as_ref(), &lower), &places, resolve)?),
+    };
     let judge =
         Judge { policy: &policy, written, grants, home: places.home.as_path(), cwd: cwd()? };
 
@@ -117,7 +120,7 @@ pub fn run(options: Options) -> Result<()> {
 struct Judge<'a> {
     policy: &'a Policy,
     /// Grants are bound to the rules as written, without what their guarded links lead to.
-    written: Policy,
+    written: Option<Policy>,
     grants: Vec<Grant>,
     home: &'a Path,
     cwd: PathBuf,
@@ -131,7 +134,9 @@ impl Judge<'_> {
     /// The ruling, unless a grant would answer its question.
     fn step(&self, ruling: Ruling, action: Action, wish: String) -> Step {
         let question = Question::new(action, ruling.citation(), Vec::new());
-        let answers = |grant: &&Grant| scope::answers(grant, &question, &self.written);
+        let answers = |grant: &&Grant| {
+            self.written.as_ref().is_some_and(|policy| scope::answers(grant, &question, policy))
+        };
         let mut step = Step::of(ruling, wish);
         if ruling.verdict == Verdict::Ask {
             step.demands = self.policy.demands_on(&question);
