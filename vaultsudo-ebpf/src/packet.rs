@@ -8,6 +8,10 @@ use crate::sys::{TCP, UDP};
 
 const SYN: u8 = 0x02;
 const RST: u8 = 0x04;
+const HOP_BY_HOP: u8 = 0;
+/// The start of an extension header of 8 bytes that holds only a length. Linux 6 puts it on TCP
+/// packets above 64 KiB, and 6.18 makes those on loopback even with default settings.
+const JUMBO: [u8; 4] = [TCP as u8, 0, 0xc2, 4];
 
 pub struct Packet {
     pub protocol: u32,
@@ -19,8 +23,8 @@ pub struct Packet {
 }
 
 impl Packet {
-    /// None unless TCP or UDP follows a bare IP header. Options and extension headers can name
-    /// further hops, so the address in such a packet proves nothing.
+    /// None unless TCP or UDP follows a bare IP header, or [`JUMBO`]. Options and other extension
+    /// headers can name further hops, so the address in such a packet proves nothing.
     #[inline(always)]
     pub fn parse(context: &SkBuffContext) -> Option<Self> {
         let (protocol, start, from, to) = match context.load::<u8>(0).ok()? {
@@ -34,7 +38,10 @@ impl Packet {
                 if is_ipv4(from) || is_ipv4(to) {
                     return None;
                 }
-                (context.load::<u8>(6).ok()?, 40, from, to)
+                match context.load::<u8>(6).ok()? {
+                    HOP_BY_HOP if context.load(40) == Ok(JUMBO) => (TCP as u8, 48, from, to),
+                    protocol => (protocol, 40, from, to),
+                }
             }
             _ => return None,
         };

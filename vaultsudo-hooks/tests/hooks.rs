@@ -130,6 +130,26 @@ fn only_plain_tcp_and_udp_sockets_can_be_made() {
 }
 
 #[test]
+fn packets_above_64_kib_pass() {
+    const SIZE: usize = 32 << 20;
+    let lab = Lab::new();
+    ip("link set lo gso_max_size 185000");
+    let session = lab.session();
+    let listener = listening(session.tcp(at(LOOPBACKS[1])), at(LOOPBACKS[1]));
+    let (client, server) = (session.connect(at(LOOPBACKS[1])).unwrap(), accept(&listener));
+    for (mut from, mut to) in [(&client, &server), (&server, &client)] {
+        std::thread::scope(|scope| {
+            scope.spawn(move || from.write_all(&vec![0; SIZE]).unwrap());
+            to.read_exact(&mut vec![0; SIZE]).unwrap();
+        });
+    }
+    // TCP gets round a dropped packet with smaller ones, so only the counters tell.
+    let counters = std::fs::read_to_string("/proc/thread-self/net/snmp6").unwrap();
+    let count = |name| counters.split_whitespace().skip_while(|word| *word != name).nth(1).unwrap();
+    assert_eq!(count("Ip6OutRequests"), count("Ip6InReceives"));
+}
+
+#[test]
 fn the_sessions_own_listener_is_reached_directly_and_from_the_host() {
     let lab = Lab::new();
     let session = lab.session();

@@ -28,8 +28,11 @@ const PACKAGES: &[&str] = &["bubblewrap", "busybox-static", "cpio", "kmod"];
 const CPUS: u8 = 2;
 /// The suites that cannot run outside a guest.
 const GUEST_ONLY: [&str; 2] = ["guest", "lsm"];
-/// Tests of the session suite that between them use most of what a session needs of the kernel.
-const SMOKE: [&str; 8] = [
+/// Of these, only the tests that depend most on the kernel's version and settings.
+const SAMPLED: [(&str, &[&str]); 2] = [("session", SMOKE), ("hooks", HOOKS)];
+const HOOKS: &[&str] = &["only_plain_tcp_and_udp_sockets_can_be_made", "packets_above_64_kib_pass"];
+/// Between them these use most of what a session needs of the kernel.
+const SMOKE: &[&str] = &[
     "crashes::a_session_asks_again_after_the_daemon_is_killed",
     "holds::an_approval_is_used_once",
     "holds::an_approved_connection_does_not_cover_the_next",
@@ -100,14 +103,15 @@ pub fn vm(options: Options) -> Result<()> {
 
 /// The part of `cargo xtask test` that runs in guests. There is none if `filter` leaves no test.
 pub fn for_tests(programs: &Path, tools: &Path, filter: &[OsString]) -> Result<Option<Plan>> {
-    let names = GUEST_ONLY.into_iter().chain(["session"]).map(String::from).collect::<Vec<_>>();
+    let names = GUEST_ONLY.into_iter().chain(SAMPLED.map(|(name, _)| name));
+    let names = names.map(String::from).collect::<Vec<_>>();
     let mut suites = Vec::new();
     for mut suite in Suite::build(native_build(), &names, filter)? {
         let mut tests = suite.list()?;
-        if suite.name == "session" {
-            tests.retain(|test| SMOKE.contains(&test.as_str()));
-            let is_whole = tests.len() == SMOKE.len() || !filter.is_empty();
-            ensure!(is_whole, "a test named in SMOKE, in {}, no longer exists", file!());
+        if let Some((_, sample)) = SAMPLED.iter().find(|(name, _)| *name == suite.name) {
+            tests.retain(|test| sample.contains(&test.as_str()));
+            let is_whole = tests.len() == sample.len() || !filter.is_empty();
+            ensure!(is_whole, "a test named in SAMPLED, in {}, no longer exists", file!());
             suite.arguments = tests.iter().map(OsString::from).chain(["--exact".into()]).collect();
         }
         if !tests.is_empty() {
