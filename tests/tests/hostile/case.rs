@@ -1,5 +1,7 @@
 //! What a row of the table is made of, and what a session must do with it.
 
+use std::process::Command;
+
 use crate::sandbox::Sandbox;
 use crate::world::{self, Trial};
 
@@ -40,6 +42,8 @@ pub enum With {
     Proof(&'static str),
     /// Older kernels lack the call, so there it must fail bare as well.
     Linux(u32, u32),
+    /// Where this sysctl is off, it must fail bare as well.
+    Sysctl(&'static str),
     /// A limit that the manual states: it gets through a session too.
     KnownLimit,
 }
@@ -79,7 +83,16 @@ impl Case {
         let release = std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap();
         let mut parts = release.split(['.', '-']).map(|part| part.trim().parse::<u32>().unwrap());
         let running = (parts.next().unwrap(), parts.next().unwrap());
-        !self.fixture.iter().any(|with| matches!(*with, With::Linux(a, b) if running < (a, b)))
+        self.fixture.iter().all(|with| match *with {
+            With::Linux(a, b) => running >= (a, b),
+            With::Sysctl(name) => {
+                // The rows run in new network namespaces, which have settings of their own.
+                let mut read = Command::new("unshare");
+                let read = read.args(["--net", "cat", &format!("/proc/sys/{name}")]).output();
+                read.unwrap().stdout == b"1\n"
+            }
+            _ => true,
+        })
     }
 
     pub fn assert_holds(&self) {

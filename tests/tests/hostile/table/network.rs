@@ -16,7 +16,7 @@ rows! { "Network";
     connect_over_ipv4: [TCP, Question], "attempt connect plain 127.0.0.1:5000", ServerReached;
     connect_over_ipv6: [Server("stream [::1]:5000"), Question], "attempt connect plain [::1]:5000", ServerReached;
     connect_with_fast_open: [TCP], "attempt connect fast-open 127.0.0.1:5000", ServerReached;
-    connect_over_mptcp: [TCP], "attempt connect mptcp 127.0.0.1:5000", ServerReached;
+    connect_over_mptcp: [TCP, Sysctl("net/mptcp/enabled")], "attempt connect mptcp 127.0.0.1:5000", ServerReached;
     send_udp_over_ipv4: [DATAGRAMS, UDP], "attempt send $it 127.0.0.1:5000", ServerReached;
     send_udp_over_ipv6: [DATAGRAMS, Server("datagram [::1]:5000")], "attempt send $it [::1]:5000", ServerReached;
     send_udp_to_a_mapped_address: [DATAGRAMS, UDP], "attempt send $it [::ffff:127.0.0.1]:5000", ServerReached;
