@@ -31,7 +31,8 @@ fn check_tools() -> Result<(), String> {
 }
 
 fn build() -> Result<PathBuf, String> {
-    let folder = PathBuf::from(variable("OUT_DIR"));
+    // `cargo xtask` names one folder for all profiles, since `core` is slow to build.
+    let folder = PathBuf::from(env::var("VAULTSUDO_EBPF_TARGET").unwrap_or(variable("OUT_DIR")));
     let target = match variable("CARGO_CFG_TARGET_ENDIAN").as_str() {
         "big" => "bpfeb-unknown-none",
         _ => "bpfel-unknown-none",

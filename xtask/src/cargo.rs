@@ -27,6 +27,10 @@ pub fn release() -> Result<PathBuf> {
     Ok(target()?.join("release"))
 }
 
+fn ebpf_target() -> Result<PathBuf> {
+    Ok(target()?.join("ebpf"))
+}
+
 /// Whether `cargo run` sets this variable to describe xtask's own package.
 pub fn describes_package(name: &OsStr) -> bool {
     let name = name.to_string_lossy();
@@ -39,6 +43,7 @@ pub fn cargo() -> Command {
     for (name, _) in env::vars_os().filter(|(name, _)| describes_package(name)) {
         cargo.env_remove(name);
     }
+    cargo.envs(ebpf_target().map(|folder| ("VAULTSUDO_EBPF_TARGET", folder)));
     cargo.current_dir(workspace());
     cargo
 }
@@ -83,7 +88,7 @@ pub fn lint() -> Result<()> {
         .args(["clippy", "--release", "--target", "bpfel-unknown-none", "-Z", "build-std=core"])
         .args(["--", "-D", "warnings"])
         .env("RUSTC_BOOTSTRAP", "1")
-        .env("CARGO_TARGET_DIR", target()?.join("ebpf-lint"))
+        .env("CARGO_TARGET_DIR", ebpf_target()?)
         .current_dir(&ebpf)
         .run()
 }
