@@ -66,7 +66,7 @@ fn main() -> Result<()> {
             }
         }
     };
-    let Charter { session, places, proxies, trust, .. } = charter;
+    let Charter { session, places, proxies, .. } = charter;
     let gateway = Gateway::new(peer);
     state.memory.remotes.refresh(&gateway, &session, &state.views);
     state.guards.keyed = guards::Keyed::receive(&keeper)?;
@@ -75,7 +75,6 @@ fn main() -> Result<()> {
         caches: calls::Caches { paths: at_launch.caches(), keeper },
         session,
         proxies,
-        authority: trust.certificate,
         listener,
         line,
         gateway,

@@ -35,8 +35,6 @@ pub struct Supervisor {
     pub session: Session,
     /// The HTTP proxies that were named at launch.
     pub proxies: Vec<String>,
-    /// The certificate of the session's authority, as PEM.
-    pub authority: String,
     pub listener: Listener,
     pub crew: Crew,
     pub callers: Mutex<Callers>,

@@ -58,7 +58,8 @@ fn the_systems_authorities_can_be_replaced() {
     );
     let script =
         format!("grep -q BEGIN {bundle}; echo new > {bundle}.new; mv {bundle}.new {bundle}");
-    for change in ["sed -i s/old/new/ $0", "mv $0 $0.old"] {
+    host.works(&format!("cp {bundle} earlier"));
+    for change in ["sed -i s/old/new/ $0", "mv $0 $0.old", "cp earlier $0.new; mv $0.new $0"] {
         let output = approved(&host, &format!("sudo sh -c '{change}' {bundle}")).0;
         output.mentions("busy");
     }
