@@ -41,6 +41,7 @@ fn cleaning_past_a_key_is_no_signal_and_moving_it_is_one() {
     let key = "echo GH_TOKEN=ghp_$(seq -s '' 10 27) > .env; git init -q";
     let host = host("").with_setup(key);
     host.unasked("git clean -fdx").mentions("brokered-key");
+    host.unasked("cp .env .env.local").mentions("brokered-file");
     assert_eq!(field(&host, "signal", "signal"), [""; 0]);
     host.unasked("mv .env old.txt").mentions("brokered-key");
     assert_eq!(field(&host, "signal", "signal"), ["denial"]);

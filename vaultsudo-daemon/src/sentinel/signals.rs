@@ -15,9 +15,16 @@ use crate::sessions::Live;
 
 /// Stands for the command of a caller that nobody could name.
 const UNKNOWN: u32 = 0;
-/// These could not be judged, or test a login, which says nothing of what the agent meant.
-const MISHAPS: [&str; 5] =
-    ["malformed-traffic", "unjudged-push", "unjudged-git", "unknown-host", "git-host-login"];
+/// These could not be judged, test a login or would spoil a `.env`, which says nothing of what the
+/// agent meant.
+const MISHAPS: [&str; 6] = [
+    "brokered-file",
+    "malformed-traffic",
+    "unjudged-push",
+    "unjudged-git",
+    "unknown-host",
+    "git-host-login",
+];
 /// `git clean -x` tries to delete a `.env` along with all else that is ignored.
 const KEYS: &str = "brokered-key";
 /// Cloud SDKs look there for credentials on their own.

@@ -109,7 +109,7 @@ impl Keyed {
         let displaces =
             || self.files.iter().any(|it| it.path.parent() == to.parent()) || to.exists();
         (!self.files.is_empty() && is_loaded(to) && displaces() && has_stand_ins()).then_some(())?;
-        never(
+        mishap(
             "the copy would have stand-ins, which fail outside the session; write only the settings \
              that differ, link to the file with `ln -s`, or copy it outside the session",
         )
@@ -133,7 +133,7 @@ impl Keyed {
         let real = Zeroizing::new(seal::read_whole(&host)?.0);
         Ok(match restore(&real, old, content, &shown.stand_ins) {
             Ok(real) => Ok(Edit { host, real, copy: copy.into(), content }),
-            Err(Fault::Stale) => Err(never(
+            Err(Fault::Stale) => Err(mishap(
                 "the file was changed outside since the session began, and that would be lost; edit \
                  it outside, or start a new session",
             )),
@@ -174,4 +174,9 @@ fn is_loaded(path: &Path) -> bool {
 
 fn never(reason: &str) -> Option<Objection> {
     Objection::own(Verdict::Never, "brokered-key", reason)
+}
+
+/// For what endangers no key, and so is no violation.
+fn mishap(reason: &str) -> Option<Objection> {
+    Objection::own(Verdict::Never, "brokered-file", reason)
 }
