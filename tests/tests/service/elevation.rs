@@ -26,6 +26,7 @@ fn sudo_takes_an_administrators_password_each_time() {
     assert!(system.holds("grep ^second: /etc/shadow"));
     assert_eq!(answer("systemctl restart systemd-logind", "alex-password"), approved);
     assert_eq!(answer("logger -t greet hello", "alex-password"), approved);
+    assert_eq!(answer("systemd-cat -t greet echo hello", "alex-password"), approved);
     assert!(!system.holds("journalctl -t greet | grep hello"));
     assert_eq!(answer("rm /usr/local/libexec/vaultsudo/vaultsudod", "alex-password").0, 1);
     assert_mentions(&session.screen(), "vaultsudo-itself");

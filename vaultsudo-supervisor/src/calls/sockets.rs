@@ -34,7 +34,7 @@ impl Attempt<'_> {
             remotes::announce_git(gateway, self.caller, cookie);
         }
         match Name::of(domain, address)? {
-            Name::Path(syslog::PATH) if crate::elevated::is_sudo() => {
+            Name::Path(path) if syslog::PATHS.contains(&path) && crate::elevated::is_sudo() => {
                 self.connect_pair(number, &socket, |_, lines| syslog::discard(lines))
             }
             Name::Path(path) => match self.supervisor.keys.service(path) {
