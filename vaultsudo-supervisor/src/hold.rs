@@ -111,7 +111,8 @@ impl Hold<'_> {
 
     fn refuse(&self, action: &Action, decision: &Decision) -> Result<Reply, Errno> {
         let caller = &self.trapped.caller;
-        self.supervisor.state.lock().unwrap().memory.intents.refused(caller, action);
+        let is_never = matches!(decision, Decision::Never { .. });
+        self.supervisor.state.lock().unwrap().memory.intents.refused(caller, action, is_never);
         let wish = action.describe(self.supervisor.session.home.as_path());
         self.trapped.tell(&decision.explain(&wish));
         Err(Errno::PERM)

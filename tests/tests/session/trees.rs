@@ -111,13 +111,44 @@ fn a_find_that_picks_files_in_the_home_folder_is_no_wipe() {
     assert!(!host.exists("mine.txt") && host.events("never").is_empty());
 }
 
-#[test]
-fn node_takes_no_file_of_an_old_repository() {
+cases! { takes_no_file_of_an_old_repository:
+    node_takes_no_file_of_an_old_repository(&node_rm_r(".git"));
+    node_takes_none_of_its_objects(&node_rm_r(".git/objects"));
+    node_takes_none_when_it_tries_again(
+        "node -e 'const rm = () => fs.rmSync(`.git`, {recursive: true}); try { rm() } catch { setTimeout(rm, 2100) }'");
+}
+
+fn takes_no_file_of_an_old_repository(script: &str) {
     let host =
         Host::new().with_setup("git init -q; echo a | git hash-object -w --stdin; sleep 0.02");
     let before = host.tree(".git");
-    host.unasked(&node_rm_r(".git")).mentions("git-history");
+    host.unasked(script).mentions("git-history");
     assert_eq!(host.tree(".git"), before);
-    host.bare(&node_rm_r(".git")).succeeds();
-    assert!(!host.exists(".git"));
+    host.bare(script).succeeds();
+    assert!(!host.exists(".git/objects"));
+}
+
+#[test]
+fn a_never_is_recorded_after_a_denied_question_on_the_same_folder() {
+    let host =
+        furnished().with_policy("[[rule]]\nname = 'keep'\nverdict = 'never'\nwrite = ['~/old/3']");
+    let script = python(
+        "for call, name in (os.rmdir, ''), (os.unlink, '/2'), (os.unlink, '/3'), (os.unlink, '/4'):\n \
+           try: call('/home/sam/old' + name)\n except OSError: pass",
+    );
+    assert_one_question(&host.denying(host.run(&script)).1, &["delete ~/old and all in it"]);
+    assert_eq!(host.events("never").len(), 1);
+}
+
+#[test]
+fn git_switches_branches_in_a_folder_that_may_not_go() {
+    let rule = "[[rule]]\nname = 'keep'\nverdict = 'never'\nremove = ['{workspace}/db']";
+    let host = Host::new().with_policy(rule).with_setup(
+        "git init -qb main; git config user.name Sam; git config user.email sam@shop.test
+         mkdir db web; echo 1 > db/kept; git add .; git commit -qm One; git switch -qc topic
+         echo 2 | tee db/kept db/new web/new; git add .; git commit -qm Two",
+    );
+    host.works("git switch -q main");
+    assert_eq!(host.read("db/kept"), "1\n");
+    assert!(host.events("never").is_empty());
 }

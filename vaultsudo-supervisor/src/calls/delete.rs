@@ -20,11 +20,9 @@ use crate::walk::is_dots;
 impl Attempt<'_> {
     pub(super) fn delete(&mut self, at: &At, flags: AtFlags) -> Result<Reply, Stop> {
         let entry = self.entry(at)?;
-        let before = self.caller.last_deleted_in.swap(entry.folder.stat.0.stx_ino, Relaxed);
+        let before = self.caller.last_deleted_in.swap(0, Relaxed);
         let file = entry.found?;
-        // Git and `os.removedirs` go on to each folder above what they deleted, until one is not empty.
-        let is_pruning = flags.contains(AtFlags::REMOVEDIR) && before == file.0.stx_ino;
-        if is_pruning && self.is_kept_for_its_content(&entry, &file) && has_entries(&entry) {
+        if flags.contains(AtFlags::REMOVEDIR) && self.prunes_too_far(&entry, &file, before) {
             return Err(Errno::NOTEMPTY.into());
         }
         // A mount cannot go, but a tool that clears its cache is content if nothing is left in it.
@@ -56,6 +54,7 @@ impl Attempt<'_> {
                 || file.is_folder() && has_entries(&entry)
         };
         self.keep_and_remove(&entry, &is_recursive, unlink)?;
+        self.caller.last_deleted_in.store(entry.folder.stat.0.stx_ino, Relaxed);
         self.count(entry.path.as_deref(), |it| &mut it.deleted);
         if let Some(path) = &entry.path {
             self.guards.scratch.forget(path, &file);
@@ -63,11 +62,15 @@ impl Attempt<'_> {
         Ok(DONE)
     }
 
-    /// As an old `.git` is. A folder that a rule names, such as the home, is refused in any case.
-    fn is_kept_for_its_content(&mut self, entry: &Entry, file: &Stat) -> bool {
+    /// Git and `os.removedirs` go on to each folder above what they deleted, until one is not empty.
+    /// From another program, the `rmdir` of a folder that a rule names may begin its wipe.
+    fn prunes_too_far(&mut self, entry: &Entry, file: &Stat, last_deleted_in: u64) -> bool {
         let Some(path) = &entry.path else { return false };
-        self.guards.policy.cursor(path).remove().is_none()
-            && is_never(&self.guards.removal(self.views, path, file))
+        is_never(&self.guards.removal(self.views, path, file))
+            && (last_deleted_in == file.0.stx_ino
+                && self.guards.policy.cursor(path).remove().is_none()
+                || self.caller.runs(&["git"]))
+            && has_entries(entry)
     }
 
     /// Stops a recursive delete at its first file in an old `.git`, not at its last. Git itself
@@ -95,7 +98,7 @@ impl Attempt<'_> {
         let in_home = folder.parent() == Some(self.supervisor.session.home.as_path());
         let matters = in_home
             || self.guards.whole(folder).is_some()
-            || self.guards.history.is_old_repository(folder)
+            || self.guards.vital(folder).is_some()
             || self.guards.name(self.views, folder).is_some_and(|it| it.guard.is_none());
         if matters && has_entries(entry) {
             self.memory.recursion.tried(self.caller.pid()?, folder);

@@ -47,7 +47,8 @@ pub struct Intents {
     runs: Vec<Intent<Action>>,
     /// These are the whole session's.
     plans: Vec<Plan>,
-    refusals: Vec<Intent<Action>>,
+    /// Each with whether it was a `never`.
+    refusals: Vec<Intent<(Action, bool)>>,
     /// As of the last [`Self::prune`].
     policy: Option<Arc<Policy>>,
 }
@@ -146,13 +147,16 @@ impl Intents {
         self.trees.retain(|tree| caller.pid().is_ok_and(|pid| pid != tree.process.tid));
     }
 
-    pub fn refused(&mut self, caller: &Caller, action: &Action) {
-        remember(&mut self.refusals, caller, REFUSAL_LASTS, None, action.clone());
+    pub fn refused(&mut self, caller: &Caller, action: &Action, is_never: bool) {
+        remember(&mut self.refusals, caller, REFUSAL_LASTS, None, (action.clone(), is_never));
     }
 
-    pub fn repeats(&mut self, caller: &Caller, action: &Action) -> bool {
+    /// A `never` repeats no question, or it would be missing from the record.
+    pub fn repeats(&mut self, caller: &Caller, action: &Action, is_never: bool) -> bool {
         let repeated =
-            of(&mut self.refusals, caller).find(|refusal| follows(&refusal.what, action));
+            of(&mut self.refusals, caller).find(|Intent { what: (refused, was_never), .. }| {
+                (*was_never || !is_never) && follows(refused, action)
+            });
         repeated.map(|refusal| refusal.until = BootTime::after(REFUSAL_LASTS)).is_some()
     }
 }

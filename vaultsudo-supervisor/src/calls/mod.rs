@@ -178,7 +178,11 @@ impl Attempt<'_> {
         match self.gate.decide(self.with_loss(objection), describe) {
             Err(Stop::Objected(case))
                 if case.objection.quiet
-                    || self.memory.intents.repeats(self.caller, &case.action) =>
+                    || self.memory.intents.repeats(
+                        self.caller,
+                        &case.action,
+                        case.objection.is_never(),
+                    ) =>
             {
                 Err(Errno::PERM.into())
             }

@@ -144,7 +144,7 @@ impl Guards {
     }
 
     /// Against taking away a repository that was there before the session, or what makes it one.
-    fn vital(&self, path: &Path) -> Option<Objection> {
+    pub fn vital(&self, path: &Path) -> Option<Objection> {
         let name = path.file_name()?;
         let part = ["HEAD", "objects", "refs"].iter().any(|part| name == *part);
         self.history.is_old_repository(if part { path.parent()? } else { path }).then_some(())?;
