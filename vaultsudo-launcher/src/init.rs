@@ -182,6 +182,11 @@ fn take_streams([input, output, error]: [&OwnedFd; 3]) -> Result<(), Errno> {
     dup2_stdin(input).and(dup2_stdout(output)).and(dup2_stderr(error))
 }
 
+/// Each names a folder in `TMPDIR`. Chromium's crash reporter would otherwise try the user's
+/// profile, which is a secret, and ccache would ask about /run/user for each file.
+const SCRATCH_VARIABLES: [(&str, &str); 2] =
+    [("BREAKPAD_DUMP_LOCATION", "crash-reports"), ("CCACHE_TEMPDIR", "ccache")];
+
 /// Becomes the command, or returns the status that a shell would.
 fn exec(start: &Start, tmpdir: Option<&Bytes>, terminal: Option<&OwnedFd>) -> i32 {
     let Some((program, args)) = start.argv.split_first() else { return 127 };
@@ -197,17 +202,19 @@ fn exec(start: &Start, tmpdir: Option<&Bytes>, terminal: Option<&OwnedFd>) -> i3
         // The supervisor must read the arguments of the execve that follows.
         process::set_dumpable_behavior(DumpableBehavior::Dumpable)
     };
-    let error = match prepare() {
-        Err(errno) => errno.into(),
-        Ok(()) => Command::new(program.as_os_str())
-            .args(args.iter().map(Bytes::as_os_str))
-            .env_clear()
-            // Chromium's crash reporter would otherwise try the user's profile, which is a secret.
-            .envs(tmpdir.map(|it| ("BREAKPAD_DUMP_LOCATION", it.as_path().join("crash-reports"))))
-            .envs(start.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())))
-            .envs(tmpdir.map(|it| ("TMPDIR", it.as_os_str())))
-            .exec(),
-    };
+    let error =
+        match prepare() {
+            Err(errno) => errno.into(),
+            Ok(()) => Command::new(program.as_os_str())
+                .args(args.iter().map(Bytes::as_os_str))
+                .env_clear()
+                .envs(tmpdir.iter().flat_map(|it| {
+                    SCRATCH_VARIABLES.map(|(name, to)| (name, it.as_path().join(to)))
+                }))
+                .envs(start.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())))
+                .envs(tmpdir.map(|it| ("TMPDIR", it.as_os_str())))
+                .exec(),
+        };
     eprintln!("vaultsudo-run: cannot run {program}: {error}");
     if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
 }

@@ -14,6 +14,7 @@ const BUILDING: &[&str] = &["gcc", "libc6-dev", "libseccomp-dev", "libtss2-dev",
 pub const TESTING: &[&str] = &[
     "bubblewrap",
     "busybox-static",
+    "ccache",
     "chromium",
     "curl",
     "dpkg-dev",

@@ -3,6 +3,8 @@
 
 use vaultsudo_tests::Host;
 
+use vaultsudo_tests::{ROOT, SAM};
+
 use crate::{furnished, just_works, serve_files};
 
 /// `publish` runs in `~/served`, and `work` in the project.
@@ -80,6 +82,24 @@ cases! { installs:
     pip(WHEEL, PIP, "answer 42");
     uv(WHEEL, UV, "answer 42");
     go_and_make(MODULE, GO, "PASS: TestShop");
+}
+
+#[test]
+fn uvx_runs_a_tool_beside_the_users_own() {
+    let host = furnished().with_setup(&format!("cd ~/served\n{WHEEL}"));
+    let _registry = serve_files(&host);
+    let uvx = "uvx -i http://127.0.0.1:4020/simple --from answer python -c 'import answer; print(answer.IS)'";
+    just_works(&host.with_setup(uvx), uvx, "42");
+}
+
+#[test]
+fn ccache_hits_after_a_login() {
+    let host = furnished().with_file("a.c", "int answer = 42;\n");
+    let login = format!("install -d -o sam /run/user/{}", SAM.uid);
+    host.command(&["sh", "-c", &login]).user(ROOT).start().succeeds();
+    let script = "export XDG_RUNTIME_DIR=/run/user/$UID; ccache cc -c a.c; ccache cc -c a.c
+                  ccache --print-stats | awk '/cache_hit/ { n += $2 } END { print \"hits\", n }'";
+    just_works(&host, script, "hits 1");
 }
 
 #[test]
