@@ -8,6 +8,8 @@ use crate::container::Container;
 
 /// Shows the exit status, and is the same inside a session.
 const PROMPT: &str = r"export PS1='[$?]> ' PROMPT_COMMAND=; cd ~/shop 2>/dev/null; clear";
+const HELPER_GIVES_UP: &str =
+    "polkit-agent-helper-1: pam_authenticate failed: Authentication failure";
 
 pub struct Terminal<'c> {
     container: &'c Container,
@@ -81,7 +83,9 @@ impl<'c> Terminal<'c> {
     #[track_caller]
     pub fn status(&self) -> i32 {
         wait_for("the shell's prompt", || {
-            self.screen().strip_suffix("]>")?.rsplit_once('[')?.1.parse().ok()
+            // polkit's helper outlives a dismissed prompt, and may complain after the shell's.
+            let screen = self.screen().replace(HELPER_GIVES_UP, "");
+            screen.trim_end().strip_suffix("]>")?.rsplit_once('[')?.1.parse().ok()
         })
     }
 
