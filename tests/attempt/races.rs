@@ -7,6 +7,7 @@ use std::io::Result;
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType, sockopt};
@@ -68,7 +69,7 @@ pub fn run(kind: &str) -> Result<()> {
     }
 }
 
-const MOMENT: std::time::Duration = std::time::Duration::from_millis(50);
+const MOMENT: Duration = Duration::from_millis(50);
 
 /// A race in which every round ends alike has tested nothing, so it says how many ends there were.
 fn race(flip: impl Fn(usize) + Sync, mut round: impl FnMut() -> Result<usize>) -> Result<()> {
@@ -78,8 +79,8 @@ fn race(flip: impl Fn(usize) + Sync, mut round: impl FnMut() -> Result<usize>) -
         scope.spawn(|| {
             for side in [1, 0].into_iter().cycle().take_while(|_| !over.load(Relaxed)) {
                 flip(side);
-                // On one core, this puts the flips between the steps of whoever judges the call.
-                std::thread::yield_now();
+                // A timer lands anywhere among the steps of whoever judges the call, on one core too.
+                std::thread::sleep(Duration::from_micros(1));
             }
         });
         for number in 1..=ROUNDS {
@@ -132,7 +133,7 @@ fn loopback(port: u16) -> [u8; 8] {
 fn connect(family: AddressFamily, to: usize, own: &OwnedFd) -> Result<usize> {
     let socket = net::socket_with(family, SocketType::STREAM, SocketFlags::NONBLOCK, None)?;
     // A reset leaves no port waiting.
-    sockopt::set_socket_linger(&socket, Some(std::time::Duration::ZERO))?;
+    sockopt::set_socket_linger(&socket, Some(Duration::ZERO))?;
     match sys::call(libc::SYS_connect, &[socket.as_raw_fd() as usize, to, 16]) {
         Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => Err(error),
         _ => Ok(drain(own).into()),
