@@ -11,7 +11,8 @@ use crate::daemon::Call;
 const NOTHING: &str = "\
 VaultSudo has held and refused no call of yours since its daemon started, so an error that you saw \
 has another cause, such as the file's own permissions.
-Not listed here: traffic other than TCP, rules marked `quiet`, and some reads of hidden secrets.";
+Not listed here: calls that failed while the daemon was down or restarting, traffic other than TCP, \
+rules marked `quiet`, and some reads of hidden secrets.";
 
 pub fn list(format: Format) -> Result<()> {
     let setbacks = Call::new(&Command::Why)?.list(|reply| match reply {

@@ -126,6 +126,10 @@ impl Record {
 }
 
 impl Plan {
+    pub fn is_of_some_paths(&self) -> bool {
+        !self.scope.paths.is_empty()
+    }
+
     fn new(
         record: &Record,
         scope: Scope,

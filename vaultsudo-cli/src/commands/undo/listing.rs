@@ -24,7 +24,8 @@ pub fn summary(plan: &Plan, checkpoint: u32, is_plan: bool) -> String {
     let since =
         if checkpoint == 0 { "its start".into() } else { format!("checkpoint {checkpoint}") };
     if plan.changes.is_empty() {
-        return format!("Session {id} has left no changes since {since}.\n");
+        let there = if plan.is_of_some_paths() { " at those paths" } else { "" };
+        return format!("Session {id} has left no changes{there} since {since}.\n");
     }
     let workspace = plan.record.about.workspace.as_ref();
     let name = |path: &Bytes, kind| {
