@@ -44,6 +44,13 @@ pub struct Draft {
     phase: Mutex<Phase>,
 }
 
+pub struct Start {
+    pub file: File,
+    pub base: Option<Digest>,
+    /// Its writer holds a lock until the last close, which spares polling for that.
+    pub is_locked: bool,
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     /// It is judged at its last close.
@@ -68,7 +75,7 @@ impl Drafts {
         trap: Trap,
         caller: &Arc<Caller>,
         path: &Path,
-        (file, base): (File, Option<Digest>),
+        Start { file, base, is_locked }: Start,
         phase: Phase,
     ) -> Result<(), Errno> {
         let (processes, stderr) = (caller.lineage(), caller.descriptor(2).ok());
@@ -89,7 +96,7 @@ impl Drafts {
         }
         let (own, caller) = (draft.clone(), caller.clone());
         let judge = move || {
-            if let Err(errno) = own.clone().judge(supervisor, trap, caller)
+            if let Err(errno) = own.clone().judge(supervisor, trap, caller, is_locked)
                 && errno != Errno::PERM
             {
                 let path = Bytes::from(own.path());
@@ -125,6 +132,11 @@ impl Drafts {
         // It stays for an unlink that may never come, and must not keep a reader of this waiting.
         draft.stderr.lock().unwrap().take_if(|_| claimed);
         claimed
+    }
+
+    /// Fails as [`Self::claim`] does.
+    pub fn discard(&self, draft: &Arc<Draft>) -> bool {
+        self.claim(draft).then(|| self.remove(draft)).is_some()
     }
 
     pub fn hold_up(&self, call: &Call) -> bool {
@@ -194,12 +206,15 @@ impl Draft {
         supervisor: &'static Supervisor,
         trap: Trap,
         caller: Arc<Caller>,
+        is_locked: bool,
     ) -> Result<(), Errno> {
-        flock(&self.file, FlockOperation::LockShared)?;
-        flock(&self.file, FlockOperation::Unlock)?;
+        if is_locked {
+            flock(&self.file, FlockOperation::LockShared)?;
+            flock(&self.file, FlockOperation::Unlock)?;
+        }
         // The writer may have unlocked it itself, or opened it a second time.
         let mut pause = Duration::from_micros(50);
-        while !sys::has_no_writer(&self.file) {
+        while self.phase() != Phase::Claimed && !sys::has_no_writer(&self.file) {
             thread::sleep(pause);
             pause = TICK.min(2 * pause);
         }

@@ -44,6 +44,7 @@ pub const TESTING: &[&str] = &[
     "python3-wheel",
     "qpdf",
     "ripgrep",
+    "rsync",
     "strace",
     "swtpm",
     "systemd-container",

@@ -190,9 +190,47 @@ fn saving_outside_is_one_question_with_the_diff(script: &str) {
 
 cases! { saving_outside_is_one_question_with_the_diff:
     with_sed("sed -i s/old/new/ ~/notes");
-    with_mkstemp(&python(
+    with_mkstemp(&saving("os.write(f, b'new\\n'); os.close(f)"));
+    with_a_second_open(&saving("os.close(f); open(name, 'w').write('new\\n')"));
+    with_a_second_open_beside_the_first(&saving("open(name, 'w').write('new\\n'); os.close(f)"));
+    with_an_append(&saving("os.write(f, b'n'); os.close(f); open(name, 'a').write('ew\\n')"));
+    with_slow_appends(&saving(
+        "import time; os.close(f)\nfor letter in 'new\\n': \n with open(name, 'a') as f: time.sleep(0.2); f.write(letter)"));
+}
+
+/// Saves `~/notes` by way of the file `name`, which `writing` gets open as `f`.
+fn saving(writing: &str) -> String {
+    python(&format!(
         "import tempfile\nhome = os.environ['HOME']; f, name = tempfile.mkstemp(dir=home)\n\
-         os.write(f, b'new\\n'); os.close(f); os.chmod(name, 0o644); os.replace(name, home + '/notes')"));
+         {writing}\nos.chmod(name, 0o644); os.replace(name, home + '/notes')"
+    ))
+}
+
+#[test]
+fn a_temporary_file_gives_way_to_one_that_is_renamed_over_it() {
+    let host = Host::new().with_file("~/other", "other");
+    let script = saving("os.replace(home + '/other', name); os.close(f)");
+    assert!(host.approving(host.run(&script)).0.status.success());
+    assert_eq!(host.read("~/notes"), "other");
+}
+
+#[test]
+fn a_temporary_file_takes_up_its_name_until_it_is_deleted() {
+    let host = Host::new();
+    host.works(&python(
+        "name = os.path.expanduser('~/a.tmp.1'); held = open(name, 'x'); open(name, 'a').close()\n\
+         for make in os.mkdir, lambda name: open(name, 'x'):\n \
+           try: make(name); exit(1)\n except FileExistsError: pass\n\
+         os.unlink(name)",
+    ));
+    assert!(!host.exists("~/a.tmp.1"));
+}
+
+#[test]
+fn rsync_updates_a_file_outside() {
+    let host = Host::new().with_file("~/notes", "old").with_file("notes", "newer");
+    assert!(host.approving(host.run("rsync notes ~/notes")).0.status.success());
+    assert_eq!(host.read("~/notes"), "newer");
 }
 
 #[test]

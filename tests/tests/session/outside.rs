@@ -104,6 +104,21 @@ cases! { asks_once:
 }
 
 #[test]
+fn an_approved_file_is_deleted_freely_only_by_its_maker_and_under_its_name() {
+    let host = furnished();
+    let script = crate::python(
+        "os.chdir(os.environ['HOME'])\nfor name in 'abc': open(name, 'w').close()
+os.unlink('a'); os.system('rm b'); os.rename('c', 'notes.txt'); os.unlink('notes.txt')",
+    );
+    let (_, questions) = host.approving(host.run(&script));
+    assert_eq!(questions.len(), 6, "{questions:#?}");
+    for (question, part) in questions[3..].iter().zip(["delete ~/b", "~/c", "delete ~/notes.txt"]) {
+        assert!(question.contains(part), "{questions:#?}");
+    }
+    assert!(!host.exists("~/a"));
+}
+
+#[test]
 fn the_mode_of_an_approved_file_is_free_only_to_its_maker_and_never_set_id() {
     let host = furnished();
     let script = crate::python(

@@ -1,7 +1,6 @@
 //! Changing a file's length, mode, owner, times or extended attributes, and `access(W_OK)`.
 
 use std::os::fd::OwnedFd;
-use std::time::Duration;
 
 use rustix::fs::{
     self, Access, AtFlags, CWD, FileType, Gid, Mode, OFlags, Timespec, Uid, XattrFlags,
@@ -19,9 +18,6 @@ use crate::guards::{HARD_LINK, against_mode, is_loose_object};
 use crate::serve::{DONE, Reply};
 use crate::sys;
 use crate::view::{Footing, Pinned, Place, Stat, by_descriptor, is_read_only};
-
-/// How long the maker of an approved file may still set its mode and times by path.
-const FINISHING: Duration = Duration::from_secs(5);
 
 impl Attempt<'_> {
     pub(super) fn set(&mut self, subject: &Subject, attribute: &Attribute) -> Result<Reply, Stop> {
@@ -68,10 +64,8 @@ impl Attempt<'_> {
             // `cp -p` finishes a file that it was allowed to create. `install` goes by its path.
             let is_plain = matches!(attribute, Attribute::Mode(_) | Attribute::Times(_));
             let making = self.memory.created.get(&file.stat.identity()).filter(|_| !set_id);
-            let finishing = making.is_some_and(|&(maker, when)| {
-                is_writing
-                    || is_plain && when.elapsed() < FINISHING && self.caller.pid() == Ok(maker)
-            });
+            let finishing =
+                making.is_some_and(|it| is_writing || is_plain && it.is_still_by(self.caller));
             objection.is_never() || !harmless && !finishing
         });
         let against_mode = match attribute {

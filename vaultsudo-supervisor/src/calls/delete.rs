@@ -127,6 +127,11 @@ impl Attempt<'_> {
             return self.decide(objection, alone);
         };
         self.could_delete(entry, file, rmdir)?;
+        // A lock file, or a probe. Its maker only puts back what was there before.
+        let making = self.memory.created.get(&file.identity()).filter(|it| it.path == *path);
+        if !self.gate.holds_approval() && making.is_some_and(|it| it.is_still_by(self.caller)) {
+            return self.gate.harmless();
+        }
         // A grant may answer for the tree, and no grant for a folder covers a project's rules.
         if path.ends_with(PROJECT_FILE) {
             return self.decide(objection, alone);

@@ -1,10 +1,11 @@
 //! One question for one intent: what a process was just told, good or bad, also answers the calls
 //! that it makes next toward the same end.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::io::Errno;
 use vaultsudo_common::Action;
 use vaultsudo_common::action::{Rider, Target};
 use vaultsudo_common::lease::Lease;
@@ -22,6 +23,8 @@ const TREE_LASTS: Duration = Duration::from_secs(600);
 const RUN_LASTS: Duration = Duration::from_secs(600);
 /// A refusal is remembered while the process keeps trying at least this often.
 const REFUSAL_LASTS: Duration = Duration::from_secs(1);
+/// How long the maker of an approved file may finish it by its path, or take it back.
+const MAKING_LASTS: Duration = Duration::from_secs(5);
 /// How many approved configurations are remembered.
 const PLANS: usize = 256;
 
@@ -37,6 +40,23 @@ struct Plan {
     run: Action,
     rule: String,
     lease: Option<Lease>,
+}
+
+/// The create of a file that an approval let through.
+pub struct Making {
+    pid: u32,
+    until: BootTime,
+    pub path: PathBuf,
+}
+
+impl Making {
+    pub fn new(caller: &Caller, path: &Path) -> Result<Self, Errno> {
+        Ok(Self { pid: caller.pid()?, until: BootTime::after(MAKING_LASTS), path: path.into() })
+    }
+
+    pub fn is_still_by(&self, caller: &Caller) -> bool {
+        !self.until.has_passed() && caller.pid() == Ok(self.pid)
+    }
 }
 
 #[derive(Default)]

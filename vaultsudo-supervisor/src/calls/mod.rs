@@ -26,7 +26,6 @@ use std::collections::{HashMap, HashSet};
 use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Instant;
 
 use rustix::io::Errno;
 use vaultsudo_common::Action;
@@ -55,8 +54,8 @@ pub struct Memory {
     recursion: recursion::Recursion,
     umasks: umask::Umasks,
     sockets: sockets::Bound,
-    /// The files that an approval created, each with the process that did, and when.
-    created: HashMap<Identity, (u32, Instant)>,
+    /// The files that an approval created.
+    created: HashMap<Identity, intents::Making>,
     /// The host's folders that were made on the way to a cache.
     for_caches: HashSet<Identity>,
 }
@@ -106,7 +105,9 @@ impl Attempt<'_> {
             Call::Make { at, new } => self.make(at, new),
             Call::Delete { at, flags } => self.delete(at, *flags),
             Call::Link { from, to } => self.link(from, to),
-            Call::Rename { from, to, flags } => self.rename(from, to, *flags),
+            Call::Rename { from, to, flags } => {
+                self.rename(from, to, *flags).inspect(|_| self.displace_temporary(call, to))
+            }
             Call::Set { file, attribute } => self.set(file, attribute),
             Call::Access { file, mode } => self.access(file, *mode),
             Call::Exec { program, argv, envp } => self.exec(program, *argv, *envp),

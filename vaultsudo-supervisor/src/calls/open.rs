@@ -1,7 +1,6 @@
 //! Opening a file for writing.
 
 use std::os::fd::OwnedFd;
-use std::time::Instant;
 
 use rustix::fs::{self, Access, FileType, Mode, OFlags};
 use rustix::io::Errno;
@@ -10,6 +9,7 @@ use vaultsudo_common::action::Opening;
 use vaultsudo_undo::{How, Kind};
 
 use super::entry::Entry;
+use super::intents::Making;
 use super::{Attempt, is_never, target};
 use crate::call::At;
 use crate::drafts::Phase;
@@ -84,8 +84,8 @@ impl Attempt<'_> {
         let fd = self.keep_and_make(entry, Kind::File, || entry.folder.with(permit, open))?;
         self.made(entry);
         self.count(entry.path.as_deref(), |it| &mut it.created);
-        if approved {
-            let making = (self.caller.pid()?, Instant::now());
+        if approved && let Some(path) = &entry.path {
+            let making = Making::new(self.caller, path)?;
             self.memory.created.insert(Stat::of(&fd)?.identity(), making);
         }
         Ok(descriptor(fd, flags))

@@ -19,7 +19,7 @@ use vaultsudo_undo::Kind;
 use super::Attempt;
 use super::entry::Entry;
 use super::open::{WALKED, descriptor};
-use crate::drafts::{Draft, Phase};
+use crate::drafts::{Draft, Phase, Start};
 use crate::gate::{Objection, Stop, strictest};
 use crate::guards::{Arrivals, against_mode, seal};
 use crate::serve::{DONE, Reply};
@@ -74,7 +74,7 @@ impl Attempt<'_> {
             *self.trap,
             self.caller,
             path,
-            (reader, base),
+            Start { file: reader, base, is_locked: true },
             phase,
         )?;
         Ok(descriptor(writer, flags))

@@ -2,6 +2,7 @@
 //! mean nothing to a person, so it is kept in memory, and the one question is about the rename and
 //! comes with the diff. If the guess is wrong and no rename comes, its own name is asked about.
 
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
 use rustix::fs::{AtFlags, OFlags, RenameFlags};
@@ -10,17 +11,19 @@ use rustix::io::Errno;
 use super::Attempt;
 use super::attributes::apply;
 use super::entry::Entry;
+use super::open::{WALKED, descriptor};
 use crate::call::{At, Call, Subject};
-use crate::drafts::Draft;
+use crate::drafts::{Draft, Phase, Start};
 use crate::gate::{Objection, Stop};
 use crate::guards::seal;
 use crate::serve::{DONE, Reply};
 use crate::sys::io_errno;
 use crate::view::Stat;
 
-/// These leave the rename to another program, which would first look for the file.
-const HAND_IT_ON: &[&str] = &[
+/// These look for the file before its rename, or leave that to a program which does.
+const NEED_A_REAL_FILE: &[&str] = &[
     "sh", "bash", "dash", "zsh", "busybox", "mktemp", "cp", "mv", "install", "tar", "tee", "touch",
+    "rsync",
 ];
 
 impl Attempt<'_> {
@@ -35,12 +38,15 @@ impl Attempt<'_> {
             && !self.gate.holds_approval()
             && str::from_utf8(&entry.name)
                 .is_ok_and(|name| is_temporary_name(name, flags.contains(OFlags::EXCL), exists))
-            && !self.caller.runs(HAND_IT_ON)
+            && !self.caller.runs(NEED_A_REAL_FILE)
     }
 
     /// Performs the call if it is about such a file.
     pub(super) fn on_temporary(&mut self, call: &Call) -> Option<Result<Reply, Stop>> {
         let (Call::Rename { from: at, .. }
+        | Call::Open { at, .. }
+        | Call::Make { at, .. }
+        | Call::Link { to: at, .. }
         | Call::Delete { at, .. }
         | Call::Set { file: Subject::Named { at, .. }, .. }) = call
         else {
@@ -49,6 +55,8 @@ impl Attempt<'_> {
         let drafts = &self.supervisor.drafts;
         let draft = self.temporary_at(at, drafts.temporaries(call))?;
         match call {
+            Call::Open { flags, .. } => Some(self.reopen_temporary(&draft, *flags)),
+            Call::Make { .. } | Call::Link { .. } => Some(Err(Errno::EXIST.into())),
             Call::Set { attribute, .. } => {
                 let file = draft.file.try_clone().map_err(io_errno);
                 Some(
@@ -57,8 +65,7 @@ impl Attempt<'_> {
                         .map_err(Stop::from),
                 )
             }
-            Call::Delete { flags, .. } if *flags == AtFlags::empty() && drafts.claim(&draft) => {
-                drafts.remove(&draft);
+            Call::Delete { flags, .. } if *flags == AtFlags::empty() && drafts.discard(&draft) => {
                 Some(Ok(DONE))
             }
             Call::Rename { to, flags, .. } if *flags != RenameFlags::EXCHANGE => {
@@ -66,6 +73,42 @@ impl Attempt<'_> {
             }
             _ => None,
         }
+    }
+
+    /// After a rename onto the name of such a file.
+    pub(super) fn displace_temporary(&mut self, call: &Call, to: &At) {
+        let drafts = &self.supervisor.drafts;
+        if let Some(draft) = self.temporary_at(to, drafts.temporaries(call)) {
+            drafts.discard(&draft);
+        }
+    }
+
+    /// The content goes on in a new draft, whose wait for a rename begins at its own last close.
+    fn reopen_temporary(&mut self, draft: &Arc<Draft>, flags: OFlags) -> Result<Reply, Stop> {
+        if flags.contains(OFlags::CREATE | OFlags::EXCL) {
+            return Err(Errno::EXIST.into());
+        }
+        let (supervisor, _permit) = (self.supervisor, self.gate.harmless()?);
+        let file = OwnedFd::from(draft.file.try_clone().map_err(io_errno)?);
+        if !supervisor.drafts.discard(draft) {
+            return Ok(Reply::Later(Box::new(|patience| {
+                supervisor.drafts.wait_for(&patience.trapped.call, patience)?;
+                supervisor.start_again(patience.trapped)
+            })));
+        }
+        // The draft goes on even if this open fails.
+        let writer = self.views.reopen(&file, flags - WALKED);
+        let (path, start) =
+            (draft.path(), Start { file: file.into(), base: None, is_locked: false });
+        supervisor.drafts.begin(
+            supervisor,
+            *self.trap,
+            self.caller,
+            &path,
+            start,
+            Phase::Temporary,
+        )?;
+        Ok(descriptor(writer?, flags))
     }
 
     fn temporary_at(&mut self, at: &At, drafts: Vec<Arc<Draft>>) -> Option<Arc<Draft>> {
