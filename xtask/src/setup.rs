@@ -17,6 +17,7 @@ pub const TESTING: &[&str] = &[
     "ccache",
     "chromium",
     "curl",
+    "default-jre-headless",
     "dpkg-dev",
     "e2fsprogs",
     "gdb",

@@ -26,6 +26,12 @@ cases! { prints:
     gdb_stops_at_a_breakpoint(GDB, "Value returned is $1 = 42");
 }
 
+#[test]
+fn java_runs_after_it_has_run_outside() {
+    let host = furnished().with_setup("java -version; test -d /tmp/hsperfdata_sam");
+    just_works(&host, "java -version 2>&1", "Runtime Environment");
+}
+
 fn browses(setup: &str, options: &str) {
     let chromium = format!("chromium --headless {options} --dump-dom http://localhost:3000");
     just_works(&furnished().with_setup(setup), &format!("{DEV_SERVER}\n{chromium}"), "answer 42");
