@@ -44,13 +44,6 @@ pub struct Draft {
     phase: Mutex<Phase>,
 }
 
-pub struct Start {
-    pub file: File,
-    pub base: Option<Digest>,
-    /// Its writer holds a lock until the last close, which spares polling for that.
-    pub is_locked: bool,
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Phase {
     /// It is judged at its last close.
@@ -75,7 +68,7 @@ impl Drafts {
         trap: Trap,
         caller: &Arc<Caller>,
         path: &Path,
-        Start { file, base, is_locked }: Start,
+        (file, base): (File, Option<Digest>),
         phase: Phase,
     ) -> Result<(), Errno> {
         let (processes, stderr) = (caller.lineage(), caller.descriptor(2).ok());
@@ -96,7 +89,7 @@ impl Drafts {
         }
         let (own, caller) = (draft.clone(), caller.clone());
         let judge = move || {
-            if let Err(errno) = own.clone().judge(supervisor, trap, caller, is_locked)
+            if let Err(errno) = own.clone().judge(supervisor, trap, caller)
                 && errno != Errno::PERM
             {
                 let path = Bytes::from(own.path());
@@ -139,6 +132,16 @@ impl Drafts {
         self.claim(draft).then(|| self.remove(draft)).is_some()
     }
 
+    /// `newer` has been renamed to `path`, so no other draft may land there after it.
+    pub fn displace(&self, path: &Path, newer: &Arc<Draft>) {
+        self.open.lock().unwrap().retain(|draft| {
+            let is_older = !Arc::ptr_eq(draft, newer) && draft.path() == path;
+            let give_up = |from| draft.advance(from, Phase::Claimed) == Phase::Claimed;
+            !(is_older && (give_up(Phase::Temporary) || give_up(Phase::Staged)))
+        });
+        self.progress.notify_all();
+    }
+
     pub fn hold_up(&self, call: &Call) -> bool {
         self.open.lock().unwrap().iter().any(|draft| draft.holds_up(call))
     }
@@ -176,6 +179,12 @@ impl Draft {
         open.then(|| *self.path.lock().unwrap() = to.into()).is_some()
     }
 
+    /// Its rename was refused, and this is not the process that might try again.
+    pub fn is_left_over(&self, caller: &Caller) -> bool {
+        let maker = self.processes.first().map(|process| process.pid);
+        self.phase() == Phase::Claimed && maker != caller.pid().ok()
+    }
+
     fn phase(&self) -> Phase {
         *self.phase.lock().unwrap()
     }
@@ -206,13 +215,12 @@ impl Draft {
         supervisor: &'static Supervisor,
         trap: Trap,
         caller: Arc<Caller>,
-        is_locked: bool,
     ) -> Result<(), Errno> {
-        if is_locked {
+        if self.phase() == Phase::Staged {
             flock(&self.file, FlockOperation::LockShared)?;
             flock(&self.file, FlockOperation::Unlock)?;
         }
-        // The writer may have unlocked it itself, or opened it a second time.
+        // The writer may have no lock, or have opened it a second time.
         let mut pause = Duration::from_micros(50);
         while self.phase() != Phase::Claimed && !sys::has_no_writer(&self.file) {
             thread::sleep(pause);

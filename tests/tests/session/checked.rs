@@ -193,6 +193,11 @@ cases! { saving_outside_is_one_question_with_the_diff:
     with_mkstemp(&saving("os.write(f, b'new\\n'); os.close(f)"));
     with_a_second_open(&saving("os.close(f); open(name, 'w').write('new\\n')"));
     with_a_second_open_beside_the_first(&saving("open(name, 'w').write('new\\n'); os.close(f)"));
+    with_a_lock_on_the_second_open(&saving(
+        "import fcntl\nwith open(name, 'w') as g: fcntl.flock(g, fcntl.LOCK_EX); g.write('new\\n')\nos.close(f)"));
+    with_an_older_save_still_open(&saving(
+        "os.write(f, b'older'); os.replace(name, home + '/notes')\n\
+         f, name = tempfile.mkstemp(dir=home); os.write(f, b'new\\n'); os.close(f)"));
     with_an_append(&saving("os.write(f, b'n'); os.close(f); open(name, 'a').write('ew\\n')"));
     with_slow_appends(&saving(
         "import time; os.close(f)\nfor letter in 'new\\n': \n with open(name, 'a') as f: time.sleep(0.2); f.write(letter)"));
@@ -208,10 +213,24 @@ fn saving(writing: &str) -> String {
 
 #[test]
 fn a_temporary_file_gives_way_to_one_that_is_renamed_over_it() {
-    let host = Host::new().with_file("~/other", "other");
-    let script = saving("os.replace(home + '/other', name); os.close(f)");
-    assert!(host.approving(host.run(&script)).0.status.success());
-    assert_eq!(host.read("~/notes"), "other");
+    for other in ["other", "other.tmp.1"] {
+        let host = Host::new();
+        let script = saving(&format!(
+            "other = home + '/{other}'; open(other, 'w').write('other'); os.replace(other, name); os.close(f)"
+        ));
+        assert!(host.approving(host.run(&script)).0.status.success());
+        assert_eq!(host.read("~/notes"), "other");
+    }
+}
+
+#[test]
+fn a_temporary_file_whose_rename_was_denied_leaves_its_name_to_the_next_program() {
+    let host = Host::new();
+    let first = python("open('../a.tmp.1', 'w').write('first'); os.replace('../a.tmp.1', '../a')");
+    let job = host.run(&format!("{first}\necho second > ~/a.tmp.1; mv ~/a.tmp.1 ~/a"));
+    host.cli(&["deny", &host.next_request().id]).succeeds();
+    assert!(host.approving(job).0.status.success());
+    assert_eq!(host.read("~/a"), "second\n");
 }
 
 #[test]
@@ -219,7 +238,7 @@ fn a_temporary_file_takes_up_its_name_until_it_is_deleted() {
     let host = Host::new();
     host.works(&python(
         "name = os.path.expanduser('~/a.tmp.1'); held = open(name, 'x'); open(name, 'a').close()\n\
-         for make in os.mkdir, lambda name: open(name, 'x'):\n \
+         for make in os.mkdir, lambda name: os.link('/usr/bin/env', name), lambda name: open(name, 'x'):\n \
            try: make(name); exit(1)\n except FileExistsError: pass\n\
          os.unlink(name)",
     ));

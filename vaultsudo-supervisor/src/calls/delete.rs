@@ -54,6 +54,7 @@ impl Attempt<'_> {
                 || file.is_folder() && has_entries(&entry)
         };
         self.keep_and_remove(&entry, &is_recursive, unlink)?;
+        self.memory.created.remove(&file.identity());
         self.caller.last_deleted_in.store(entry.folder.stat.0.stx_ino, Relaxed);
         self.count(entry.path.as_deref(), |it| &mut it.deleted);
         if let Some(path) = &entry.path {
@@ -127,14 +128,14 @@ impl Attempt<'_> {
             return self.decide(objection, alone);
         };
         self.could_delete(entry, file, rmdir)?;
+        // A grant may answer for the tree, and no grant for a folder covers a project's rules.
+        if path.ends_with(PROJECT_FILE) {
+            return self.decide(objection, alone);
+        }
         // A lock file, or a probe. Its maker only puts back what was there before.
         let making = self.memory.created.get(&file.identity()).filter(|it| it.path == *path);
         if !self.gate.holds_approval() && making.is_some_and(|it| it.is_still_by(self.caller)) {
             return self.gate.harmless();
-        }
-        // A grant may answer for the tree, and no grant for a folder covers a project's rules.
-        if path.ends_with(PROJECT_FILE) {
-            return self.decide(objection, alone);
         }
         self.memory.intents.prune(&self.supervisor.leases, &self.guards.policy);
         if !self.gate.holds_approval()

@@ -173,11 +173,12 @@ impl Intents {
 
     /// A `never` repeats no question, or it would be missing from the record.
     pub fn repeats(&mut self, caller: &Caller, action: &Action, is_never: bool) -> bool {
-        let repeated =
-            of(&mut self.refusals, caller).find(|Intent { what: (refused, was_never), .. }| {
-                (*was_never || !is_never) && follows(refused, action)
-            });
-        repeated.map(|refusal| refusal.until = BootTime::after(REFUSAL_LASTS)).is_some()
+        let mut repeats = false;
+        for refusal in of(&mut self.refusals, caller).filter(|it| follows(&it.what.0, action)) {
+            refusal.until = BootTime::after(REFUSAL_LASTS);
+            repeats |= refusal.what.1 || !is_never;
+        }
+        repeats
     }
 }
 

@@ -19,7 +19,7 @@ use vaultsudo_undo::Kind;
 use super::Attempt;
 use super::entry::Entry;
 use super::open::{WALKED, descriptor};
-use crate::drafts::{Draft, Phase, Start};
+use crate::drafts::{Draft, Phase};
 use crate::gate::{Objection, Stop, strictest};
 use crate::guards::{Arrivals, against_mode, seal};
 use crate::serve::{DONE, Reply};
@@ -67,14 +67,17 @@ impl Attempt<'_> {
         let writer = self.views.reopen(&file, flags - WALKED)?;
         let reader = File::from(self.views.reopen(&file, OFlags::RDONLY)?);
         fs::fchmod(&writer, Mode::from_raw_mode(mode))?;
-        // The kernel lets go of this at the last close, which is how the close is noticed.
-        fs::flock(&writer, FlockOperation::LockExclusive)?;
+        // The kernel lets go of this at the last close, which is how the close is noticed. A
+        // temporary file goes without, since a second descriptor of it may want a lock.
+        if phase == Phase::Staged {
+            fs::flock(&writer, FlockOperation::LockExclusive)?;
+        }
         self.supervisor.drafts.begin(
             self.supervisor,
             *self.trap,
             self.caller,
             path,
-            Start { file: reader, base, is_locked: true },
+            (reader, base),
             phase,
         )?;
         Ok(descriptor(writer, flags))

@@ -5,7 +5,7 @@
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, OFlags, RenameFlags};
+use rustix::fs::{AtFlags, OFlags, RenameFlags, fcntl_setfl};
 use rustix::io::Errno;
 
 use super::Attempt;
@@ -13,7 +13,7 @@ use super::attributes::apply;
 use super::entry::Entry;
 use super::open::{WALKED, descriptor};
 use crate::call::{At, Call, Subject};
-use crate::drafts::{Draft, Phase, Start};
+use crate::drafts::{Draft, Phase};
 use crate::gate::{Objection, Stop};
 use crate::guards::seal;
 use crate::serve::{DONE, Reply};
@@ -43,32 +43,29 @@ impl Attempt<'_> {
 
     /// Performs the call if it is about such a file.
     pub(super) fn on_temporary(&mut self, call: &Call) -> Option<Result<Reply, Stop>> {
-        let (Call::Rename { from: at, .. }
-        | Call::Open { at, .. }
-        | Call::Make { at, .. }
+        if let Call::Make { at, .. }
         | Call::Link { to: at, .. }
-        | Call::Delete { at, .. }
-        | Call::Set { file: Subject::Named { at, .. }, .. }) = call
-        else {
-            return None;
-        };
+        | Call::Rename { to: at, flags: RenameFlags::NOREPLACE, .. } = call
+            && self.temporary_in_the_way(call, at).is_some()
+        {
+            return Some(Err(Errno::EXIST.into()));
+        }
         let drafts = &self.supervisor.drafts;
-        let draft = self.temporary_at(at, drafts.temporaries(call))?;
         match call {
-            Call::Open { flags, .. } => Some(self.reopen_temporary(&draft, *flags)),
-            Call::Make { .. } | Call::Link { .. } => Some(Err(Errno::EXIST.into())),
-            Call::Set { attribute, .. } => {
-                let file = draft.file.try_clone().map_err(io_errno);
-                Some(
-                    file.and_then(|file| apply(&file.into(), attribute))
-                        .map(|()| DONE)
-                        .map_err(Stop::from),
-                )
+            Call::Open { at, flags, .. } => {
+                let draft = self.temporary_in_the_way(call, at)?;
+                Some(self.reopen_temporary(&draft, *flags))
             }
-            Call::Delete { flags, .. } if *flags == AtFlags::empty() && drafts.discard(&draft) => {
-                Some(Ok(DONE))
+            Call::Set { file: Subject::Named { at, .. }, attribute } => {
+                let file = self.temporary_at(call, at)?.0.file.try_clone().map_err(io_errno);
+                let applied = file.and_then(|file| apply(&file.into(), attribute));
+                Some(applied.map(|()| DONE).map_err(Stop::from))
             }
-            Call::Rename { to, flags, .. } if *flags != RenameFlags::EXCHANGE => {
+            Call::Delete { at, flags } if *flags == AtFlags::empty() => {
+                drafts.discard(&self.temporary_at(call, at)?.0).then_some(Ok(DONE))
+            }
+            Call::Rename { from, to, flags } if *flags != RenameFlags::EXCHANGE => {
+                let (draft, _) = self.temporary_at(call, from)?;
                 Some(self.rename_temporary(&draft, to, *flags))
             }
             _ => None,
@@ -77,10 +74,23 @@ impl Attempt<'_> {
 
     /// After a rename onto the name of such a file.
     pub(super) fn displace_temporary(&mut self, call: &Call, to: &At) {
-        let drafts = &self.supervisor.drafts;
-        if let Some(draft) = self.temporary_at(to, drafts.temporaries(call)) {
-            drafts.discard(&draft);
+        if let Some((draft, _)) = self.temporary_at(call, to) {
+            self.supervisor.drafts.discard(&draft);
         }
+    }
+
+    fn temporary_at(&mut self, call: &Call, at: &At) -> Option<(Arc<Draft>, Entry)> {
+        let drafts = self.supervisor.drafts.temporaries(call);
+        let entry = (!drafts.is_empty()).then(|| self.entry(at).ok())??;
+        let draft = drafts.into_iter().rfind(|draft| Some(draft.path()) == entry.path)?;
+        Some((draft, entry))
+    }
+
+    /// For a call that would otherwise make a second file of that name.
+    fn temporary_in_the_way(&mut self, call: &Call, at: &At) -> Option<Arc<Draft>> {
+        let (draft, entry) = self.temporary_at(call, at)?;
+        let is_stale = entry.found.is_ok() || draft.is_left_over(self.caller);
+        (!(is_stale && self.supervisor.drafts.discard(&draft))).then_some(draft)
     }
 
     /// The content goes on in a new draft, whose wait for a rename begins at its own last close.
@@ -90,30 +100,27 @@ impl Attempt<'_> {
         }
         let (supervisor, _permit) = (self.supervisor, self.gate.harmless()?);
         let file = OwnedFd::from(draft.file.try_clone().map_err(io_errno)?);
+        let writer = match self.views.reopen(&file, (flags - WALKED) | OFlags::NONBLOCK) {
+            Err(Errno::AGAIN) => return Ok(self.after_lease(file, flags)),
+            opened => opened?,
+        };
+        fcntl_setfl(&writer, flags)?;
         if !supervisor.drafts.discard(draft) {
             return Ok(Reply::Later(Box::new(|patience| {
                 supervisor.drafts.wait_for(&patience.trapped.call, patience)?;
                 supervisor.start_again(patience.trapped)
             })));
         }
-        // The draft goes on even if this open fails.
-        let writer = self.views.reopen(&file, flags - WALKED);
-        let (path, start) =
-            (draft.path(), Start { file: file.into(), base: None, is_locked: false });
+        let (path, content) = (draft.path(), (file.into(), None));
         supervisor.drafts.begin(
             supervisor,
             *self.trap,
             self.caller,
             &path,
-            start,
+            content,
             Phase::Temporary,
         )?;
-        Ok(descriptor(writer?, flags))
-    }
-
-    fn temporary_at(&mut self, at: &At, drafts: Vec<Arc<Draft>>) -> Option<Arc<Draft>> {
-        let path = (!drafts.is_empty()).then(|| self.entry(at).ok())??.path?;
-        drafts.into_iter().rfind(|draft| draft.path() == path)
+        Ok(descriptor(writer, flags))
     }
 
     fn rename_temporary(
@@ -128,13 +135,15 @@ impl Attempt<'_> {
             Ok(found) if found.is_folder() => return Err(Errno::ISDIR.into()),
             _ => {}
         }
-        if draft.redirect(to.path.as_deref().ok_or(Errno::XDEV)?) {
-            return Ok(DONE);
+        let (drafts, path) = (&self.supervisor.drafts, to.path.as_deref().ok_or(Errno::XDEV)?);
+        if !draft.redirect(path) {
+            drafts.claim(draft).then_some(()).ok_or(Errno::NOENT)?;
+            let (content, metadata) = seal::read_whole(&draft.file)?;
+            self.put_in_place(&to, &content, &metadata)?;
+            drafts.remove(draft);
         }
-        let drafts = &self.supervisor.drafts;
-        drafts.claim(draft).then_some(()).ok_or(Errno::NOENT)?;
-        let (content, metadata) = seal::read_whole(&draft.file)?;
-        self.put_in_place(&to, &content, &metadata).inspect(|_| drafts.remove(draft))
+        drafts.displace(path, draft);
+        Ok(DONE)
     }
 }
 
