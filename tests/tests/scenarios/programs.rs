@@ -27,6 +27,26 @@ cases! { prints:
 }
 
 #[test]
+fn python_imports_from_outside_and_leaves_no_bytecode() {
+    let host = furnished()
+        .with_setup("mkdir -p ~/lib/{a,b/__pycache__}; echo 'IS = 21' | tee ~/lib/{a,b}/half.py");
+    let script = "PYTHONPATH=~/lib python3 -c 'import a.half, b.half; print(a.half.IS + b.half.IS)'
+                  echo compiled $(find ~/lib -name '*.pyc*' | wc -l)";
+    just_works(&host, script, "42\ncompiled 0");
+    host.bare(script).succeeds().mentions("compiled 2");
+}
+
+#[test]
+fn git_reads_another_repository_and_asks_to_change_it() {
+    let host = furnished().with_setup(
+        "git init -q ~/lib; cd ~/lib; echo a > a; git add a; git commit -qm a; touch -d @5 a b",
+    );
+    let reads = "git -C ~/lib diff; git -C ~/lib describe --always --dirty; git -C ~/lib status -s";
+    just_works(&host, reads, "?? b");
+    assert!(host.denying(host.run("git -C ~/lib add b")).1[0].contains("index.lock"));
+}
+
+#[test]
 fn java_runs_after_it_has_run_outside() {
     let host = furnished().with_setup("java -version; test -d /tmp/hsperfdata_sam");
     just_works(&host, "java -version 2>&1", "Runtime Environment");

@@ -129,6 +129,13 @@ fn takes_no_file_of_an_old_repository(script: &str) {
 }
 
 #[test]
+fn a_build_folder_goes_with_the_dependencies_cloned_into_it() {
+    let host = Host::new().with_setup("git init -q build/_deps/json-src; sleep 0.02");
+    assert!(host.approving(host.run("rm -r build")).0.status.success());
+    assert!(!host.exists("build"));
+}
+
+#[test]
 fn a_never_is_recorded_after_a_denied_question_on_the_same_folder() {
     let host =
         furnished().with_policy("[[rule]]\nname = 'keep'\nverdict = 'never'\nwrite = ['~/old/3']");

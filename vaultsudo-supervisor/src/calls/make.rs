@@ -86,7 +86,12 @@ impl Attempt<'_> {
         if let Some(path) = &entry.path {
             self.guards.completion(self.views, path, &mut arrivals)?;
         }
-        self.decide(arrivals.objection(), || {
+        let objection = arrivals.objection();
+        let only_by_default = objection.as_ref().is_some_and(|it| it.is_default && !it.is_never());
+        if only_by_default && entry.vacant().is_ok() && self.is_optional(entry) {
+            return Err(Errno::ACCESS.into());
+        }
+        self.decide(objection, || {
             if !arrivals.is_never() {
                 entry.vacant().and_then(|()| entry.could_change())?;
             }

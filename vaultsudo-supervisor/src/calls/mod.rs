@@ -14,6 +14,7 @@ mod keep;
 mod make;
 mod nested;
 mod open;
+mod optional;
 mod recursion;
 mod rename;
 mod sockets;

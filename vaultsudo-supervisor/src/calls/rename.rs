@@ -78,7 +78,6 @@ impl Attempt<'_> {
         // With a private folder or dots at one end, the kernel refuses or nothing outside changes.
         let (Some(old), Some(new)) = (&from.path, &to.path) else { return Ok(all) };
         let moved = from.found?;
-        all.object(self.against_moving_keys(old, new));
         match (to.found, flags) {
             (Ok(_), RenameFlags::NOREPLACE) => return Err(Errno::EXIST),
             (Err(errno), RenameFlags::EXCHANGE) => return Err(errno),
@@ -90,6 +89,7 @@ impl Attempt<'_> {
             (Err(_), _) => {}
         }
         all.object(self.guards.departure(self.views, old, &moved));
+        all.object(self.against_moving_keys(old, new));
         if !all.is_never() {
             self.guards.arrival(self.views, old, &moved, new, &mut all)?;
         }

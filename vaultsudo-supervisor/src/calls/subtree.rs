@@ -11,7 +11,7 @@ use vaultsudo_common::session::SCRATCH;
 
 use super::{Attempt, is_never};
 
-const MAX_ARGV_BYTES: u64 = 1 << 20;
+pub const MAX_ARGV_BYTES: u64 = 1 << 20;
 const MAX_DESCRIPTORS: usize = 1024;
 
 impl Attempt<'_> {

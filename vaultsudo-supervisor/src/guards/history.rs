@@ -17,6 +17,9 @@ use crate::view::Stat;
 const INDEX_HEADER: &[u8; 8] = b"\xfftOc\0\0\0\x02";
 const ID_BYTES: usize = 20;
 
+/// Where npm, CMake, Terraform and SwiftPM clone dependencies.
+const FETCHED: [&str; 4] = ["node_modules", "_deps", ".terraform", ".build"];
+
 pub struct History {
     workspace: Option<PathBuf>,
     /// Nanoseconds since 1970. Files are stamped with a clock that lags by up to a tick, so a stamp
@@ -46,11 +49,16 @@ impl History {
     pub fn is_new(&self, file: &Stat) -> bool {
         file.identity().born.0 > self.began.1
     }
+
     /// Whether this is a `.git` folder in the workspace that is older than the session.
     pub fn is_old_repository(&self, path: &Path) -> bool {
+        let is_own = |inner: &Path| !inner.iter().any(|name| FETCHED.iter().any(|it| name == *it));
         path.ends_with(".git")
-            && self.workspace.as_ref().is_some_and(|workspace| path.starts_with(workspace))
-            && !path.iter().any(|name| name == "node_modules")
+            && self
+                .workspace
+                .as_ref()
+                .and_then(|top| path.strip_prefix(top).ok())
+                .is_some_and(is_own)
             && Stat::at(CWD, path)
                 .is_ok_and(|git| git.is_folder() && git.identity().born.0 < self.began.0)
     }
