@@ -75,7 +75,8 @@ fn it_says_what_it_needs_and_fails_if_nothing_is_enforced() {
 
     // In /tmp, which the demo covers with its own.
     fs::create_dir("/tmp/copy").unwrap();
-    fs::copy("/srv/bin/vaultsudo", "/tmp/copy/vaultsudo").unwrap();
+    // By a child, or another test's fork could hold the copy open for writing as it starts.
+    host.command(&["cp", "/srv/bin/vaultsudo", "/tmp/copy"]).user(ROOT).start().succeeds();
     let demo = || host.command(&["/tmp/copy/vaultsudo", "demo"]).user(ROOT).start().exits(1);
     demo().mentions("needs /tmp/copy/vaultsudo-run");
 
