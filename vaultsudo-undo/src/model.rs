@@ -298,6 +298,12 @@ impl Model {
         let Some(displaced) = self.set(&place, arriving, false, false) else { return };
         shelved.inspect(|blob| self.keep(displaced, *blob));
         if is_last && displaced != ROOT {
+            // The next file of that name may carry on what was written from outside.
+            if self.node(displaced).is_some_and(|it| it.kind == Kind::File && it.past.is_meddled) {
+                self.edit(place.folder, |it| {
+                    it.slots.entry(place.name).or_default().is_meddled = true
+                });
+            }
             self.bury(displaced);
         }
     }

@@ -27,6 +27,20 @@ fn what_was_changed_outside_since_stays_unless_forced() {
 }
 
 #[test]
+fn an_edit_to_a_new_file_stays_when_the_session_saves_that_anew() {
+    let site = Site::new(":");
+    let mut shell = site.own_shell();
+    shell.succeeds("echo bot | tee renamed remade free; vaultsudo checkpoint");
+    site.outside("echo sam | tee -a renamed remade");
+    shell.succeeds(
+        "sed -i s/bot/BOT/ renamed free; text=$(<remade); rm remade; echo $text > remade",
+    );
+    shell.job.succeeds();
+    site.vaultsudo("undo --yes").fails().mentions("not undone: 2 changes");
+    assert_eq!(site.outside("cat *"), "bot sam\nBOT\nsam\n");
+}
+
+#[test]
 fn a_change_after_the_plan_was_shown_stays() {
     let site = Site::new("echo old > edited; echo old > gone");
     site.agent("echo bot > edited; echo bot > added; rm gone");
