@@ -35,6 +35,5 @@ pub async fn carry_on(mut link: Link<'_>, server: TcpStream) -> Result<(), Stop>
         Err(cause) => return link.end(cause).await,
     };
     let Err(cause) = Session::new(&mut link, &mut wire, is_mariadb).run(login).await;
-    wire.close().await;
-    link.end(cause).await
+    link.close(&mut wire, cause).await
 }

@@ -53,8 +53,7 @@ pub async fn carry_on(mut link: Link<'_>, server: TcpStream, start: Start) -> Re
         let text = format!("vaultsudo: this connection is closed, because {reason}");
         message::put_error(&mut wire.client.outbox, "FATAL", &text);
     }
-    wire.close().await;
-    link.end(cause).await
+    link.close(&mut wire, cause).await
 }
 
 async fn converse(

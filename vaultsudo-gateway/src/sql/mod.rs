@@ -201,6 +201,17 @@ impl<'a> Link<'a> {
         Objection::of(by_alias.into_iter().fold(strictest, Ruling::heeding))
     }
 
+    /// A fault is recorded before the client hears of it, since its session may then end.
+    pub async fn close(&self, wire: &mut Duplex, cause: Break) -> Result<(), Stop> {
+        if matches!(cause, Break::Closed) {
+            wire.close().await;
+            return self.end(cause).await;
+        }
+        let ended = self.end(cause).await;
+        wire.close().await;
+        ended
+    }
+
     pub async fn end(&self, cause: Break) -> Result<(), Stop> {
         match cause {
             Break::Closed => {
