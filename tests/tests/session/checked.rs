@@ -195,9 +195,6 @@ cases! { saving_outside_is_one_question_with_the_diff:
     with_a_second_open_beside_the_first(&saving("open(name, 'w').write('new\\n'); os.close(f)"));
     with_a_lock_on_the_second_open(&saving(
         "import fcntl\nwith open(name, 'w') as g: fcntl.flock(g, fcntl.LOCK_EX); g.write('new\\n')\nos.close(f)"));
-    with_an_older_save_still_open(&saving(
-        "os.write(f, b'older'); os.replace(name, home + '/notes')\n\
-         f, name = tempfile.mkstemp(dir=home); os.write(f, b'new\\n'); os.close(f)"));
     with_an_append(&saving("os.write(f, b'n'); os.close(f); open(name, 'a').write('ew\\n')"));
     with_slow_appends(&saving(
         "import time; os.close(f)\nfor letter in 'new\\n': \n with open(name, 'a') as f: time.sleep(0.2); f.write(letter)"));
@@ -209,6 +206,17 @@ fn saving(writing: &str) -> String {
         "import tempfile\nhome = os.environ['HOME']; f, name = tempfile.mkstemp(dir=home)\n\
          {writing}\nos.chmod(name, 0o644); os.replace(name, home + '/notes')"
     ))
+}
+
+#[test]
+fn an_older_save_that_is_still_open_gives_way_to_a_newer_one() {
+    let host = Host::new();
+    let script = saving(
+        "os.write(f, b'older'); os.replace(name, home + '/notes')\n\
+         f, name = tempfile.mkstemp(dir=home); os.write(f, b'newer'); os.close(f)",
+    );
+    assert_one_question(&host.approving(host.run(&script)).1, &["create ~/notes"]);
+    assert_eq!(host.read("~/notes"), "newer");
 }
 
 #[test]
