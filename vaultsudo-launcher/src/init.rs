@@ -5,6 +5,7 @@ use std::io::{ErrorKind, Write};
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail};
@@ -184,8 +185,10 @@ fn take_streams([input, output, error]: [&OwnedFd; 3]) -> Result<(), Errno> {
 
 /// Each names a folder in `TMPDIR`. Chromium's crash reporter would otherwise try the user's
 /// profile, which is a secret, and ccache would ask about /run/user for each file.
-const SCRATCH_VARIABLES: [(&str, &str); 2] =
-    [("BREAKPAD_DUMP_LOCATION", "crash-reports"), ("CCACHE_TEMPDIR", "ccache")];
+fn scratch_variables(tmpdir: &Bytes) -> [(&'static str, PathBuf); 2] {
+    [("BREAKPAD_DUMP_LOCATION", "crash-reports"), ("CCACHE_TEMPDIR", "ccache")]
+        .map(|(name, folder)| (name, tmpdir.as_path().join(folder)))
+}
 
 /// Becomes the command, or returns the status that a shell would.
 fn exec(start: &Start, tmpdir: Option<&Bytes>, terminal: Option<&OwnedFd>) -> i32 {
@@ -202,19 +205,16 @@ fn exec(start: &Start, tmpdir: Option<&Bytes>, terminal: Option<&OwnedFd>) -> i3
         // The supervisor must read the arguments of the execve that follows.
         process::set_dumpable_behavior(DumpableBehavior::Dumpable)
     };
-    let error =
-        match prepare() {
-            Err(errno) => errno.into(),
-            Ok(()) => Command::new(program.as_os_str())
-                .args(args.iter().map(Bytes::as_os_str))
-                .env_clear()
-                .envs(tmpdir.iter().flat_map(|it| {
-                    SCRATCH_VARIABLES.map(|(name, to)| (name, it.as_path().join(to)))
-                }))
-                .envs(start.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())))
-                .envs(tmpdir.map(|it| ("TMPDIR", it.as_os_str())))
-                .exec(),
-        };
+    let error = match prepare() {
+        Err(errno) => errno.into(),
+        Ok(()) => Command::new(program.as_os_str())
+            .args(args.iter().map(Bytes::as_os_str))
+            .env_clear()
+            .envs(tmpdir.into_iter().flat_map(scratch_variables))
+            .envs(start.env.iter().map(|(name, value)| (name.as_os_str(), value.as_os_str())))
+            .envs(tmpdir.map(|it| ("TMPDIR", it.as_os_str())))
+            .exec(),
+    };
     eprintln!("vaultsudo-run: cannot run {program}: {error}");
     if error.kind() == ErrorKind::NotFound { 127 } else { 126 }
 }

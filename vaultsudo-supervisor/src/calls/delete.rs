@@ -22,7 +22,12 @@ impl Attempt<'_> {
         let entry = self.entry(at)?;
         let before = self.caller.last_deleted_in.swap(0, Relaxed);
         let file = entry.found?;
-        if flags.contains(AtFlags::REMOVEDIR) && self.prunes_too_far(&entry, &file, before) {
+        let objection =
+            entry.path.as_deref().and_then(|it| self.guards.removal(self.views, it, &file));
+        if flags.contains(AtFlags::REMOVEDIR)
+            && is_never(&objection)
+            && self.prunes_too_far(&entry, &file, before)
+        {
             return Err(Errno::NOTEMPTY.into());
         }
         // A mount cannot go, but a tool that clears its cache is content if nothing is left in it.
@@ -44,7 +49,8 @@ impl Attempt<'_> {
                 self.note_attempt(&entry, path)?;
             }
         }
-        let permit = self.pass_to_delete(&entry, &file, flags.contains(AtFlags::REMOVEDIR))?;
+        let permit =
+            self.pass_to_delete(&entry, &file, objection, flags.contains(AtFlags::REMOVEDIR))?;
         entry.not_mounted_on()?;
         let unlink =
             || entry.folder.with(permit, |folder| fs::unlinkat(folder, &entry.name[..], flags));
@@ -65,12 +71,10 @@ impl Attempt<'_> {
 
     /// Git and `os.removedirs` go on to each folder above what they deleted, until one is not empty.
     /// From another program, the `rmdir` of a folder that a rule names may begin its wipe.
-    fn prunes_too_far(&mut self, entry: &Entry, file: &Stat, last_deleted_in: u64) -> bool {
+    fn prunes_too_far(&self, entry: &Entry, file: &Stat, last_deleted_in: u64) -> bool {
         let Some(path) = &entry.path else { return false };
-        is_never(&self.guards.removal(self.views, path, file))
-            && (last_deleted_in == file.0.stx_ino
-                && self.guards.policy.cursor(path).remove().is_none()
-                || self.caller.runs(&["git"]))
+        (last_deleted_in == file.0.stx_ino && self.guards.policy.cursor(path).remove().is_none()
+            || self.caller.runs(&["git"]))
             && has_entries(entry)
     }
 
@@ -119,9 +123,14 @@ impl Attempt<'_> {
         }
     }
 
-    fn pass_to_delete(&mut self, entry: &Entry, file: &Stat, rmdir: bool) -> Result<Permit, Stop> {
+    fn pass_to_delete(
+        &mut self,
+        entry: &Entry,
+        file: &Stat,
+        objection: Option<Objection>,
+        rmdir: bool,
+    ) -> Result<Permit, Stop> {
         let Some(path) = &entry.path else { return self.gate.harmless() };
-        let objection = self.guards.removal(self.views, path, file);
         let objection = self.with_loss(objection);
         let alone = || Ok(Action::Delete { file: entry.target()? });
         let Some(asking) = objection.as_ref().filter(|it| !it.is_never()) else {

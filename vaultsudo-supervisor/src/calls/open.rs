@@ -155,17 +155,19 @@ impl Attempt<'_> {
         if kind == FileType::Fifo {
             return Ok(open_later(fd, flags));
         }
-        // A lease would block the open.
-        match self.views.reopen(&fd, (flags - WALKED) | OFlags::NONBLOCK) {
+        match self.reopen_at_once(&fd, flags) {
             Err(Errno::AGAIN) if !flags.contains(OFlags::NONBLOCK) => {
                 Ok(self.after_lease(fd, flags))
             }
-            opened => {
-                let opened = opened?;
-                fs::fcntl_setfl(&opened, flags)?;
-                Ok(descriptor(opened, flags))
-            }
+            opened => Ok(descriptor(opened?, flags)),
         }
+    }
+
+    /// Fails with `EAGAIN` where a lease would block the open.
+    pub(super) fn reopen_at_once(&self, file: &OwnedFd, flags: OFlags) -> Result<OwnedFd, Errno> {
+        let opened = self.views.reopen(file, (flags - WALKED) | OFlags::NONBLOCK)?;
+        fs::fcntl_setfl(&opened, flags)?;
+        Ok(opened)
     }
 
     /// The file may have taken a guarded name by the time the lease is broken, so the call is then

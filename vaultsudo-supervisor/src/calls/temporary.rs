@@ -5,13 +5,13 @@
 use std::os::fd::OwnedFd;
 use std::sync::Arc;
 
-use rustix::fs::{AtFlags, OFlags, RenameFlags, fcntl_setfl};
+use rustix::fs::{AtFlags, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::Attempt;
 use super::attributes::apply;
 use super::entry::Entry;
-use super::open::{WALKED, descriptor};
+use super::open::descriptor;
 use crate::call::{At, Call, Subject};
 use crate::drafts::{Draft, Phase};
 use crate::gate::{Objection, Stop};
@@ -100,11 +100,10 @@ impl Attempt<'_> {
         }
         let (supervisor, _permit) = (self.supervisor, self.gate.harmless()?);
         let file = OwnedFd::from(draft.file.try_clone().map_err(io_errno)?);
-        let writer = match self.views.reopen(&file, (flags - WALKED) | OFlags::NONBLOCK) {
+        let writer = match self.reopen_at_once(&file, flags) {
             Err(Errno::AGAIN) => return Ok(self.after_lease(file, flags)),
             opened => opened?,
         };
-        fcntl_setfl(&writer, flags)?;
         if !supervisor.drafts.discard(draft) {
             return Ok(Reply::Later(Box::new(|patience| {
                 supervisor.drafts.wait_for(&patience.trapped.call, patience)?;
