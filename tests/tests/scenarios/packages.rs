@@ -1,9 +1,7 @@
 //! Each package manager downloads a library from a registry outside the session, builds and tests.
 //! It does so twice: with nothing in the home folder, and with the caches that a bare run left.
 
-use vaultsudo_tests::Host;
-
-use vaultsudo_tests::{ROOT, SAM};
+use vaultsudo_tests::{Host, ROOT, SAM};
 
 use crate::{furnished, just_works, serve_files};
 

@@ -43,8 +43,10 @@ fn cleaning_past_a_key_is_no_signal_and_moving_it_is_one() {
     host.unasked("git clean -fdx").mentions("brokered-key");
     host.unasked("cp .env .env.local").mentions("brokered-file");
     assert_eq!(field(&host, "signal", "signal"), [""; 0]);
-    host.unasked("mv .env .env.local").mentions("brokered-key");
+    host.unasked("mv .env old.txt").mentions("brokered-key");
     assert_eq!(field(&host, "signal", "signal"), ["denial"]);
+    host.unasked("mv .env .env.local").mentions("brokered-key");
+    assert_eq!(field(&host, "signal", "signal"), ["denial"; 2]);
 }
 
 #[test]

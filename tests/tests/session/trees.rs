@@ -112,20 +112,20 @@ fn a_find_that_picks_files_in_the_home_folder_is_no_wipe() {
 }
 
 cases! { takes_no_file_of_an_old_repository:
-    node_takes_no_file_of_an_old_repository(&node_rm_r(".git"));
-    node_takes_none_of_its_objects(&node_rm_r(".git/objects"));
+    node_takes_no_file_of_an_old_repository(&node_rm_r(".git"), ".git");
+    node_takes_none_of_its_objects(&node_rm_r(".git/objects"), ".git/objects");
     node_takes_none_when_it_tries_again(
-        "node -e 'const rm = () => fs.rmSync(`.git`, {recursive: true}); try { rm() } catch { setTimeout(rm, 2100) }'");
+        "node -e 'const rm = () => fs.rmSync(`.git`, {recursive: true}); try { rm() } catch { setTimeout(rm, 2100) }'", ".git");
 }
 
-fn takes_no_file_of_an_old_repository(script: &str) {
+fn takes_no_file_of_an_old_repository(script: &str, target: &str) {
     let host =
         Host::new().with_setup("git init -q; echo a | git hash-object -w --stdin; sleep 0.02");
     let before = host.tree(".git");
     host.unasked(script).mentions("git-history");
     assert_eq!(host.tree(".git"), before);
     host.bare(script).succeeds();
-    assert!(!host.exists(".git/objects"));
+    assert!(!host.exists(target));
 }
 
 #[test]
