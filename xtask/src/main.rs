@@ -1,5 +1,6 @@
 //! `cargo xtask`: everything builds as the user, and only the steps that need root go through sudo.
 
+mod batch;
 mod bench;
 mod cargo;
 mod command;

@@ -9,6 +9,7 @@ use serde_json::Value;
 
 use crate::command::Run;
 
+#[derive(Clone, Default)]
 pub struct Suite {
     pub name: String,
     pub program: PathBuf,
