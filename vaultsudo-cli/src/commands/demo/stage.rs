@@ -10,7 +10,7 @@ use std::{fmt, thread};
 use anyhow::{Context, Result, bail, ensure};
 use nix::sys::signal::Signal::{self, SIGCONT, SIGTSTP, SIGWINCH};
 use rustix::event::{PollFd, PollFlags, poll};
-use rustix::process::{self, Pid, kill_process};
+use rustix::process::{self, Pid, WaitOptions, kill_process};
 use serde::de::DeserializeOwned;
 use vaultsudo_common::text::printable;
 
@@ -23,7 +23,6 @@ const PATIENCE: Duration = Duration::from_secs(60);
 const TICK: Duration = Duration::from_millis(15);
 
 pub struct Stage {
-    /// First, so that it has stopped before signals take effect again.
     daemon: Option<Running>,
     pub place: Place,
     pub voice: Voice,
@@ -41,6 +40,7 @@ impl Stage {
     pub fn set(waits: bool) -> Result<Self> {
         let signals = Signals::catch().context("cannot catch signals")?;
         let place = Place::enter()?;
+        process::set_child_subreaper(Some(process::getpid()))?;
         let mut stage = Self { daemon: None, place, voice: Voice::new(), waits, signals };
         let mut command = stage.place.command("vaultsudod");
         command.arg("--root").arg(&stage.place.root);
@@ -153,6 +153,17 @@ impl Stage {
             }
         }
         Ok(was_stopped)
+    }
+}
+
+impl Drop for Stage {
+    /// A session's keeper outlives the daemon by a moment, and is then the demo's child.
+    fn drop(&mut self) {
+        self.stop_daemon();
+        let began = Instant::now();
+        while process::wait(WaitOptions::NOHANG).is_ok() && began.elapsed() < PATIENCE {
+            thread::sleep(TICK);
+        }
     }
 }
 
