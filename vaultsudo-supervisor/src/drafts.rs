@@ -132,14 +132,18 @@ impl Drafts {
         self.claim(draft).then(|| self.remove(draft)).is_some()
     }
 
-    /// `newer` has been renamed to `path`, so no other draft may land there after it.
-    pub fn displace(&self, path: &Path, newer: &Arc<Draft>) {
-        self.open.lock().unwrap().retain(|draft| {
-            let is_older = !Arc::ptr_eq(draft, newer) && draft.path() == path;
+    /// Another file has been renamed to `path`, so no draft but `newer` may land there after it.
+    pub fn displace(&self, path: &Path, newer: Option<&Arc<Draft>>) {
+        let mut open = self.open.lock().unwrap();
+        let before = open.len();
+        open.retain(|draft| {
+            let is_older = newer.is_none_or(|it| !Arc::ptr_eq(draft, it)) && draft.path() == path;
             let give_up = |from| draft.advance(from, Phase::Claimed) == Phase::Claimed;
             !(is_older && (give_up(Phase::Temporary) || give_up(Phase::Staged)))
         });
-        self.progress.notify_all();
+        if open.len() < before {
+            self.progress.notify_all();
+        }
     }
 
     pub fn hold_up(&self, call: &Call) -> bool {
@@ -183,6 +187,10 @@ impl Draft {
     pub fn is_left_over(&self, caller: &Caller) -> bool {
         let maker = self.processes.first().map(|process| process.pid);
         self.phase() == Phase::Claimed && maker != caller.pid().ok()
+    }
+
+    pub fn is_claimed(&self) -> bool {
+        self.phase() == Phase::Claimed
     }
 
     fn phase(&self) -> Phase {

@@ -220,6 +220,17 @@ fn an_older_save_that_is_still_open_gives_way_to_a_newer_one() {
 }
 
 #[test]
+fn an_older_save_that_is_still_open_gives_way_to_a_plain_rename() {
+    let host = Host::new();
+    let script = saving(
+        "os.write(f, b'older'); os.replace(name, home + '/notes')\n\
+         name = 'draft'; open(name, 'w').write('newer')",
+    );
+    assert_one_question(&host.approving(host.run(&script)).1, &["~/notes"]);
+    assert_eq!(host.read("~/notes"), "newer");
+}
+
+#[test]
 fn a_temporary_file_gives_way_to_one_that_is_renamed_over_it() {
     for other in ["other", "other.tmp.1"] {
         let host = Host::new();
@@ -288,6 +299,14 @@ fn a_staged_write_does_not_erase_an_edit_made_meanwhile() {
     host.write("~/.agent.json", "{\"runs\": 7}");
     shell.succeeds("exec 3>&-; /bin/true");
     assert_eq!(host.read("~/.agent.json"), "{\"runs\": 7}");
+}
+
+#[test]
+fn a_staged_write_gives_way_to_a_file_that_is_renamed_over_it() {
+    let host = with_state();
+    let save = BY_RENAME.replace("NEW", COUNT);
+    host.works(&format!("exec 3> ~/.agent.json; echo {{}} >&3; {save}; exec 3>&-"));
+    assert_mentions(&host.read("~/.agent.json"), "\"runs\": 2");
 }
 
 #[test]

@@ -106,9 +106,7 @@ impl Attempt<'_> {
             Call::Make { at, new } => self.make(at, new),
             Call::Delete { at, flags } => self.delete(at, *flags),
             Call::Link { from, to } => self.link(from, to),
-            Call::Rename { from, to, flags } => {
-                self.rename(from, to, *flags).inspect(|_| self.displace_temporary(call, to))
-            }
+            Call::Rename { from, to, flags } => self.rename(from, to, *flags),
             Call::Set { file, attribute } => self.set(file, attribute),
             Call::Access { file, mode } => self.access(file, *mode),
             Call::Exec { program, argv, envp } => self.exec(program, *argv, *envp),

@@ -17,10 +17,24 @@ use crate::view::{Footing, Pinned, Stat, by_descriptor};
 
 impl Attempt<'_> {
     pub(super) fn rename(&mut self, from: &At, to: &At, flags: RenameFlags) -> Result<Reply, Stop> {
-        let (mut from, mut to) = self.entries(from, to)?;
-        if let Some(shown) = self.shown_at(&to).filter(|_| flags.is_empty()) {
-            return self.rename_onto_shown(&from, &to, &shown);
+        let (from, to) = self.entries(from, to)?;
+        let taken = to.path.clone().filter(|_| from.path != to.path);
+        let reply = match self.shown_at(&to).filter(|_| flags.is_empty()) {
+            Some(shown) => self.rename_onto_shown(&from, &to, &shown)?,
+            None => self.move_entry(from, to, flags)?,
+        };
+        if let Some(path) = &taken {
+            self.supervisor.drafts.displace(path, None);
         }
+        Ok(reply)
+    }
+
+    fn move_entry(
+        &mut self,
+        mut from: Entry,
+        mut to: Entry,
+        flags: RenameFlags,
+    ) -> Result<Reply, Stop> {
         let exchange = flags == RenameFlags::EXCHANGE;
         let bridge = Bridge::between(&from.folder, &to.folder)?;
         let arrivals = self.against_rename(&from, &to, flags)?;

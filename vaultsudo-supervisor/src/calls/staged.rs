@@ -85,6 +85,10 @@ impl Attempt<'_> {
 
     pub(super) fn commit(&mut self, commit: &Commit) -> Result<Reply, Stop> {
         let Commit { draft, content, metadata } = commit;
+        // It was displaced between its last close and now.
+        if draft.is_claimed() {
+            return Ok(DONE);
+        }
         let path = &draft.path();
         // Putting it in place would erase what another writer has added since.
         if draft.base.is_some_and(|base| base != Digest::of(&seal::present(self.views, path))) {

@@ -72,13 +72,6 @@ impl Attempt<'_> {
         }
     }
 
-    /// After a rename onto the name of such a file.
-    pub(super) fn displace_temporary(&mut self, call: &Call, to: &At) {
-        if let Some((draft, _)) = self.temporary_at(call, to) {
-            self.supervisor.drafts.discard(&draft);
-        }
-    }
-
     fn temporary_at(&mut self, call: &Call, at: &At) -> Option<(Arc<Draft>, Entry)> {
         let drafts = self.supervisor.drafts.temporaries(call);
         let entry = (!drafts.is_empty()).then(|| self.entry(at).ok())??;
@@ -141,7 +134,7 @@ impl Attempt<'_> {
             self.put_in_place(&to, &content, &metadata)?;
             drafts.remove(draft);
         }
-        drafts.displace(path, draft);
+        drafts.displace(path, Some(draft));
         Ok(DONE)
     }
 }
