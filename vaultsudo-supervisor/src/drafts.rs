@@ -132,7 +132,7 @@ impl Drafts {
         self.claim(draft).then(|| self.remove(draft)).is_some()
     }
 
-    /// Another file has been renamed to `path`, so no draft but `newer` may land there after it.
+    /// `path` has been renamed over or deleted, so no draft but `newer` may land there after that.
     pub fn displace(&self, path: &Path, newer: Option<&Arc<Draft>>) {
         let mut open = self.open.lock().unwrap();
         let before = open.len();

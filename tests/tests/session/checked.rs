@@ -310,6 +310,13 @@ fn a_staged_write_gives_way_to_a_file_that_is_renamed_over_it() {
 }
 
 #[test]
+fn a_staged_write_does_not_bring_back_a_deleted_file() {
+    let host = with_state();
+    host.works("exec 3> ~/.agent.json; echo {} >&3; rm ~/.agent.json; exec 3>&-");
+    assert!(!host.exists("~/.agent.json"));
+}
+
+#[test]
 fn locking_a_checked_file_that_is_not_there_does_not_hang() {
     let host = Host::new().with_policy(STATE);
     assert!(host.approving(host.run("flock ~/.agent.json true")).0.status.success());

@@ -65,6 +65,7 @@ impl Attempt<'_> {
         self.count(entry.path.as_deref(), |it| &mut it.deleted);
         if let Some(path) = &entry.path {
             self.guards.scratch.forget(path, &file);
+            self.supervisor.drafts.displace(path, None);
         }
         Ok(DONE)
     }
