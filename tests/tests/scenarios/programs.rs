@@ -37,6 +37,16 @@ fn python_imports_from_outside_and_leaves_no_bytecode() {
 }
 
 #[test]
+fn python_imports_from_outside_past_stale_bytecode() {
+    let import = "PYTHONPATH=~/lib python3 -c 'import stale; print(stale.IS)'";
+    let host = furnished().with_setup(&format!(
+        "mkdir -p ~/lib; echo 'IS = 1' > ~/lib/stale.py; {import}
+         test -d ~/lib/__pycache__; echo 'IS = 42' > ~/lib/stale.py"
+    ));
+    just_works(&host, import, "42");
+}
+
+#[test]
 fn git_reads_another_repository_and_asks_to_change_it() {
     let host = furnished().with_setup(
         "git init -q ~/lib; cd ~/lib; echo a > a; git add a; git commit -qm a; touch -d @5 a b",

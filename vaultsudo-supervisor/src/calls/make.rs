@@ -87,8 +87,7 @@ impl Attempt<'_> {
             self.guards.completion(self.views, path, &mut arrivals)?;
         }
         let objection = arrivals.objection();
-        let only_by_default = objection.as_ref().is_some_and(|it| it.is_default && !it.is_never());
-        if only_by_default && entry.vacant().is_ok() && self.is_optional(entry) {
+        if entry.vacant().is_ok() && self.is_optional(entry, &objection) {
             return Err(Errno::ACCESS.into());
         }
         self.decide(objection, || {

@@ -10,14 +10,17 @@ use vaultsudo_policy::Reading;
 use super::Attempt;
 use super::entry::Entry;
 use super::subtree::MAX_ARGV_BYTES;
+use crate::gate::Objection;
 
 const BYTECODE: &str = "__pycache__";
 /// These take the index's lock only to refresh it.
 const GIT_READS: [&str; 3] = ["describe", "diff", "status"];
 
 impl Attempt<'_> {
-    pub(super) fn is_optional(&self, entry: &Entry) -> bool {
-        let Some(path) = entry.path.as_deref() else { return false };
+    /// A rule that somebody wrote for the place still asks or refuses.
+    pub(super) fn is_optional(&self, entry: &Entry, objection: &Option<Objection>) -> bool {
+        let only_by_default = objection.as_ref().is_some_and(|it| it.is_default && !it.is_never());
+        let Some(path) = entry.path.as_deref().filter(|_| only_by_default) else { return false };
         if path.ends_with(BYTECODE) {
             // In a new folder it may be a part of a copy.
             !self.guards.history.is_new(&entry.folder.stat) && self.is_python()

@@ -39,6 +39,7 @@ impl Attempt<'_> {
             && str::from_utf8(&entry.name)
                 .is_ok_and(|name| is_temporary_name(name, flags.contains(OFlags::EXCL), exists))
             && !self.caller.runs(NEED_A_REAL_FILE)
+            && !self.is_optional(entry, objection)
     }
 
     /// Performs the call if it is about such a file.
