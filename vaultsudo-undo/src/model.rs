@@ -265,6 +265,21 @@ impl Model {
         old.now
     }
 
+    /// [`Self::set`] for the session's own call. Each later file of that name may carry on what was
+    /// written from outside in the one that leaves it.
+    fn replace(&mut self, place: &Place, node: Option<NodeId>) -> Option<NodeId> {
+        let slot = self.slot(place.folder, &place.name).unwrap_or_default();
+        let leaving = slot.now.and_then(|it| self.node(it)).filter(|it| it.kind == Kind::File);
+        let is_meddled = leaving.is_some_and(|it| slot.is_meddled || it.past.is_meddled);
+        let old = self.set(place, node, false, false);
+        if is_meddled {
+            self.edit(place.folder, |it| {
+                it.slots.entry(place.name.clone()).or_default().is_meddled = true
+            });
+        }
+        old
+    }
+
     fn perform(&mut self, Intent { op, place, is_last, shelved, .. }: Intent, id: Id) {
         let (epoch, counts) = (Some(self.epoch), self.counts());
         let arriving = match op {
@@ -288,22 +303,16 @@ impl Model {
             Op::Remove => None,
             Op::Move { from, exchange, time } => {
                 let other = self.at(&place).filter(|_| exchange);
-                let moved = self.set(&from, other, false, false);
+                let moved = self.replace(&from, other);
                 for node in [moved, other].into_iter().flatten().filter(|_| counts) {
                     self.edit(node, |it| _ = it.past.moved.get_or_insert(time));
                 }
                 moved
             }
         };
-        let Some(displaced) = self.set(&place, arriving, false, false) else { return };
+        let Some(displaced) = self.replace(&place, arriving) else { return };
         shelved.inspect(|blob| self.keep(displaced, *blob));
         if is_last && displaced != ROOT {
-            // The next file of that name may carry on what was written from outside.
-            if self.node(displaced).is_some_and(|it| it.kind == Kind::File && it.past.is_meddled) {
-                self.edit(place.folder, |it| {
-                    it.slots.entry(place.name).or_default().is_meddled = true
-                });
-            }
             self.bury(displaced);
         }
     }

@@ -41,6 +41,19 @@ fn an_edit_to_a_new_file_stays_when_the_session_saves_that_anew() {
 }
 
 #[test]
+fn an_edit_to_a_new_file_stays_through_a_backup_or_a_second_save() {
+    let site = Site::new(":");
+    let mut shell = site.own_shell();
+    shell.succeeds("echo bot | tee backed twice free; vaultsudo checkpoint");
+    site.outside("echo sam | tee -a backed twice");
+    shell.succeeds("mv backed backup; sed s/bot/BOT/ backup > backed; rm backup");
+    shell.succeeds("for save in 1 2; do text=$(<twice); rm twice; echo $text > twice; done");
+    shell.job.succeeds();
+    site.vaultsudo("undo --yes").fails().mentions("not undone: 2 changes");
+    assert_eq!(site.outside("cat *"), "BOT\nsam\nbot sam\n");
+}
+
+#[test]
 fn a_change_after_the_plan_was_shown_stays() {
     let site = Site::new("echo old > edited; echo old > gone");
     site.agent("echo bot > edited; echo bot > added; rm gone");
