@@ -136,6 +136,14 @@ fn a_build_folder_goes_with_the_dependencies_cloned_into_it() {
 }
 
 #[test]
+fn a_repository_that_is_only_named_like_a_folder_of_dependencies_stays() {
+    let host = Host::new().with_setup("git init -q .build; sleep 0.02");
+    let before = host.tree(".build/.git");
+    host.unasked("rm -rf .build/.git").mentions("git-history");
+    assert_eq!(host.tree(".build/.git"), before);
+}
+
+#[test]
 fn a_never_is_recorded_after_a_denied_question_on_the_same_folder() {
     let host =
         furnished().with_policy("[[rule]]\nname = 'keep'\nverdict = 'never'\nwrite = ['~/old/3']");

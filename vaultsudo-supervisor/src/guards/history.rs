@@ -52,7 +52,10 @@ impl History {
 
     /// Whether this is a `.git` folder in the workspace that is older than the session.
     pub fn is_old_repository(&self, path: &Path) -> bool {
-        let is_own = |inner: &Path| !inner.iter().any(|name| FETCHED.iter().any(|it| name == *it));
+        // A clone lies beneath such a folder. One that is itself a work tree is the user's.
+        let is_own = |inner: &Path| {
+            !inner.iter().rev().skip(2).any(|name| FETCHED.iter().any(|it| name == *it))
+        };
         path.ends_with(".git")
             && self
                 .workspace
