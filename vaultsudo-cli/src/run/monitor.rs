@@ -139,7 +139,10 @@ impl Monitor {
         let Some(terminal) = &mut self.terminal else { return };
         if let Some(notices) = self.notices.as_ref().filter(|_| has_notice) {
             match wire::receive(notices) {
-                Ok(notice) => terminal.announce(notice),
+                Ok(notice) => {
+                    terminal.catch_up();
+                    terminal.announce(notice);
+                }
                 Err(_) => self.notices = None,
             }
         }

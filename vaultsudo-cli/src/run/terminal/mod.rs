@@ -166,6 +166,17 @@ impl Terminal {
         write_some(self.screen.as_fd(), &mut self.to_screen)
     }
 
+    /// Queues what the session has written so far, which could wipe a notice that overtook it.
+    pub fn catch_up(&mut self) {
+        let mut total = 0;
+        // `relay` comes next, and meets any error again.
+        while total < DRAIN_LIMIT
+            && let Ok(count @ 1..) = self.read_output()
+        {
+            total += count;
+        }
+    }
+
     /// Shows all that the session has written so far.
     pub fn drain(&mut self) {
         let mut total = 0;
