@@ -167,14 +167,15 @@ fn ctrl_bracket_approves_with_the_code_and_gives_the_screen_back() {
     tmux.types("q").shows("before").shows("after").types("mine\r").shows("[mine]");
 }
 
+/// It draws outside the trap, since bash drops a SIGWINCH that comes while that runs.
 #[test]
 fn a_full_screen_program_gets_a_banner_and_then_its_modes_and_a_redraw() {
     let host = Host::new().with_file("~/notes.txt", "");
     let agent = r#"stty raw -echo
-        draw() { printf '\e[2J\e[1;1Hframe %s\e[3;7H' "$(stty size)"; }; trap draw WINCH
+        draw() { printf '\e[2J\e[1;1Hframe %s\e[3;7H' "$(stty size)"; }; trap stale=1 WINCH
         printf '\e[?1049h\e[?1000;1006;1h\e=\e[4h\e[5;15r\e[?6h\e[?25l'; draw
         rm ~/notes.txt 2>/dev/null &
-        while :; do sleep 0.05; done"#;
+        while :; do sleep 0.05; if [ "$stale" ]; then stale=; draw; fi; done"#;
     let tmux = Tmux::with_agent(&host, agent);
     let screen = tmux.shows("Press Ctrl-] to answer a request").screen();
     assert_eq!(screen.lines().nth(4), Some("frame 24 100"));
