@@ -1,6 +1,6 @@
 //! Each of VaultSudo's own processes, killed.
 
-use vaultsudo_tests::{Host, Process, Signal, assert_mentions, wait_until};
+use vaultsudo_tests::{Host, Process, Signal, assert_mentions, wait_for, wait_until};
 
 use crate::lifetime::assert_all_ends;
 use crate::server::{Server, client};
@@ -88,8 +88,9 @@ fn a_session_that_ends_without_the_daemon_leaves_nothing() {
     assert_all_ends(&host);
 }
 
+/// The gateway starts beside the command, which can ask before it is up.
 fn process(host: &Host, is_it: impl Fn(&Process) -> bool) -> Process {
-    host.processes().into_iter().find(is_it).expect("the process is running")
+    wait_for("the process", || host.processes().into_iter().find(&is_it))
 }
 
 fn named(host: &Host, program: &str) -> Process {
