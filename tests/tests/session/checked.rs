@@ -1,6 +1,6 @@
 //! Files that are judged by their content, and what a request shows of it.
 
-use vaultsudo_tests::{Host, Signal, assert_mentions};
+use vaultsudo_tests::{Host, Signal, assert_mentions, wait_until};
 
 use crate::{assert_one_question, python};
 
@@ -92,6 +92,9 @@ fn ctrl_c_cancels_the_request_for_a_file_that_was_already_closed() {
     let host = with_state();
     let job = host.run(&DIRECTLY.replace("NEW", SERVER));
     let request = host.next_request();
+    // Until the init has reaped the command, a signal is the command's.
+    let writer = format!("/proc/{}", request.json["processes"][0]["pid"].as_u64().unwrap());
+    wait_until("the writer to be reaped", || !host.exists(&writer));
     job.signal(Signal::INT);
     job.finish();
     assert_eq!(
