@@ -56,6 +56,7 @@ fn fifty_files_in_a_sibling_project_are_one_question() {
     job.succeeds();
     assert_eq!(host.read("~/lib/src/50"), "50\n");
     assert_one_question(&host.questions(), &["create ~/lib/src/1"]);
+    wait_until("the session's end", || !host.events("session_ended").is_empty());
     assert_eq!(host.events("grant_used").len(), 49);
     assert_eq!(host.events("granted")[0]["grant"]["scope"]["write_in"], "/home/sam/lib");
     wait_until("the grant to end with its session", || grants(&host).is_empty());

@@ -126,6 +126,7 @@ fn allowed_work_is_in_the_chain_when_its_session_ends_and_nowhere_else() {
     ));
     cache.serve();
     job.succeeds();
+    wait_until("the session's end", || !host.events("session_ended").is_empty());
 
     let run =
         listed(&host, "runs").into_iter().find(|it| it["program"] == "/usr/bin/true").unwrap();
