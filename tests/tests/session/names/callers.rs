@@ -49,8 +49,10 @@ fn a_rule_opens_a_port_and_a_later_never_closes_it() {
     let _server = dev_server(&host);
     call(&host, 8000, 50).succeeds();
     host.write_policy("test.toml", &rule("never"));
-    wait_until("the port to close", || !call(&host, 8000, 1).finish().status.success());
-    wait_until("the record", || !refusals(&host).is_empty());
+    // A call that is slow, or cut off after its SYN, fails too, and leaves no record.
+    wait_until("the port to close, and the record", || {
+        !call(&host, 8000, 1).finish().status.success() && !refusals(&host).is_empty()
+    });
     assert_eq!(host.questions(), [""; 0]);
 }
 

@@ -1,6 +1,6 @@
 //! Grants for hosts and for listeners: what they cover, and what their end cuts off.
 
-use vaultsudo_tests::{Shell, Signal};
+use vaultsudo_tests::{Shell, Signal, wait_for};
 
 use super::callers::{call, dev_server};
 use super::*;
@@ -137,9 +137,12 @@ fn closes_a_port(reach: &[&str], end: fn(&Host, &str)) {
     let id = grant(&host, reach);
     first.succeeds();
     end(&host, &id);
-    wait_until("the port to close", || !call(&host, 8000, 1).finish().status.success());
-    let _again = call(&host, 8000, 50);
-    host.next_request().mentions("port 8000").deny();
+    // A call that is slow fails too, while the port is open, and asks nothing.
+    let request = wait_for("the port to close and ask again", || {
+        let got_through = call(&host, 8000, 1).finish().status.success();
+        if got_through { None } else { host.new_request() }
+    });
+    request.mentions("port 8000").deny();
     host.bare("curl -fsS http://127.0.0.1:8000/").succeeds();
 }
 
