@@ -194,9 +194,7 @@ fn broken_http_ends_its_connection_with_a_recorded_reason() {
     let site = Site::start(&host, &NAMES, "");
     let curl = "curl -sS --http1.1 -H 'Content-Length: 1' -H 'Content-Length: 2' -d x \
         https://api.shop.test/search";
-    // The client has its answer before the record is made, so the session must last.
-    let _session = site.run(&format!("{curl}; read"));
-    vaultsudo_tests::wait_until("the record", || !host.events("never").is_empty());
+    unasked(&host, &site, &format!("{curl} -i")).mentions("HTTP/1.1 400");
     assert_mentions(&host.events("never")[0].to_string(), "malformed-traffic");
     assert_eq!(site.lines(), [""; 0]);
 }

@@ -8,6 +8,7 @@ mod exchange;
 mod feed;
 mod git;
 mod head;
+mod holdback;
 mod mcp;
 mod models;
 mod operations;
@@ -25,6 +26,7 @@ use vaultsudo_common::http::Transport;
 
 pub use self::body::Room;
 pub use self::broker::Broker;
+use self::holdback::Holdback;
 pub use self::models::Awaited;
 use self::tasks::Tasks;
 use self::upstream::{Upstream, Version};
@@ -127,33 +129,40 @@ async fn serve(
         Link { gateway: gateway.clone(), client: client.clone(), tasks: tasks.clone(), route };
     let link = Arc::new(link);
     let service = service_fn(move |request| exchange::respond(link.clone(), request));
-    let stream = TokioIo::new(stream);
-    let served = match version {
+    let (served, holdback) = match version {
         Version::One => {
             let mut http = http1::Builder::new();
             http.preserve_header_case(true).auto_date_header(false).half_close(!is_tls);
             http.max_headers(HEADERS).max_buf_size(HEAD_BYTES);
+            let serving = Arc::new(());
+            let stream = TokioIo::new(Holdback::new(stream, Arc::downgrade(&serving)));
+            let mut connection = http.serve_connection(stream, service).with_upgrades();
             // To allow a half-close, hyper reads nothing while it waits for a response.
-            tokio::select! {
-                served = http.serve_connection(stream, service).with_upgrades() => served,
+            let served = tokio::select! {
+                served = &mut connection => served,
                 () = client.departure(), if !is_tls => return Ok(()),
-            }
+            };
+            (served, connection.into_parts().map(|parts| parts.io.into_inner()))
         }
         Version::Two => {
             let mut http = http2::Builder::new(tasks);
             http.auto_date_header(false).max_header_list_size(HEAD_BYTES as u32);
-            http.serve_connection(stream, service).await
+            (http.serve_connection(TokioIo::new(stream), service).await, None)
         }
     };
-    match served {
-        Ok(()) if scope.tunnels().await => {}
-        Ok(()) => return Err(std::io::Error::other("the tunnel broke").into()),
+    let ended = match served {
+        Ok(()) if scope.tunnels().await => Ok(()),
+        Ok(()) => Err(std::io::Error::other("the tunnel broke").into()),
         Err(error) if error.is_parse() => {
             let objection = Objection::malformed(&format!("its HTTP cannot be read: {error}"));
-            return agreement::refuse(gateway, client, &to, (to.action(), objection)).await;
+            agreement::refuse(gateway, client, &to, (to.action(), objection)).await
         }
-        Err(error) => return Err(std::io::Error::other(error).into()),
+        Err(error) => Err(std::io::Error::other(error).into()),
+    };
+    if let Some(holdback) = holdback {
+        holdback.release().await;
     }
+    ended?;
     relay::finish(&mut Stream(client.clone())).await;
     Ok(())
 }
