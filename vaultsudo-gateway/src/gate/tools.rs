@@ -2,8 +2,7 @@
 
 use std::time::Duration;
 
-use tokio::task::spawn_blocking;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 use vaultsudo_common::request::Decision;
 use vaultsudo_common::time::BootTime;
 use vaultsudo_common::tool::{Judgement, Name, Order, Report, Via};
@@ -56,10 +55,10 @@ impl Gate {
         }
     }
 
-    /// Nothing waits for this.
-    pub fn report_result(&self, report: Report) {
-        let (line, order) = (self.line.clone(), Order::Report(report));
-        spawn_blocking(move || drop(line.open(Task::Tool { order, processes: Vec::new() })));
+    /// The daemon gives no answer, and hangs up once it has taken the report.
+    pub async fn report_result(&self, report: Report) {
+        let task = Task::Tool { order: Order::Report(report), processes: Vec::new() };
+        _ = timeout(GRACE, self.exchange::<()>(task)).await;
     }
 
     async fn persist(&self, task: Task) -> Result<Judgement, Decision> {

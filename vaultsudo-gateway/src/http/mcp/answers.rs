@@ -63,7 +63,9 @@ impl Answers {
         if let Some(name) = self.called.as_ref().filter(|_| id == self.id) {
             if old.get("method").is_none() {
                 let failed = old.get("error").is_some() || old["result"]["isError"] == true;
-                self.link.gateway.gate.report_result(report(name.clone(), failed, &payload.text));
+                // First, since the session may end on this result.
+                let report = report(name.clone(), failed, &payload.text);
+                self.link.gateway.gate.report_result(report).await;
             }
         } else if old["result"]["tools"].is_array() {
             let mut new = old.clone();

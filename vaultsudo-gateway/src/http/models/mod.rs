@@ -6,10 +6,13 @@ mod script;
 mod turn;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use hyper::StatusCode;
 use hyper::body::Incoming;
 use hyper::http::request::Parts;
+use tokio::sync::oneshot;
+use tokio::time::timeout;
 use vaultsudo_common::http;
 use vaultsudo_policy::ModelApi;
 
@@ -20,6 +23,8 @@ use super::exchange::{self, Sent};
 use super::{Link, Site, feed};
 
 const NO_WEBSOCKET: &str = "tool calls in a WebSocket cannot be judged; send each request by POST";
+/// How long a reply waits for the results in its request to be reported.
+const TO_REPORT: Duration = Duration::from_secs(3);
 
 pub(super) async fn exchange(
     link: &Arc<Link>,
@@ -42,8 +47,12 @@ pub(super) async fn exchange(
     };
     let form = Form::of(&head.headers);
     feed::ask_for_plain(&mut head);
-    let watch = |body| results::watch(&link.gateway, body);
-    Ok(match exchange::forward(link, site, request, head, body, watch).await? {
+    let (reporting, reported) = oneshot::channel();
+    let watch = |body| results::watch(&link.gateway, body, reporting);
+    let sent = exchange::forward(link, site, request, head, body, watch).await?;
+    // The session may end on this reply.
+    _ = timeout(TO_REPORT, reported).await;
+    Ok(match sent {
         Ok(response) if response.status().is_success() => {
             let turn = Turn::new(link.clone(), model);
             Ok(feed::through(link, form, response, |feed, readable| turn.carry(feed, readable))

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 
 use http_body_util::BodyExt;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 use tokio::task::spawn_blocking;
 use vaultsudo_common::tool::Name;
 use vaultsudo_models::{MAX_CALLS, results};
@@ -29,6 +29,7 @@ struct Duplicate {
     gateway: Arc<Gateway>,
     bytes: Vec<u8>,
     seat: Option<OwnedSemaphorePermit>,
+    reporting: Option<oneshot::Sender<()>>,
 }
 
 impl Default for Awaited {
@@ -51,13 +52,15 @@ impl Awaited {
     }
 }
 
-pub fn watch(gateway: &Arc<Gateway>, body: Body) -> Body {
+/// `reporting` is dropped once the daemon has all that the body reports.
+pub fn watch(gateway: &Arc<Gateway>, body: Body, reporting: oneshot::Sender<()>) -> Body {
     let Awaited { calls, readers } = &gateway.awaited;
     let is_due = !calls.lock().unwrap().is_empty();
     let Some(seat) = readers.clone().try_acquire_owned().ok().filter(|_| is_due) else {
         return body;
     };
-    let mut copy = Duplicate { gateway: gateway.clone(), bytes: Vec::new(), seat: Some(seat) };
+    let (seat, reporting) = (Some(seat), Some(reporting));
+    let mut copy = Duplicate { gateway: gateway.clone(), bytes: Vec::new(), seat, reporting };
     body.inspect_frame(move |frame| copy.add(frame.data_ref().map_or(&[], |it| it))).boxed_unsync()
 }
 
@@ -72,18 +75,23 @@ impl Drop for Duplicate {
     fn drop(&mut self) {
         let (gateway, seat) = (self.gateway.clone(), self.seat.take());
         let request = std::mem::take(&mut self.bytes);
-        spawn_blocking(move || {
+        let reading = spawn_blocking(move || {
+            let mut reports = Vec::new();
             for result in results(&request) {
                 if let Some(name) = gateway.awaited.take(&result.of) {
                     let content = result.content.as_bytes();
-                    gateway.gate.report_result(vaultsudo_tools::report(
-                        name,
-                        result.failed,
-                        content,
-                    ));
+                    reports.push(vaultsudo_tools::report(name, result.failed, content));
                 }
             }
             drop(seat);
+            reports
+        });
+        let (gateway, reporting) = (self.gateway.clone(), self.reporting.take());
+        tokio::spawn(async move {
+            for report in reading.await.unwrap_or_default() {
+                gateway.gate.report_result(report).await;
+            }
+            drop(reporting);
         });
     }
 }
