@@ -159,13 +159,10 @@ fn each_request_must_name_the_host_of_its_connection() {
 #[test]
 fn a_request_is_sent_though_the_server_hung_up_during_its_hold() {
     let host = host();
-    let site = Site::start(&host, &NAMES, "client_header_timeout 200ms;");
+    let mut site = Site::start(&host, &NAMES, "");
     let curl = site.run("curl -fsS --http1.1 -d x https://api.shop.test/orders");
     let request = host.next_request();
-    let connected = ["ss", "-Htn", "state", "established", "sport", "=", ":443"];
-    vaultsudo_tests::wait_until("nginx to hang up", || {
-        host.command(&connected).start().succeeds().text().is_empty()
-    });
+    site.restart();
     request.approve();
     curl.succeeds();
     assert_eq!(site.lines(), ["POST /orders"]);

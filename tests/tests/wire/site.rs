@@ -5,7 +5,7 @@ use std::fs;
 use std::net::TcpStream;
 use std::sync::{Arc, Mutex};
 
-use vaultsudo_tests::{Host, Job, ROOT, Resolver, wait_until};
+use vaultsudo_tests::{Host, Job, ROOT, Resolver, Signal, wait_until};
 
 /// The authority's certificate. The caller's environment names it, as a company's would.
 pub const AUTHORITY: &str = "/srv/site/authority.pem";
@@ -14,7 +14,7 @@ pub struct Site<'h> {
     host: &'h Host,
     pub resolver: Resolver<'h>,
     seen: Arc<Mutex<Vec<Seen>>>,
-    _nginx: Job,
+    nginx: Job,
 }
 
 /// A request that arrived whole.
@@ -56,10 +56,14 @@ impl<'h> Site<'h> {
             }} }}"
         );
         fs::write("/srv/site/nginx.conf", config).unwrap();
-        let nginx = ["/srv/servers/usr/sbin/nginx", "-e", "stderr", "-c", "/srv/site/nginx.conf"];
-        let nginx = host.command(&nginx).user(ROOT).start();
-        wait_until("nginx", || TcpStream::connect("127.0.0.1:443").is_ok());
-        Self { host, resolver, seen, _nginx: nginx }
+        Self { host, resolver, seen, nginx: start_nginx(host) }
+    }
+
+    /// Ends every connection that the server has.
+    pub fn restart(&mut self) {
+        self.nginx.signal(Signal::KILL);
+        self.nginx.status();
+        self.nginx = start_nginx(self.host);
     }
 
     pub fn run(&self, script: &str) -> Job {
@@ -80,6 +84,13 @@ impl<'h> Site<'h> {
     pub fn lines(&self) -> Vec<String> {
         self.seen().into_iter().map(|seen| seen.line).collect()
     }
+}
+
+fn start_nginx(host: &Host) -> Job {
+    let nginx = ["/srv/servers/usr/sbin/nginx", "-e", "stderr", "-c", "/srv/site/nginx.conf"];
+    let nginx = host.command(&nginx).user(ROOT).start();
+    wait_until("nginx", || TcpStream::connect("127.0.0.1:443").is_ok());
+    nginx
 }
 
 /// A line of a script, after which the session itself listens on this port.
