@@ -29,7 +29,7 @@ def attempt(step):
     try: step()
     except psycopg.Error as error: print(error.sqlstate, error)
 $1"; }
-        raw() { python3 -c "import socket, time
+        raw() { python3 -c "import socket
 to = socket.create_connection(('db.shop.test', 6543)); to.setsockopt(6, socket.TCP_NODELAY, 1)
 def message(tag, body=b''): return tag + (len(body) + 4).to_bytes(4, 'big') + body
 start = message(b'', b'\0\3\0\0user\0guest\0database\0shop\0\0')
@@ -439,9 +439,24 @@ to.sendall(start + query(b'prepare p as select 1') + query(b'begin') + parse(b''
     + query(b'commit') + end)""#, 0);
     an_alias_does_not_hide_a_call(
         "sql 'select * from purge() as materialized (a)'", 1);
-    a_trickled_start_up_is_not_relayed(
-        r#"raw "to.sendall(start[:9]); time.sleep(1)
-to.sendall(start[9:] + message(b'Q', b'delete from orders\0') + end)""#, 0);
+}
+
+#[test]
+fn a_trickled_start_up_is_not_relayed() {
+    let host = host();
+    let db = Database::start(&host, &POSTGRES);
+    let script = r#"raw "import sys; to.sendall(start[:9]); sys.stdin.readline()
+to.sendall(start[9:] + message(b'Q', b'delete from orders\0') + end)""#;
+    let job = db.run(script);
+    let served = ["ss", "-Htni", "state", "established", "sport", "=", ":6543"];
+    wait_until("the gateway to relay the first bytes", || {
+        host.command(&served).unlogged().start().succeeds().stdout.contains("bytes_received:9 ")
+    });
+    job.send("\n");
+    assert_eq!(host.denying(job).1, [""; 0]);
+    assert_eq!(db.orders(), "1 2");
+    db.bare(script).finish();
+    assert_eq!(db.orders(), "");
 }
 
 #[test]
