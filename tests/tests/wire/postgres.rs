@@ -20,7 +20,8 @@ static POSTGRES: Kind = Kind {
             "create view report as select purge()" | postgres --single -F -D data shop"#,
     files: OnceLock::new(),
     serve: "exec /srv/servers/postgres/postgres -D data -F -h '*' -p 6543 -k /srv/db -c jit=off \
-        -c shared_buffers=8MB -c ssl=on -c ssl_cert_file=../cert.pem -c ssl_key_file=../key.pem",
+        -c shared_buffers=8MB -c ssl=on -c ssl_cert_file=../cert.pem -c ssl_key_file=../key.pem \
+        -c autovacuum=off",
     prelude: r#"export PATH=/srv/servers/postgres:$PATH PGHOST=db.shop.test PGPORT=6543
         export PGUSER=sam PGPASSWORD=secret PGDATABASE=shop
         sql() { psql -XAt "${@/#/--command=}"; }
