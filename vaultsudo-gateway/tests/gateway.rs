@@ -5,6 +5,7 @@ mod lab;
 mod rig;
 
 use std::io::{ErrorKind, Read, Write};
+use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
 use std::thread;
 use std::time::Duration;
@@ -77,6 +78,11 @@ fn reset(socket: Socket) {
 fn flood(socket: &Socket) {
     socket.set_write_timeout(Some(Duration::from_millis(20))).unwrap();
     while socket.send(&[0; 1 << 16]).is_ok() {}
+}
+
+/// A flood also ends if the gateway is merely slow. This waits until some of it has come through.
+fn await_data(socket: &Socket) {
+    assert_eq!(socket.peek(&mut [MaybeUninit::uninit()]).unwrap(), 1);
 }
 
 #[test]
@@ -364,6 +370,7 @@ fn an_early_answer_reaches_a_client_that_is_still_sending() {
     let mirror = listen(at(ALLOWED));
     let (client, served) = relayed(&rig, &mirror);
     flood(&client);
+    await_data(&served);
     say(&served, "413 too large");
     drop(served);
     hear(&client, "413 too large");
@@ -380,7 +387,9 @@ fn stalled_connections_cost_no_buffers() {
         flood(&client);
         (client, served)
     };
-    let (_first, before) = (stall(), rig.kilobytes());
+    let first = stall();
+    await_data(&first.1);
+    let before = rig.kilobytes();
     let _rest = [(); 20].map(|()| stall());
     assert!(rig.kilobytes() < before + 20 * 16, "{before} kB, then {}", rig.kilobytes());
 }
