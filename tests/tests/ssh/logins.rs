@@ -94,7 +94,7 @@ fn an_approval_lets_one_connection_through_and_a_jump_host_asks_for_itself() {
     let host = host();
     let _servers = Servers::start(&host);
     let (output, questions) =
-        host.approving(host.run("ssh shop true && ssh-keyscan -t ed25519 -p 2200 shop.test"));
+        host.approving(host.run("ssh shop true && ssh-keyscan -T 60 -t ed25519 -p 2200 shop.test"));
     assert!(output.status.success(), "{output:#?}");
     assert_mentions(&questions[1], "connect to shop.test:2200");
 
