@@ -1,6 +1,6 @@
 //! The session's `gpg` has the public keys, and the user's agent signs what is approved.
 
-use vaultsudo_tests::Host;
+use vaultsudo_tests::{Host, wait_until};
 
 use crate::{asks_once, is_never, is_quiet_once_granted};
 
@@ -8,12 +8,20 @@ use crate::{asks_once, is_never, is_quiet_once_granted};
 fn host() -> Host {
     let host = Host::new();
     host.write("/run/user/47001/.keep", "");
-    host.with_setup(
+    let host = host.with_setup(
         "chmod 700 /run/user/47001
          gpg -q --batch --passphrase '' --quick-gen-key 'Sam <sam@shop.test>' future-default
          git init -q; git config user.name Sam; git config user.email sam@shop.test
-         echo hidden | gpg -qer sam -o message; gpgconf --kill gpg-agent",
-    )
+         echo hidden | gpg -qer sam -o message",
+    );
+    stop_agent(&host);
+    host
+}
+
+/// The agent answers first, and gives up its socket later.
+fn stop_agent(host: &Host) {
+    host.bare("gpgconf --kill gpg-agent").succeeds();
+    wait_until("the agent to end", || host.processes().iter().all(|it| it.program != "gpg-agent"));
 }
 
 #[test]
@@ -64,8 +72,9 @@ fn a_passphrase_is_never_asked_for_in_the_session() {
     let unlocked = "gpg -q --batch --pinentry-mode loopback --passphrase word";
     let host = host().with_setup(&format!(
         "echo 's2k-count 65536' > ~/.gnupg/gpg-agent.conf
-         {unlocked} --quick-gen-key locked@shop.test ed25519 sign; gpgconf --kill gpg-agent"
+         {unlocked} --quick-gen-key locked@shop.test ed25519 sign"
     ));
+    stop_agent(&host);
     let sign = "-u locked -sa < message";
     let job = host.session(&[], &format!("gpg {sign}")).on_terminal().start();
     let (output, _) = host.approving(job);
