@@ -9,20 +9,17 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::mpsc;
 use std::thread;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use rustix::event::{PollFd, PollFlags, poll};
+use rustix::io::{ioctl_fionread, retry_on_intr};
 use vaultsudo_common::keys::{Login, Service};
 
 use super::{hand_over, real, receive, send};
 use crate::command_line::CommandLine;
 use crate::holder::Resolved;
 use crate::messages::{Errand, GitCall, GitService};
-
-/// A proxy that `ssh` started may keep the pipe of remarks open after it.
-const LAST_REMARKS: Duration = Duration::from_millis(500);
 
 pub fn ssh(arguments: Vec<OsString>) -> Result<i32> {
     let words: Vec<String> = arguments.iter().map(|it| it.to_string_lossy().into()).collect();
@@ -72,19 +69,33 @@ fn carry(call: GitCall) -> Result<i32> {
     let holder = send(&Errand::Git(call))?;
     let ((), fds) = receive(&holder)?;
     let [stream, remarks] = fds.try_into().ok().context("the keyholder sends two descriptors")?;
-    let (stream, (finished, finish)) = (UnixStream::from(stream), mpsc::channel());
+    let (stream, (ended, running)) = (UnixStream::from(stream), io::pipe()?);
     let upward = stream.try_clone()?;
     thread::spawn(move || {
         _ = pump(io::stdin(), &upward);
         upward.shutdown(Shutdown::Write)
     });
-    thread::spawn(move || finished.send(pump(File::from(remarks), io::stderr())));
+    let remarking = thread::spawn(move || pass_remarks(&File::from(remarks), &ended));
     // The keyholder closes on what it has no use for, which resets the stream.
     _ = pump(&stream, io::stdout());
     _ = stream.shutdown(Shutdown::Both);
     let status = receive(&holder);
-    _ = finish.recv_timeout(LAST_REMARKS);
+    drop(running);
+    _ = remarking.join();
     Ok(status?.0)
+}
+
+/// Once `ssh` has ended, all that it said is in the pipe. A proxy that it started may keep that open.
+fn pass_remarks(remarks: &File, ended: &io::PipeReader) -> io::Result<()> {
+    loop {
+        let mut both = [PollFd::new(remarks, PollFlags::IN), PollFd::new(ended, PollFlags::IN)];
+        retry_on_intr(|| poll(&mut both, None))?;
+        let waiting = ioctl_fionread(remarks)?;
+        pump(remarks.take(waiting), io::stderr())?;
+        if waiting == 0 || !both[1].revents().is_empty() {
+            return Ok(());
+        }
+    }
 }
 
 /// Passes each part on at once, since the other side may be waiting for it.
