@@ -28,6 +28,18 @@ const FLAGS: [&str; 9] = [
     "--host-resolver-rules=MAP * 127.0.0.1",
 ];
 
+/// Notes whether the next click reaches the control that was located, and lets no other have it.
+const WATCH_CLICK: &str = "(() => {
+    aim.watch = (event) => {
+        aim.missed = !aim.control.contains(event.target);
+        if (!aim.missed) return;
+        event.preventDefault();
+        event.stopImmediatePropagation();
+    };
+    addEventListener('click', aim.watch, { capture: true, once: true });
+})()";
+const HAS_MISSED: &str = "removeEventListener('click', aim.watch, true), aim.missed";
+
 /// One tab.
 pub struct Browser {
     child: Child,
@@ -164,6 +176,7 @@ impl Browser {
                 const found = [...top.querySelectorAll('button, a, label, summary')].find((it) =>
                     it.checkVisibility() && !it.disabled && it.ariaBusy !== 'true'
                     && it.innerText.includes({}));
+                window.aim = {{ control: found, missed: true }};
                 found?.scrollIntoView({{ block: 'nearest' }});
                 const box = found?.getBoundingClientRect();
                 return box && {{ x: box.x + box.width / 2, y: box.y + box.height / 2 }};
@@ -172,10 +185,16 @@ impl Browser {
         ))
     }
 
-    /// With the mouse, so that whatever lies on top gets it.
+    /// With the mouse, so a control that is covered is never reached. The page may move or redraw it
+    /// before the button is released. That click does nothing, and the mouse follows the control.
     #[track_caller]
     pub fn click(&self, label: &str) -> &Self {
-        self.click_at(&self.locate(label))
+        wait_until(&format!("a click to reach {label:?}"), || {
+            let point = self.locate(label);
+            self.eval(WATCH_CLICK);
+            self.click_at(&point).eval(HAS_MISSED) == false
+        });
+        self
     }
 
     pub fn click_at(&self, point: &Value) -> &Self {
