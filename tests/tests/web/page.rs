@@ -122,6 +122,8 @@ fn a_frozen_session_is_resumed_its_records_are_found_and_faults_are_shown() {
     job.says("thawed");
 
     browser.keys("/").shows("The chain verifies").keys("VAULT make_folder").shows("vault/c");
+    // A search that is still due would put its own words back in the address.
+    browser.until("location.hash.endsWith('make_folder')");
     browser.until("!document.body.innerText.includes('Session started')");
     browser.open(&web.url("/audit?q=nowhere")).shows("No record matches");
     // Not while typing, when each new answer replaces the lines.
