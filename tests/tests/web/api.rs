@@ -77,7 +77,8 @@ fn the_stream_brings_requests_and_records_and_outlasts_the_daemon() {
     host.start_daemon();
     events.next("connected").unwrap();
 
-    let rm = host.run("rm ~/notes.txt");
+    // Records can overtake a request's news, so the session ends only once that has been read.
+    let rm = host.run("rm ~/notes.txt || { read; false; }");
     let id = events.next("opened").unwrap()["id"].as_str().unwrap().to_owned();
     web.post(&format!("/requests/{id}/deny"), json!({"note": "leave it"})).is(200);
     assert_eq!(events.next("closed").unwrap()["decision"]["note"], "leave it");
