@@ -1,6 +1,7 @@
 //! The totals. The `models` suite has those of tokens and cost.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use serde_json::json;
@@ -11,8 +12,9 @@ use vaultsudo_tests::{Host, Web, wait_until};
 fn age(host: &Host, days: u64, done: &mut usize) {
     let segment = host.root().join("audit/00000000000000000001.jsonl");
     let then = SystemTime::now() - Duration::from_secs(days * 86_400 + 3600);
-    let mut lines: Vec<_> =
-        fs::read_to_string(&segment).unwrap().lines().map(String::from).collect();
+    let text = fs::read_to_string(&segment).unwrap();
+    let (whole, _) = text.rsplit_once('\n').unwrap();
+    let mut lines: Vec<_> = whole.lines().map(String::from).collect();
     for line in &mut lines[*done..] {
         let time = line.find(r#""time":""#).unwrap() + 8;
         line.replace_range(time..time + 27, &humantime::format_rfc3339_micros(then).to_string());
@@ -21,7 +23,9 @@ fn age(host: &Host, days: u64, done: &mut usize) {
         line.replace_range(9..73, &hash);
     }
     *done = lines.len();
-    fs::write(segment, lines.join("\n") + "\n").unwrap();
+    // In place, since the daemon may be adding a running session's work meanwhile.
+    let mut file = File::options().write(true).open(segment).unwrap();
+    file.write_all(lines.join("\n").as_bytes()).unwrap();
 }
 
 #[test]
