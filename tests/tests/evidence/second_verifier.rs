@@ -6,7 +6,7 @@ use std::fs;
 use ed25519_dalek::{Signer, SigningKey};
 use serde_json::{Value, json};
 use vaultsudo_common::Digest;
-use vaultsudo_tests::{ALEX, Host, Passkey, Signal, assert_mentions};
+use vaultsudo_tests::{ALEX, Host, Passkey, Signal, assert_mentions, wait_until};
 
 use crate::KEY;
 
@@ -196,6 +196,8 @@ fn a_full_disk_stops_a_grant_and_both_warn_of_the_records_that_it_cost() {
     shell.end().unwrap();
     let session = host.sessions()[0]["id"].as_str().unwrap().to_owned();
     host.session(&[], "true").user(ALEX).start().succeeds();
+    // Its end writes records, and frees room on the disk.
+    wait_until("Alex's session to end", || host.sessions().len() == 1);
 
     let filler = host.root().join("filler");
     fs::write(&filler, vec![0; 64 << 20]).unwrap_err();
