@@ -83,7 +83,8 @@ fn a_session_cannot_pose_as_a_receiver_on_loopback() {
         format!("python3 -c \"import socket; {bind}\"")
     };
     let (v4, v6) = (bind("AF_INET", "127.0.0.1", 4318), bind("AF_INET6", "::1", 4318));
-    let earlier = host.run(&format!("{v4} && echo free && read && {v4}"));
+    // New rules reach a running session in their own time.
+    let earlier = host.run(&format!("{v4} && echo free && read && while {v4}; do :; done && {v4}"));
     earlier.says("free");
 
     configure(&host, &receiver("fleet", "otlp", "http://localhost:4318", ""));
