@@ -51,7 +51,9 @@ fn a_change_is_one_question_which_the_owner_may_answer() {
     let request = host.next_request().mentions("web-1 --wait=false with your kubectl credential");
     host.bare(&format!("vaultsudo approve {}", request.id)).succeeds();
     job.succeeds().mentions("deleted");
-    assert_mentions(&host.read("/srv/api/log"), "DELETE /api/v1/namespaces/default/pods/web-1");
+    wait_until("nginx to log the delete, which it does after its answer", || {
+        host.read("/srv/api/log").contains("DELETE /api/v1/namespaces/default/pods/web-1")
+    });
     assert_eq!(host.questions().len(), 2);
 }
 
