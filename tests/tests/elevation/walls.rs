@@ -12,18 +12,20 @@ fn never_rules_hold_for_root() {
     as_root(&host, "mkdir /srv/books; echo kept > /srv/books/a.db");
     let [barred, open] =
         [7001, 7002].map(|port| std::net::TcpListener::bind(("127.0.0.1", port)).unwrap());
+    barred.set_nonblocking(true).unwrap();
+    open.set_nonblocking(true).unwrap();
     host.unasked("sudo tac /etc/passwd").mentions("never allowed").mentions("books");
 
     let script =
         "rm /srv/books/a.db; tac /etc/passwd; rm -r /home/sam; cat /home/sam/.aws/* /etc/shadow
-        for port in 7001 7002; do (echo hi; read -t 1 a <&1) > /dev/tcp/127.0.0.1/$port; done";
+        (echo hi; read -t 1 a <&1) > /dev/tcp/127.0.0.1/7001
+        (echo hi; read a <&1) > /dev/tcp/127.0.0.1/7002";
+    let hang_up = std::thread::spawn(move || drop(wait_for("a connection", || open.accept().ok())));
     let text = approved(&host, &format!("sudo bash -c '{script}'")).0.stdout;
     assert_eq!(text, "");
     assert_eq!(host.read("/srv/books/a.db"), "kept\n");
     assert!(host.exists("~/project"));
-    barred.set_nonblocking(true).unwrap();
-    open.set_nonblocking(true).unwrap();
-    assert!(barred.accept().is_err() && open.accept().is_ok());
+    assert!(hang_up.join().is_ok() && barred.accept().is_err());
     as_root(&host, "cat /home/sam/.aws/* /etc/shadow").mentions("hunter2").mentions("scratch-hash");
 }
 
