@@ -151,7 +151,8 @@ provider.use(async (/** @type {any} */ context, /** @type {() => Promise<void>} 
 
 const serve = provider.callback();
 const identity = { key: readFileSync("key.pem"), cert: readFileSync("cert.pem") };
-createServer(identity, (request, response) => {
+// Closing an idle connection could cross the next call on it, which would then fail.
+createServer({ ...identity, keepAliveTimeout: 0 }, (request, response) => {
   if (!request.url?.startsWith("/api/")) return serve(request, response);
   const options = { method: request.method, headers: { ...request.headers, host: "127.0.0.1:7707" } };
   const onward = forward(`http://127.0.0.1:7707${request.url}`, options, ({ statusCode }) => {
