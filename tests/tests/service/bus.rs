@@ -74,6 +74,9 @@ fn nothing_in_a_session_can_approve() {
         let notes = system.give(user, "notes.txt");
         let session = Terminal::in_session(&system, user);
         session.start("(rm ~/notes.txt &)");
+        // Neither the prompt nor the notice may land on the next command's screen.
+        session.shows("inside [0]>");
+        session.shows("Ctrl-]");
         let request = system.request("notes.txt");
         let earlier = system.events("trespass").len();
 
