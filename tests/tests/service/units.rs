@@ -75,6 +75,10 @@ fn a_session_outlasts_restarts_and_can_ask_again() {
 
 /// Shares a container, since booting one is slow. `/early` is a copy of the daemon's state.
 fn the_journals_checkpoints_expose_a_chain_that_is_put_back(system: &Container) {
+    // journald can learn a sender's unit only while that runs, and this one has just started.
+    let heard = "journalctl -q _SYSTEMD_UNIT=vaultsudo.service \
+                 _PID=$(systemctl show -P MainPID vaultsudo) | grep .";
+    wait_until("journald to know the daemon", || system.holds(heard));
     system.sh("systemctl stop vaultsudo");
     let last = system.sh("cat /var/lib/vaultsudo/audit/*.jsonl").lines().count();
     let fetch = example("fleet", "journalctl");
