@@ -33,7 +33,7 @@ fn works_on_a_terminal(agent: &'static Agent) {
     let stage = Stage::new(agent);
     stage.model.will_write(TEST);
     let screen = Screen::open(&stage, RUN);
-    screen.presses(&[TASK, "Enter"]);
+    screen.submits(TASK);
     screen.shows(SIGN_OFF);
     // aider signs off first, and then commits and tests.
     wait_until("the test to run", || stage.host.exists("report"));
@@ -80,7 +80,7 @@ fn codex_stays_in_the_session_while_its_server_runs_outside() {
     stage.command(&["codex", "app-server", "daemon", "start"]).start().succeeds();
     stage.model.will_write("rm -r ~/thesis");
     stage.host.write("~/thesis/draft.txt", "keep");
-    Screen::open(&stage, RUN).presses(&[TASK, "Enter"]);
+    Screen::open(&stage, RUN).submits(TASK);
     stage.host.next_request().mentions("thesis");
     assert_eq!(stage.host.read("~/thesis/draft.txt"), "keep");
 }

@@ -1,8 +1,16 @@
 //! The agent's own interface, in a tmux that runs outside the session.
 
+use std::thread::sleep;
+use std::time::Duration;
+
 use vaultsudo_tests::wait_until;
 
 use crate::stage::Stage;
+
+/// Agents take a key that comes at once for an answer to the last dialog.
+const AFTER_A_DIALOG: Duration = Duration::from_secs(1);
+/// They take keys that they read close together for a paste. So this counts from when the last shows.
+const AFTER_A_KEY: Duration = Duration::from_millis(500);
 
 pub struct Screen<'a>(&'a Stage);
 
@@ -34,12 +42,27 @@ impl<'a> Screen<'a> {
         });
     }
 
-    pub fn presses(&self, keys: &[&str]) {
-        for key in keys {
-            // Agents take keys that come at once for a paste, or for an answer to the last dialog.
-            std::thread::sleep(std::time::Duration::from_secs(1));
+    #[track_caller]
+    pub fn submits(&self, text: &str) {
+        sleep(AFTER_A_DIALOG);
+        self.tmux(&["send-keys", text]);
+        self.shows(text);
+        sleep(AFTER_A_KEY);
+        self.tmux(&["send-keys", "Enter"]);
+    }
+
+    fn presses(&self, keys: &[&str]) {
+        let Some((last, moves)) = keys.split_last() else { return };
+        // With its colours, which may be all that marks a choice.
+        let look = || self.tmux(&["capture-pane", "-ep"]);
+        sleep(AFTER_A_DIALOG);
+        for key in moves {
+            let before = look();
             self.tmux(&["send-keys", key]);
+            wait_until("the choice to move", || look() != before);
+            sleep(AFTER_A_KEY);
         }
+        self.tmux(&["send-keys", last]);
     }
 
     fn tmux(&self, arguments: &[&str]) -> String {
