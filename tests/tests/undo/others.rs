@@ -1,6 +1,6 @@
 //! Changes that are not the session's: a person's, and another session's.
 
-use vaultsudo_tests::cases;
+use vaultsudo_tests::{cases, wait_until};
 
 use crate::{Disks, REPOSITORY, Site, session_of};
 
@@ -223,8 +223,14 @@ fn work_from_outside_has_a_checkpoint(first: &str, file: &str, then: &str) {
     let site = Site::new("mkdir old; touch -d 2020-01-01 old/a f; git init -q").in_tmp();
     let mut shell = site.own_shell();
     shell.succeeds(first);
-    // A checkpoint would hide the fault, and nothing else shows that the supervisor has looked.
-    site.outside(&format!("sleep 1; echo sam > {file}"));
+    // An edit passes for the session's until the supervisor has looked at the file. A checkpoint
+    // would make it look, but hide the fault.
+    let is_foreign =
+        |it: &String| it.ends_with(" changed_outside") || it.ends_with(" holds_other_files");
+    wait_until("an edit to count as from outside", || {
+        site.outside(&format!("sleep 0.5; echo sam > {file}"));
+        site.changes("").iter().any(is_foreign)
+    });
     shell.succeeds(then);
     shell.job.succeeds();
     let last = site.vaultsudo("checkpoint --list --json").succeeds().list().len() - 1;
