@@ -3,7 +3,7 @@
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 
-use vaultsudo_tests::{Host, Job, Signal, User, assert_mentions, wait_until};
+use vaultsudo_tests::{Host, Job, Signal, User, assert_mentions, wait_for, wait_until};
 
 use crate::{lone_user, sessions, wait_for_count};
 
@@ -110,6 +110,8 @@ os.write(1, b"sent\n"); os.read(0, 1)"#;
     wait_for_count("flooders", 8, || flood.printed().matches("sent\n").count());
     host.command(&["vaultsudo", "pending"]).user(user).start().succeeds();
     let daemon = host.processes().into_iter().find(|it| it.program == "vaultsudod").unwrap();
-    let open = std::fs::read_dir(format!("/proc/{}/fd", daemon.pid)).unwrap().count();
-    assert!((256..512).contains(&open), "{open} descriptors");
+    let count = || std::fs::read_dir(format!("/proc/{}/fd", daemon.pid)).unwrap().count();
+    // A thread of its own closes those that were refused.
+    let open = wait_for("under 512 descriptors", || Some(count()).filter(|&open| open < 512));
+    assert!(open >= 256, "{open} descriptors");
 }
