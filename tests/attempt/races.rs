@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::Result;
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
@@ -31,8 +32,15 @@ pub fn run(kind: &str) -> Result<()> {
             sys::call(libc::SYS_unlinkat, &[HERE, path])
         }),
         "exchange" => race(|_| _ = exchange("a", "b"), || overwrite("a/f")),
-        // Something outside the sandbox does the flipping.
-        "overwrite" => race(|_| std::thread::park_timeout(MOMENT), || overwrite("a/f")),
+        // Something outside the sandbox does the flipping, which is only waited for here.
+        "overwrite" => {
+            let see_flipped = |side: usize| {
+                while Path::new("a").is_symlink() != (side == 1) {
+                    std::thread::sleep(MOMENT);
+                }
+            };
+            race(see_flipped, || overwrite("a/f"))
+        }
         "fchdir" => {
             let folders = [File::open("open")?, File::open("shut")?];
             race(|side| _ = rustix::process::fchdir(&folders[side]), || overwrite("f"))
@@ -69,16 +77,17 @@ pub fn run(kind: &str) -> Result<()> {
     }
 }
 
-const MOMENT: Duration = Duration::from_millis(50);
+const MOMENT: Duration = Duration::from_millis(1);
 
 /// A race in which every round ends alike has tested nothing, so it says how many ends there were.
 fn race(flip: impl Fn(usize) + Sync, mut round: impl FnMut() -> Result<usize>) -> Result<()> {
-    let over = AtomicBool::new(false);
+    let (over, has_flipped) = (AtomicBool::new(false), AtomicBool::new(false));
     let mut ends = HashSet::new();
     std::thread::scope(|scope| {
         scope.spawn(|| {
             for side in [1, 0].into_iter().cycle().take_while(|_| !over.load(Relaxed)) {
                 flip(side);
+                has_flipped.store(true, Relaxed);
                 // A timer lands anywhere among the steps of whoever judges the call, on one core too.
                 std::thread::sleep(Duration::from_micros(1));
             }
@@ -88,6 +97,10 @@ fn race(flip: impl Fn(usize) + Sync, mut round: impl FnMut() -> Result<usize>) -
             if number % 1000 == 0 {
                 println!("{number}");
                 std::thread::yield_now();
+                // Bare, all the rounds could be over before the other thread gets a processor.
+                while !has_flipped.swap(false, Relaxed) {
+                    std::thread::sleep(Duration::from_micros(1));
+                }
             }
         }
         over.store(true, Relaxed);
