@@ -1,5 +1,7 @@
 //! Test runners, debuggers, browsers and servers.
 
+use vaultsudo_tests::{Process, wait_until};
+
 use crate::{furnished, just_works, serve_files};
 
 fn prints(script: &str, expected: &str) {
@@ -84,9 +86,18 @@ fn a_dev_server_serves_both_sides_and_restarts_on_an_edit() {
     let get = |page| format!("until curl -s localhost:3000 | grep {page}; do sleep 0.1; done");
     host.bare(&get("first")).succeeds();
     shell.succeeds(&get("first"));
+    // The watcher hears of the file from the server, which does not wait for it.
+    wait_until("node to watch the file", || host.processes().iter().any(is_a_watching_node));
     shell.succeeds("sed -i s/first/second/ server.js");
     host.bare(&get("second")).succeeds();
     assert_eq!(host.questions(), [""; 0]);
+}
+
+fn is_a_watching_node(process: &Process) -> bool {
+    let folder = std::fs::read_dir(format!("/proc/{}/fdinfo", process.pid));
+    let files = folder.into_iter().flatten().flatten();
+    let mut texts = files.filter_map(|file| std::fs::read_to_string(file.path()).ok());
+    process.program.starts_with("node") && texts.any(|text| text.contains("inotify wd:"))
 }
 
 #[test]
