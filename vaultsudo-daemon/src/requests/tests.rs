@@ -134,6 +134,8 @@ async fn nothing_opens_for_an_ended_session_or_a_stopping_daemon() {
     office.ask(&running, "/a");
     office.requests.stop().await;
     assert_eq!(office.ask(&running, "/a").closed().await, stopping());
+    // A refusal waits only so long for its record.
+    office.requests.recorder.queue([]).durable().await.unwrap();
     assert_eq!(office.recorded_decisions(), [Decision::Cancelled, stopping(), stopping()]);
 }
 
