@@ -7,7 +7,7 @@ mod kills;
 mod round;
 mod traces;
 
-use vaultsudo_tests::{Dice, Host, Signal};
+use vaultsudo_tests::{Dice, Host, Signal, wait_until};
 
 use crate::round::{POLICY, Round, STAGES, Victim};
 use crate::traces::Traces;
@@ -22,6 +22,8 @@ fn survives(victim: Victim, seed: u64) {
     let plan: Vec<_> = stages.map(|stage| (victim, stage)).collect();
     let rounds = kills::survive(&host, Dice::new(seed + 8 * shift), &plan);
     Round::new(&host, rounds + 1).rehearse();
+    // The pins stay for a session that is slow to end.
+    wait_until("the session to be unlisted", || host.sessions().is_empty());
     host.stop_daemon(Signal::TERM);
     assert_eq!(kills::pins(), 0);
 }
