@@ -31,6 +31,8 @@ use crate::sys::{self, Trap};
 const MAX_DRAFTS: usize = 256;
 /// How long after its close a temporary file waits for its rename.
 const RENAME_COMES_WITHIN: Duration = Duration::from_millis(500);
+/// How many times it waits that long while its writer lives, which a busy machine may hold up.
+const RENAME_WAITS: usize = 10;
 
 pub struct Draft {
     path: Mutex<PathBuf>,
@@ -235,8 +237,13 @@ impl Draft {
             pause = TICK.min(2 * pause);
         }
         let Drafts { open, progress } = &supervisor.drafts;
-        let unclaimed = |_: &mut _| self.phase() == Phase::Temporary;
-        drop(progress.wait_timeout_while(open.lock().unwrap(), RENAME_COMES_WITHIN, unclaimed));
+        for _ in 0..RENAME_WAITS {
+            let unclaimed = |_: &mut _| self.phase() == Phase::Temporary;
+            drop(progress.wait_timeout_while(open.lock().unwrap(), RENAME_COMES_WITHIN, unclaimed));
+            if self.phase() != Phase::Temporary || !caller.is_alive() {
+                break;
+            }
+        }
         if self.advance(Phase::Temporary, Phase::Staged) == Phase::Claimed {
             return Ok(());
         }
