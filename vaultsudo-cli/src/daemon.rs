@@ -3,6 +3,7 @@
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream;
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow, bail};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
@@ -99,6 +100,14 @@ impl Call {
 impl AsFd for Call {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
+    }
+}
+
+/// Lets the daemon write the records that it owes. One that is down or stuck is no obstacle.
+pub fn catch_up() {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    if let Ok(call) = Call::new(&Command::AuditCatchUp) {
+        let _ = call.0.set_read_timeout(Some(PATIENCE)).map(|()| call.done());
     }
 }
 

@@ -95,6 +95,8 @@ pub enum Command {
     /// Sent before the policy editor opens a file, and again before it writes one. Refused and
     /// recorded inside a session. May wait for polkit.
     SavePolicy(Option<crate::saving::Saving>),
+    /// [`Reply::Done`] once the chain has what has happened so far, for one who reads its files.
+    AuditCatchUp,
     /// Answered by [`Reply::Records`] for all that the peer may see, then [`Reply::Done`].
     AuditLog,
     /// As [`Command::AuditLog`], but goes on with new records and never ends.

@@ -84,11 +84,13 @@ fn readers_wait_for_the_last_records_of_a_session_that_is_ending() {
 
     let export = host.bare("vaultsudo audit export ~/all");
     let log = host.bare("vaultsudo audit log --jsonl");
-    // Another user is not held up. Meanwhile those two have time to miss the end.
+    let roots = host.cli(&["audit", "log", "--jsonl"]);
+    // Another user is not held up. Meanwhile those three have time to miss the end.
     as_alex(&host, "vaultsudo audit log; sleep 0.5").succeeds();
     assert_eq!(host.sessions().len(), 1);
     keeper.signal(Signal::CONT);
     log.succeeds().mentions("session_ended");
+    roots.succeeds().mentions("session_ended");
     export.succeeds();
     assert!(host.read("~/all").contains("session_ended"));
 }

@@ -96,6 +96,9 @@ pub fn records() -> Result<Records> {
 }
 
 fn source(follow: bool) -> Result<Records> {
+    if rustix::process::geteuid().is_root() {
+        crate::daemon::catch_up();
+    }
     match vaultsudo_audit::read(&Layout::from_env()) {
         Err(error) if error.is_permission_denied() => {
             let lines = lines(if follow { &Command::AuditFollow } else { &Command::AuditLog })?;
