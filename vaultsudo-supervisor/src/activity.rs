@@ -18,6 +18,8 @@ const PERIOD: Duration = Duration::from_secs(2);
 /// How long a session's end waits for a daemon that is away, and how often it tries.
 const LAST_WAIT: Duration = Duration::from_secs(1);
 const LAST_RETRY: Duration = Duration::from_millis(100);
+/// How long it waits for one that is there but slow.
+const SLOW_WAIT: Duration = Duration::from_secs(10);
 /// How many bytes of commands wait to be sent, and how many go in one batch.
 const WAITING_BYTES: usize = 2 << 20;
 const BATCH_BYTES: usize = 64 << 10;
@@ -40,6 +42,8 @@ struct State {
     counts: Activity,
     is_ending: bool,
     has_ended: bool,
+    /// The last try did not reach the daemon.
+    is_away: bool,
 }
 
 impl Log {
@@ -85,12 +89,16 @@ impl Log {
             while let Some((activity, is_all)) = self.take(batch + 1) {
                 batch += 1;
                 while line.deliver(Task::Report(activity.clone())).is_err() {
-                    let state = self.state.lock().unwrap();
+                    let mut state = self.state.lock().unwrap();
+                    state.is_away = true;
+                    self.changed.notify_all();
                     let pause = if state.is_ending { LAST_RETRY } else { PERIOD };
                     drop(self.changed.wait_timeout(state, pause));
                 }
+                let mut state = self.state.lock().unwrap();
+                state.is_away = false;
                 if activity.last {
-                    self.state.lock().unwrap().has_ended = true;
+                    state.has_ended = true;
                     return self.changed.notify_all();
                 } else if is_all {
                     break;
@@ -104,7 +112,9 @@ impl Log {
         let mut state = self.state.lock().unwrap();
         state.is_ending = true;
         self.changed.notify_all();
-        drop(self.changed.wait_timeout_while(state, LAST_WAIT, |state| !state.has_ended));
+        let is_due = |state: &mut State| !state.has_ended;
+        let (state, _) = self.changed.wait_timeout_while(state, LAST_WAIT, is_due).unwrap();
+        drop(self.changed.wait_timeout_while(state, SLOW_WAIT, |it| is_due(it) && !it.is_away));
     }
 
     /// The next batch, and whether that is all for now.

@@ -115,6 +115,24 @@ fn secrets_reach_the_approver_and_no_record_or_journal() {
 }
 
 #[test]
+fn a_sessions_end_waits_for_a_slow_daemon_to_take_its_last_batch() {
+    let host = Host::new();
+    let job = host.run("echo ready; read line; /bin/true last");
+    job.says("ready");
+    let find = |name: &str| host.processes().into_iter().find(|it| it.program == name);
+    let daemon = find("vaultsudod").unwrap();
+    daemon.signal(Signal::STOP);
+    job.send("\n");
+    // Longer than it waits for a daemon that is away.
+    std::thread::sleep(std::time::Duration::from_millis(1500));
+    assert!(find("vaultsudo-supervisor").is_some());
+    daemon.signal(Signal::CONT);
+    job.succeeds();
+    wait_until("the session's end", || !host.events("session_ended").is_empty());
+    assert!(listed(&host, "runs").iter().any(|it| it["argv"] == json!(["/bin/true", "last"])));
+}
+
+#[test]
 fn allowed_work_is_in_the_chain_when_its_session_ends_and_nowhere_else() {
     let host = host().with_file("src/old", "");
     let journal = journal(&host);
