@@ -32,7 +32,7 @@ pub struct Machine {
     /// The test's cgroup, as the real machine names it.
     cgroup: PathBuf,
     login: File,
-    way_back: [File; 3],
+    way_back: [File; 4],
     cwd: PathBuf,
 }
 
@@ -58,7 +58,7 @@ impl Machine {
         fs::create_dir_all(cgroup.join(LOGIN)).expect("make the test's cgroup");
         let machine = Self {
             login: File::create(cgroup.join(LOGIN).join("cgroup.procs")).unwrap(),
-            way_back: ["mnt", "net", "cgroup"]
+            way_back: ["mnt", "net", "ipc", "cgroup"]
                 .map(|kind| File::open(format!("/proc/thread-self/ns/{kind}")).unwrap()),
             cwd: std::env::current_dir().unwrap(),
             cgroupfs,
@@ -68,7 +68,8 @@ impl Machine {
         // First, because a file that is open for writing on the new mounts, if only in another
         // test's child that has yet to exec, would stop them becoming read-only.
         machine.enter_cgroup_namespace();
-        sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET).expect("make namespaces");
+        sys::unshare(UnshareFlags::NEWNS | UnshareFlags::NEWNET | UnshareFlags::NEWIPC)
+            .expect("make namespaces");
         mount_change("/", MountPropagationFlags::PRIVATE | MountPropagationFlags::REC).unwrap();
         sys::raise_loopback().expect("bring loopback up");
         sys::set_read_only(c"/", true).expect("make the machine read-only");
