@@ -144,6 +144,21 @@ fn a_repository_that_is_only_named_like_a_folder_of_dependencies_stays() {
 }
 
 #[test]
+fn an_old_repository_does_not_leave_its_guard_with_a_folder_above_it() {
+    let host =
+        Host::new().with_setup("git init -q --template= vendor/lib; mkdir _deps; sleep 0.02");
+    let before = host.tree("vendor/lib/.git");
+    for moved in ["vendor _deps/", "vendor/lib _deps/", "vendor .build"] {
+        host.unasked(&format!("mv {moved}")).mentions("git-history");
+        assert_eq!(host.tree("vendor/lib/.git"), before);
+    }
+    host.works(
+        "mv vendor third; mkdir new; git init -q --template= new/a; mv new _deps; rm -r _deps",
+    );
+    host.bare("mv third .build").succeeds();
+}
+
+#[test]
 fn a_never_is_recorded_after_a_denied_question_on_the_same_folder() {
     let host =
         furnished().with_policy("[[rule]]\nname = 'keep'\nverdict = 'never'\nwrite = ['~/old/3']");

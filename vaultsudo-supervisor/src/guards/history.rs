@@ -50,18 +50,17 @@ impl History {
         file.identity().born.0 > self.began.1
     }
 
+    /// Whether a repository with this work tree is the user's, and not a dependency's clone.
+    pub fn covers(&self, work_tree: &Path) -> bool {
+        let inner = self.workspace.as_ref().and_then(|top| work_tree.strip_prefix(top).ok());
+        let is_fetched = |name| FETCHED.iter().any(|it| name == *it);
+        inner.is_some_and(|inner| !inner.iter().rev().skip(1).any(is_fetched))
+    }
+
     /// Whether this is a `.git` folder in the workspace that is older than the session.
     pub fn is_old_repository(&self, path: &Path) -> bool {
-        // A clone lies beneath such a folder. One that is itself a work tree is the user's.
-        let is_own = |inner: &Path| {
-            !inner.iter().rev().skip(2).any(|name| FETCHED.iter().any(|it| name == *it))
-        };
         path.ends_with(".git")
-            && self
-                .workspace
-                .as_ref()
-                .and_then(|top| path.strip_prefix(top).ok())
-                .is_some_and(is_own)
+            && path.parent().is_some_and(|work_tree| self.covers(work_tree))
             && Stat::at(CWD, path)
                 .is_ok_and(|git| git.is_folder() && git.identity().born.0 < self.began.0)
     }

@@ -93,6 +93,9 @@ impl Guards {
         if stat.is_folder() {
             all.object(objection);
             self.descendants(views, from, to, all)?;
+            if all.objection.is_none() {
+                all.object(self.exposure(views, from, to)?);
+            }
         } else {
             let old = objection.as_ref().map(|_| seal::present(views, to));
             self.admit(views, (from, to), stat.kind(), &old.unwrap_or_default(), objection, all)?;
@@ -180,6 +183,23 @@ impl Guards {
         arriving.into_iter().try_for_each(|(old, new, kind, after)| {
             self.admit(views, (&old, &new), kind, b"", Some(after), all)
         })
+    }
+
+    /// Against a folder taking an old repository along to where it could be deleted.
+    fn exposure(&self, views: &Views, from: &Path, to: &Path) -> Result<Option<Objection>> {
+        // What is inside the folder is the first to lose its cover.
+        if !self.history.covers(from) || self.history.covers(&to.join("inner")) {
+            return Ok(None);
+        }
+        let mut found = None;
+        let visit = |seen: &super::survey::Sighting| {
+            if seen.name == ".git" && found.is_none() {
+                found = self.vital(&from.join(seen.path));
+            }
+            Ok(found.is_none() && seen.name != ".git")
+        };
+        survey(&views.open(from)?, visit, Err)?;
+        Ok(found)
     }
 
     /// `old` is the content that the file replaces.
