@@ -13,8 +13,9 @@ mod verdict;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::thread;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
 use crate::cargo::{self, target, workspace};
@@ -115,6 +116,8 @@ pub fn for_tests(programs: &Path, tools: &Path, filter: &[OsString]) -> Result<O
             suite.arguments = tests.iter().map(OsString::from).chain(["--exact".into()]).collect();
         }
         if !tests.is_empty() {
+            // For the reason that `batch` gives.
+            suite.arguments.push("--test-threads=1".into());
             suites.push(suite);
         }
     }
@@ -127,7 +130,8 @@ pub fn for_tests(programs: &Path, tools: &Path, filter: &[OsString]) -> Result<O
 }
 
 fn install(arch: Arch) -> Result<()> {
-    setup::packages(&[PACKAGES, &[arch.facts().qemu_package]].concat())
+    setup::packages(&[PACKAGES, &[arch.facts().qemu_package]].concat())?;
+    share::install()
 }
 
 fn native_build() -> Command {
@@ -136,35 +140,44 @@ fn native_build() -> Command {
     build
 }
 
+/// A failure on one kernel does not keep the next from running.
+fn all_passed(outcomes: impl Iterator<Item = Result<()>>) -> Result<()> {
+    let failures = Vec::from_iter(outcomes.filter_map(|it| Some(format!("{:#}", it.err()?))));
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
 impl Plan {
     fn native(programs: &Path, tools: &Path, suites: Vec<Suite>) -> Result<Self> {
         let (programs, tools) = (real(programs)?, Some(real(tools)?));
         Ok(Self { arch: Arch::HOST, cpus: CPUS, system: "/".into(), programs, tools, suites })
     }
 
+    /// All at once, since each guest runs one test at a time.
     pub fn run_on_each_kernel(&self) -> Result<()> {
-        self.run_on(Series::value_variants())
+        let kernels = self.fetch(Series::value_variants())?;
+        thread::scope(|scope| {
+            let guests = Vec::from_iter(kernels.iter().map(|it| scope.spawn(|| self.boot(it))));
+            all_passed(guests.into_iter().map(|it| it.join().expect("a guest's thread panicked")))
+        })
     }
 
-    /// A failure on one kernel does not keep the next from running.
     fn run_on(&self, kernels: &[Series]) -> Result<()> {
-        let mut failures = Vec::new();
-        for &series in kernels {
-            let kernel = Kernel::fetch(series, self.arch)?;
-            eprintln!("xtask: booting Linux {}", kernel.release);
-            let mut outcome = qemu::run(self, &kernel);
-            if outcome.as_ref().is_err_and(verdict::blames_the_emulator) {
-                eprintln!(
-                    "xtask: QEMU ran code that the kernel had replaced, so booting once more"
-                );
-                outcome = qemu::run(self, &kernel);
-            }
-            if let Err(error) = outcome {
-                failures.push(format!("on Linux {}: {error:#}", kernel.release));
-            }
+        all_passed(self.fetch(kernels)?.iter().map(|kernel| self.boot(kernel)))
+    }
+
+    fn fetch(&self, kernels: &[Series]) -> Result<Vec<Kernel>> {
+        kernels.iter().map(|&series| Kernel::fetch(series, self.arch)).collect()
+    }
+
+    fn boot(&self, kernel: &Kernel) -> Result<()> {
+        eprintln!("xtask: booting Linux {}", kernel.release);
+        let mut outcome = qemu::run(self, kernel);
+        if outcome.as_ref().is_err_and(verdict::blames_the_emulator) {
+            eprintln!("xtask: QEMU ran code that the kernel had replaced, so booting once more");
+            outcome = qemu::run(self, kernel);
         }
-        ensure!(failures.is_empty(), "{}", failures.join("\n"));
-        Ok(())
+        outcome.with_context(|| format!("on Linux {}", kernel.release))
     }
 
     /// All that a guest sees of this machine. The tests have some of these paths compiled in.

@@ -53,7 +53,7 @@ pub fn run(plan: &Plan, kernel: &Kernel) -> Result<()> {
     qemu.arg("-kernel").arg(kernel.image()).arg("-initrd").arg(initramfs);
     qemu.args(["-append", &format!("console={} {}", arch.console, KERNEL_OPTIONS.join(" "))]);
     let qemu = qemu.stdin(Stdio::null()).stdout(Stdio::piped()).spawn();
-    let outcome = follow(qemu.context("cannot start QEMU")?, SILENCE);
+    let outcome = follow(qemu.context("cannot start QEMU")?, &kernel.release, SILENCE);
 
     let console = String::from_utf8_lossy(&fs::read(console).unwrap_or_default()).into_owned();
     let verdict = outcome.and_then(|verdict| verdict::healthy(&console).map(|()| verdict));
@@ -67,7 +67,7 @@ fn chardev(options: &str, path: &Path) -> String {
 }
 
 /// Shows the tests' output until QEMU ends, or ends it after `silence` with none.
-fn follow(mut qemu: Child, silence: Duration) -> Result<Verdict> {
+fn follow(mut qemu: Child, label: &str, silence: Duration) -> Result<Verdict> {
     let output = BufReader::new(qemu.stdout.take().expect("the output is piped"));
     let (sender, lines) = mpsc::channel();
     std::thread::spawn(move || output.split(b'\n').flatten().try_for_each(|l| sender.send(l)));
@@ -76,7 +76,7 @@ fn follow(mut qemu: Child, silence: Duration) -> Result<Verdict> {
         match lines.recv_timeout(silence) {
             Ok(line) => {
                 let line = String::from_utf8_lossy(&line);
-                println!("{line}");
+                println!("{label}: {line}");
                 verdict.read(&line);
             }
             Err(RecvTimeoutError::Disconnected) => break,
@@ -99,7 +99,7 @@ mod tests {
     #[test]
     fn a_silent_guest_is_ended() {
         let guest = Command::new("sleep").arg("inf").stdout(Stdio::piped()).spawn().unwrap();
-        let error = follow(guest, Duration::from_millis(10)).err().unwrap();
+        let error = follow(guest, "", Duration::from_millis(10)).err().unwrap();
         assert!(error.to_string().contains("hung"));
     }
 }

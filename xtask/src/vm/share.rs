@@ -25,13 +25,13 @@ pub struct Share {
     folder: TempDir,
 }
 
+pub fn install() -> Result<()> {
+    if Path::new(SERVER).exists() { Ok(()) } else { setup::packages(&["virtiofsd"]) }
+}
+
 impl Share {
     /// Each folder is named by its index.
     pub fn serve(lent: &[Lent]) -> Result<Self> {
-        if !Path::new(SERVER).exists() {
-            setup::packages(&["virtiofsd"])?;
-        }
-
         // Whoever connects reads as root, so the socket is in a private folder.
         let private = fs::Permissions::from_mode(0o700);
         let folder = tempfile::Builder::new().permissions(private).tempdir()?;
