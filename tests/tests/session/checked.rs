@@ -140,6 +140,22 @@ cases! { committed_content_is_checked_out_freely:
 }
 
 #[test]
+fn committed_content_is_checked_out_freely_in_a_folder_in_tmp_but_not_in_tmp_itself() {
+    let host = with_history(false);
+    let script = "git clone -q . $TMPDIR/clone; git worktree add -q /tmp/other other
+        cat $TMPDIR/clone/.mcp.json /tmp/other/.mcp.json; rm -rf $TMPDIR/clone /tmp/other";
+    assert_eq!(host.works(script).stdout, "1\n2\n");
+    for (name, content) in
+        [("/tmp/.mcp.json", 1), ("/tmp/.vscode/tasks.json", 1), ("/tmp/a/.mcp.json", 3)]
+    {
+        let script =
+            format!("mkdir -p $(dirname {name}); echo {content} > /tmp/new; mv /tmp/new {name}");
+        assert_one_question(&host.denying(host.run(&script)).1, &[name]);
+        assert!(!host.exists(name));
+    }
+}
+
+#[test]
 fn content_that_the_session_stored_itself_does_not_count_as_committed() {
     let script =
         "git update-index --cacheinfo 100644,$(echo evil | git hash-object -w --stdin),.mcp.json

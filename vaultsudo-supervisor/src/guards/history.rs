@@ -66,7 +66,8 @@ impl History {
     }
 
     /// Whether git had stored this content before the session, for the work tree that `path` is in.
-    pub fn holds(&self, path: &Path, content: &[u8]) -> bool {
+    /// For a copy of the project, that is the workspace.
+    pub fn holds(&self, path: &Path, is_copy: bool, content: &[u8]) -> bool {
         // Git checks nothing out in there.
         if path.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
             return false;
@@ -75,14 +76,17 @@ impl History {
             |folder: &&Path| self.workspace.as_ref().is_some_and(|top| folder.starts_with(top));
         let blob = gix_object::compute_hash(gix_hash::Kind::Sha1, gix_object::Kind::Blob, content);
         let Ok(id) = blob else { return false };
-        path.ancestors().take_while(inside).filter_map(object_store).any(|objects| {
-            let name = id.to_string();
-            let loose = objects.join(&name[..2]).join(&name[2..]);
-            let mut packs = fs::read_dir(objects.join("pack")).into_iter().flatten().flatten();
-            loose.symlink_metadata().is_ok_and(|file| self.is_old(&file))
-                || loose.canonicalize().is_ok_and(|loose| self.freshened.contains(&loose))
-                || packs.any(|pack| self.index_lists(&pack.path(), id.as_bytes()) == Some(true))
-        })
+        let original = self.workspace.as_deref().filter(|_| is_copy);
+        path.ancestors().take_while(inside).chain(original).filter_map(object_store).any(
+            |objects| {
+                let name = id.to_string();
+                let loose = objects.join(&name[..2]).join(&name[2..]);
+                let mut packs = fs::read_dir(objects.join("pack")).into_iter().flatten().flatten();
+                loose.symlink_metadata().is_ok_and(|file| self.is_old(&file))
+                    || loose.canonicalize().is_ok_and(|loose| self.freshened.contains(&loose))
+                    || packs.any(|pack| self.index_lists(&pack.path(), id.as_bytes()) == Some(true))
+            },
+        )
     }
 
     fn is_old(&self, file: &fs::Metadata) -> bool {

@@ -92,7 +92,7 @@ impl Guards {
 
     /// What is left of the objection to a name, for this new content in place of the old.
     pub fn against_content(
-        &self,
+        &mut self,
         views: &Views,
         objection: Option<Objection>,
         path: &Path,
@@ -112,8 +112,9 @@ impl Guards {
     }
 
     /// Git checks nothing out into a repository's own folder, whatever that is called.
-    fn was_committed(&self, views: &Views, path: &Path, content: &[u8]) -> bool {
-        git::under_dot_git(views, path).is_none() && self.history.holds(path, content)
+    fn was_committed(&mut self, views: &Views, path: &Path, content: &[u8]) -> bool {
+        let is_copy = self.scratch.holds_copy(views, path);
+        git::under_dot_git(views, path).is_none() && self.history.holds(path, is_copy, content)
     }
 
     /// Against taking this name away.

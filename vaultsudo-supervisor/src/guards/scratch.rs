@@ -84,6 +84,13 @@ impl Scratch {
         }
     }
 
+    /// Whether `path` is in a folder of the project's own here. What is guarded at the top, as
+    /// `/tmp/.claude` is, would count for every other project beneath it.
+    pub fn holds_copy(&mut self, views: &Views, path: &Path) -> bool {
+        let name = top(path).filter(|top| *top != path).and_then(Path::file_name);
+        name.is_some_and(|it| !it.as_encoded_bytes().starts_with(b".")) && self.owns(views, path)
+    }
+
     /// Call when the session has put something new at `path`.
     pub fn claim(&mut self, views: &Views, path: &Path) {
         if is_scratch_top(path) {
