@@ -50,19 +50,16 @@ impl Batch<'_> {
     }
 }
 
-/// Waits a while for the records of sessions that are ending, and for those in the queue.
-pub async fn catch_up(daemon: &Daemon, peer: &Peer) {
+/// Waits for the records of sessions that are ending, and for those in the queue.
+pub async fn catch_up(daemon: &Daemon, peer: &Peer, socket: &Connection) -> Result<()> {
     daemon.sessions.let_end(&peer.party).await;
-    // Each wait takes a place in the queue.
-    if let Ok(_chore) = daemon.chore(peer) {
-        let _ = tokio::time::timeout(crate::limits::SLOW_DISK, daemon.recorder.flush()).await;
-    }
+    read_chain(daemon, peer, socket, |_, _| Ok(())).await
 }
 
 /// Root gets every record, and a user those of their own sessions.
 pub async fn log(daemon: &Daemon, peer: &Peer, socket: &Connection, follow: bool) -> Result<()> {
     let uid = peer.party.uid;
-    catch_up(daemon, peer).await;
+    daemon.sessions.let_end(&peer.party).await;
     read_chain(daemon, peer, socket, move |layout, replies| {
         let reader = vaultsudo_audit::read(layout)?;
         let records: Box<dyn Iterator<Item = Result<Record, Error>>> = match follow {
@@ -104,7 +101,7 @@ pub async fn export(
     selection: Selection,
 ) -> Result<()> {
     let uid = peer.party.uid;
-    catch_up(daemon, peer).await;
+    daemon.sessions.let_end(&peer.party).await;
     let key = signing_key(daemon).await?;
     let draft = read_chain(daemon, peer, socket, move |layout, replies| {
         // A chain that was rolled back verifies by itself, and must not be vouched for.

@@ -115,7 +115,7 @@ async fn converse(daemon: &Arc<Daemon>, guest: &mut Guest, socket: &Connection) 
             };
             return read_chain(daemon, peer, socket, verify).await;
         }
-        Command::AuditCatchUp => audit::catch_up(daemon, peer).await,
+        Command::AuditCatchUp => audit::catch_up(daemon, peer, socket).await?,
         Command::AuditLog => audit::log(daemon, peer, socket, false).await?,
         Command::AuditFollow => audit::log(daemon, peer, socket, true).await?,
         Command::AuditAfter { seq } => crate::web::follow(daemon, peer, socket, seq).await?,
