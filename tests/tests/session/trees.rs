@@ -148,10 +148,16 @@ fn an_old_repository_does_not_leave_its_guard_with_a_folder_above_it() {
     let host =
         Host::new().with_setup("git init -q --template= vendor/lib; mkdir _deps; sleep 0.02");
     let before = host.tree("vendor/lib/.git");
-    for moved in ["vendor _deps/", "vendor/lib _deps/", "vendor .build"] {
+    for moved in ["vendor _deps/", "vendor/lib _deps/", "vendor .build", "vendor _deps/.envrc"] {
         host.unasked(&format!("mv {moved}")).mentions("git-history");
         assert_eq!(host.tree("vendor/lib/.git"), before);
     }
+    // With /tmp on the workspace's file system, `mv` does not copy.
+    let near = "git init -q --template= /tmp/shop/vendor/lib; sleep 0.02";
+    host.bare(near).succeeds();
+    let moved = host.session(&["--timeout", "1s"], "mv vendor /tmp/away").cwd("/tmp/shop").start();
+    moved.fails().mentions("git-history");
+    assert!(!host.exists("/tmp/away"));
     host.works(
         "mv vendor third; mkdir new; git init -q --template= new/a; mv new _deps; rm -r _deps",
     );

@@ -50,6 +50,10 @@ impl History {
         file.identity().born.0 > self.began.1
     }
 
+    pub fn is_in_workspace(&self, path: &Path) -> bool {
+        self.workspace.as_ref().is_some_and(|top| path.starts_with(top))
+    }
+
     /// Whether a repository with this work tree is the user's, and not a dependency's clone.
     pub fn covers(&self, work_tree: &Path) -> bool {
         let inner = self.workspace.as_ref().and_then(|top| work_tree.strip_prefix(top).ok());
@@ -72,8 +76,7 @@ impl History {
         if path.iter().any(|name| name.eq_ignore_ascii_case(".git")) {
             return false;
         }
-        let inside =
-            |folder: &&Path| self.workspace.as_ref().is_some_and(|top| folder.starts_with(top));
+        let inside = |folder: &&Path| self.is_in_workspace(folder);
         let blob = gix_object::compute_hash(gix_hash::Kind::Sha1, gix_object::Kind::Blob, content);
         let Ok(id) = blob else { return false };
         let original = self.workspace.as_deref().filter(|_| is_copy);

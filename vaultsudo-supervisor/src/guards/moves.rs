@@ -93,7 +93,9 @@ impl Guards {
         if stat.is_folder() {
             all.object(objection);
             self.descendants(views, from, to, all)?;
-            if all.objection.is_none() {
+            // A move to anywhere else is the person's to allow.
+            let is_near = self.history.is_in_workspace(to) || self.scratch.owns(views, to);
+            if all.objection.is_none() || is_near && !all.is_never() {
                 all.object(self.exposure(views, from, to)?);
             }
         } else {
