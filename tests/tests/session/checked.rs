@@ -153,6 +153,10 @@ fn committed_content_is_checked_out_freely_in_a_folder_in_tmp_but_not_in_tmp_its
         assert_one_question(&host.denying(host.run(&script)).1, &[name]);
         assert!(!host.exists(name));
     }
+    let script = "git clone -q . /tmp/b; mv /tmp/b/.vscode /tmp/.vscode";
+    host.works("rmdir /tmp/.vscode");
+    assert_one_question(&host.denying(host.run(script)).1, &["/tmp/.vscode"]);
+    assert!(!host.exists("/tmp/.vscode"));
 }
 
 #[test]

@@ -144,15 +144,16 @@ impl Guards {
         all: &mut Arrivals,
     ) -> Result<()> {
         let policy = self.policy.clone();
-        let differ = |from: &Path, to: &Path| policy.cursor(from) != policy.cursor(to);
+        let is_shared = super::scratch::is_hidden_top(to);
+        let differ = |from: &Path, to: &Path| is_shared || policy.cursor(from) != policy.cursor(to);
         let ours = (self.scratch.owns(views, from), self.scratch.owns(views, to));
         // Rules know a repository's hooks by another path, which the cursors do not see.
         let new_hooks = git::under_dot_git(views, to).is_some();
         if !differ(from, to) && ours.0 == ours.1 && !new_hooks {
             return Ok(());
         }
-        let same_names =
-            from.file_name() == to.file_name() || policy.cursor(to).beneath().is_none();
+        let same_names = from.file_name() == to.file_name() && !is_shared
+            || policy.cursor(to).beneath().is_none();
         let mut arriving = Vec::new();
         let visit = |seen: &super::survey::Sighting| {
             let (old, new) = (from.join(seen.path), to.join(seen.path));

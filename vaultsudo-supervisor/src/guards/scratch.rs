@@ -44,6 +44,12 @@ pub fn is_scratch_top(path: &Path) -> bool {
     top(path) == Some(path)
 }
 
+/// What is guarded in such a folder, as in `/tmp/.claude`, counts for every project beside it.
+pub fn is_hidden_top(path: &Path) -> bool {
+    is_scratch_top(path)
+        && path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"."))
+}
+
 impl Scratch {
     pub fn new(ledger: OwnedFd) -> Self {
         Self { ledger: Arc::new(ledger), known: HashSet::new() }
@@ -84,11 +90,9 @@ impl Scratch {
         }
     }
 
-    /// Whether `path` is in a folder of the project's own here. What is guarded at the top, as
-    /// `/tmp/.claude` is, would count for every other project beneath it.
+    /// Whether `path` is in a folder of the project's own here.
     pub fn holds_copy(&mut self, views: &Views, path: &Path) -> bool {
-        let name = top(path).filter(|top| *top != path).and_then(Path::file_name);
-        name.is_some_and(|it| !it.as_encoded_bytes().starts_with(b".")) && self.owns(views, path)
+        top(path).is_some_and(|top| top != path && !is_hidden_top(top)) && self.owns(views, path)
     }
 
     /// Call when the session has put something new at `path`.
