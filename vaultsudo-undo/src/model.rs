@@ -268,16 +268,25 @@ impl Model {
     /// [`Self::set`] for the session's own call. Each later file of that name may carry on what was
     /// written from outside in the one that leaves it.
     fn replace(&mut self, place: &Place, node: Option<NodeId>) -> Option<NodeId> {
-        let slot = self.slot(place.folder, &place.name).unwrap_or_default();
-        let leaving = slot.now.and_then(|it| self.node(it)).filter(|it| it.kind == Kind::File);
-        let is_meddled = leaving.is_some_and(|it| slot.is_meddled || it.past.is_meddled);
+        let is_meddled = self.holds_edit(place);
         let old = self.set(place, node, false, false);
         if is_meddled {
-            self.edit(place.folder, |it| {
-                it.slots.entry(place.name.clone()).or_default().is_meddled = true
-            });
+            self.mark_meddled(place);
         }
         old
+    }
+
+    /// Whether the file there may hold something that was written from outside.
+    fn holds_edit(&self, place: &Place) -> bool {
+        let slot = self.slot(place.folder, &place.name).unwrap_or_default();
+        let file = slot.now.and_then(|it| self.node(it)).filter(|it| it.kind == Kind::File);
+        file.is_some_and(|it| slot.is_meddled || it.past.is_meddled)
+    }
+
+    fn mark_meddled(&mut self, place: &Place) {
+        self.edit(place.folder, |it| {
+            it.slots.entry(place.name.clone()).or_default().is_meddled = true
+        });
     }
 
     fn perform(&mut self, Intent { op, place, is_last, shelved, .. }: Intent, id: Id) {
@@ -303,7 +312,11 @@ impl Model {
             Op::Remove => None,
             Op::Move { from, exchange, time } => {
                 let other = self.at(&place).filter(|_| exchange);
+                let edits = [self.holds_edit(&from), exchange && self.holds_edit(&place)];
                 let moved = self.replace(&from, other);
+                for (_, end) in edits.into_iter().zip([&place, &from]).filter(|it| it.0 && counts) {
+                    self.mark_meddled(end);
+                }
                 for node in [moved, other].into_iter().flatten().filter(|_| counts) {
                     self.edit(node, |it| _ = it.past.moved.get_or_insert(time));
                 }

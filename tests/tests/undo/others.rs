@@ -54,6 +54,18 @@ fn an_edit_to_a_new_file_stays_through_a_backup_or_a_second_save() {
 }
 
 #[test]
+fn an_edit_to_a_new_file_stays_through_a_save_and_a_rename() {
+    let site = Site::new(":");
+    let mut shell = site.own_shell();
+    shell.succeeds("echo bot | tee first free; vaultsudo checkpoint");
+    site.outside("echo sam >> first");
+    shell.succeeds("sed -i s/bot/BOT/ first; mv first second");
+    shell.job.succeeds();
+    site.vaultsudo("undo --yes").fails().mentions("not undone: 1 change");
+    assert_eq!(site.outside("cat *"), "BOT\nsam\n");
+}
+
+#[test]
 fn a_change_after_the_plan_was_shown_stays() {
     let site = Site::new("echo old > edited; echo old > gone");
     site.agent("echo bot > edited; echo bot > added; rm gone");
