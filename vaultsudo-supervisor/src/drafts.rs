@@ -135,7 +135,8 @@ impl Drafts {
     }
 
     /// `path` has been renamed over or deleted, so no draft but `newer` may land there after that.
-    pub fn displace(&self, path: &Path, newer: Option<&Arc<Draft>>) {
+    /// Says whether one was going to.
+    pub fn displace(&self, path: &Path, newer: Option<&Arc<Draft>>) -> bool {
         let mut open = self.open.lock().unwrap();
         let before = open.len();
         open.retain(|draft| {
@@ -143,9 +144,11 @@ impl Drafts {
             let give_up = |from| draft.advance(from, Phase::Claimed) == Phase::Claimed;
             !(is_older && (give_up(Phase::Temporary) || give_up(Phase::Staged)))
         });
-        if open.len() < before {
+        let has_dropped = open.len() < before;
+        if has_dropped {
             self.progress.notify_all();
         }
+        has_dropped
     }
 
     pub fn hold_up(&self, call: &Call) -> bool {

@@ -337,6 +337,8 @@ fn a_staged_write_does_not_bring_back_a_deleted_file() {
     let host = with_state();
     host.works("exec 3> ~/.agent.json; echo {} >&3; rm ~/.agent.json; exec 3>&-");
     assert!(!host.exists("~/.agent.json"));
+    host.works("exec 3> ~/.agent.json; echo {} >&3; unlink ~/.agent.json; exec 3>&-");
+    assert!(!host.exists("~/.agent.json"));
 }
 
 #[test]

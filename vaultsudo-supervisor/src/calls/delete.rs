@@ -21,6 +21,13 @@ impl Attempt<'_> {
     pub(super) fn delete(&mut self, at: &At, flags: AtFlags) -> Result<Reply, Stop> {
         let entry = self.entry(at)?;
         let before = self.caller.last_deleted_in.swap(0, Relaxed);
+        // A new file that is still being staged is nowhere else.
+        if entry.found.is_err_and(|errno| errno == Errno::NOENT)
+            && flags.is_empty()
+            && entry.path.as_deref().is_some_and(|it| self.supervisor.drafts.displace(it, None))
+        {
+            return Ok(DONE);
+        }
         let file = entry.found?;
         let objection =
             entry.path.as_deref().and_then(|it| self.guards.removal(self.views, it, &file));
