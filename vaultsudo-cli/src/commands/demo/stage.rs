@@ -27,6 +27,8 @@ pub struct Stage {
     pub place: Place,
     pub voice: Voice,
     waits: bool,
+    /// It began with a child, such as the `tee` in `> >(tee log)`, which may be waiting for its end.
+    has_strangers: bool,
     signals: Signals,
 }
 
@@ -41,7 +43,8 @@ impl Stage {
         let signals = Signals::catch().context("cannot catch signals")?;
         let place = Place::enter()?;
         process::set_child_subreaper(Some(process::getpid()))?;
-        let mut stage = Self { daemon: None, place, voice: Voice::new(), waits, signals };
+        let (voice, has_strangers) = (Voice::new(), has_children());
+        let mut stage = Self { daemon: None, place, voice, waits, has_strangers, signals };
         let mut command = stage.place.command("vaultsudod");
         command.arg("--root").arg(&stage.place.root);
         let mut daemon = stage.start(command, "daemon.log", process::Signal::TERM)?;
@@ -161,10 +164,15 @@ impl Drop for Stage {
     fn drop(&mut self) {
         self.stop_daemon();
         let began = Instant::now();
-        while process::wait(WaitOptions::NOHANG).is_ok() && began.elapsed() < PATIENCE {
+        while !self.has_strangers && has_children() && began.elapsed() < PATIENCE {
             thread::sleep(TICK);
         }
     }
+}
+
+/// Also reaps one that has ended.
+fn has_children() -> bool {
+    process::wait(WaitOptions::NOHANG).is_ok()
 }
 
 impl Drop for Running {
