@@ -20,6 +20,8 @@ const WAITING: usize = 3;
 const ALONE: &str = "load";
 
 pub fn all(filter: &[OsString]) -> Result<()> {
+    let sets_threads = filter.iter().any(|it| it.to_string_lossy().starts_with("--test-threads"));
+    ensure!(!sets_threads, "in place of --test-threads, set RUST_TEST_THREADS");
     let (programs, tools) = prepare()?;
     let mut compile = cargo();
     compile.args(["test", "--no-run"]);
