@@ -24,7 +24,8 @@ fn main() -> Result<()> {
         ["race", kind] => races::run(kind),
         ["keep-exchanging", one, other] => loop {
             calls::exchange(one, other)?;
-            std::thread::yield_now();
+            // As the flips inside do. A loop that only yields can starve the race for minutes.
+            std::thread::sleep(std::time::Duration::from_micros(1));
         },
         _ => Err(unknown(&words.join(" "))),
     }
