@@ -38,6 +38,13 @@ fn line(command: &Command) -> String {
     words.map(OsStr::to_string_lossy).collect::<Vec<_>>().join(" ")
 }
 
+/// One error with a line for each failure, if there are any.
+pub fn all_passed(failures: impl IntoIterator<Item = anyhow::Error>) -> Result<()> {
+    let failures = Vec::from_iter(failures.into_iter().map(|it| format!("{it:#}")));
+    ensure!(failures.is_empty(), "{}", failures.join("\n"));
+    Ok(())
+}
+
 pub fn is_root() -> bool {
     rustix::process::geteuid().is_root()
 }

@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::fs::Mode;
 
 use crate::cargo::{build_for_tests, cargo};
-use crate::command::{Run, as_root};
+use crate::command::{Run, all_passed, as_root};
 use crate::suite::Suite;
 use crate::{batch, setup, tools, vm};
 
@@ -46,10 +46,7 @@ pub fn all(filter: &[OsString]) -> Result<()> {
     let mut examples = cargo();
     examples.args(["test", "--workspace", "--doc", "--quiet", "--"]).args(filter);
     failures.extend(examples.run().err());
-
-    let failures: Vec<_> = failures.iter().map(|it| format!("{it:#}")).collect();
-    ensure!(failures.is_empty(), "{}", failures.join("\n"));
-    Ok(())
+    all_passed(failures)
 }
 
 /// The folders of the programs and of the tools, which download while the programs build.

@@ -19,6 +19,7 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
 use crate::cargo::{self, target, workspace};
+use crate::command::all_passed;
 use crate::suite::{Suite, real};
 use crate::{setup, tools};
 use arch::Arch;
@@ -140,13 +141,6 @@ fn native_build() -> Command {
     build
 }
 
-/// A failure on one kernel does not keep the next from running.
-fn all_passed(outcomes: impl Iterator<Item = Result<()>>) -> Result<()> {
-    let failures = Vec::from_iter(outcomes.filter_map(|it| Some(format!("{:#}", it.err()?))));
-    ensure!(failures.is_empty(), "{}", failures.join("\n"));
-    Ok(())
-}
-
 impl Plan {
     fn native(programs: &Path, tools: &Path, suites: Vec<Suite>) -> Result<Self> {
         let (programs, tools) = (real(programs)?, Some(real(tools)?));
@@ -158,12 +152,17 @@ impl Plan {
         let kernels = self.fetch(Series::value_variants())?;
         thread::scope(|scope| {
             let guests = Vec::from_iter(kernels.iter().map(|it| scope.spawn(|| self.boot(it))));
-            all_passed(guests.into_iter().map(|it| it.join().expect("a guest's thread panicked")))
+            all_passed(
+                guests
+                    .into_iter()
+                    .filter_map(|it| it.join().expect("a guest's thread panicked").err()),
+            )
         })
     }
 
+    /// A failure on one kernel does not keep the next from running.
     fn run_on(&self, kernels: &[Series]) -> Result<()> {
-        all_passed(self.fetch(kernels)?.iter().map(|kernel| self.boot(kernel)))
+        all_passed(self.fetch(kernels)?.iter().filter_map(|kernel| self.boot(kernel).err()))
     }
 
     fn fetch(&self, kernels: &[Series]) -> Result<Vec<Kernel>> {
