@@ -191,7 +191,7 @@ impl Draft {
     /// Its rename was refused, and this is not the process that might try again.
     pub fn is_left_over(&self, caller: &Caller) -> bool {
         let maker = self.processes.first().map(|process| process.pid);
-        self.phase() == Phase::Claimed && maker != caller.pid().ok()
+        self.is_claimed() && maker != caller.pid().ok()
     }
 
     pub fn is_claimed(&self) -> bool {

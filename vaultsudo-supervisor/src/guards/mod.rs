@@ -113,8 +113,8 @@ impl Guards {
 
     /// Git checks nothing out into a repository's own folder, whatever that is called.
     fn was_committed(&mut self, views: &Views, path: &Path, content: &[u8]) -> bool {
-        let is_copy = self.scratch.holds_copy(views, path);
-        git::under_dot_git(views, path).is_none() && self.history.holds(path, is_copy, content)
+        git::under_dot_git(views, path).is_none()
+            && self.history.holds(path, self.scratch.holds_copy(views, path), content)
     }
 
     /// Against taking this name away.
